@@ -1,0 +1,1 @@
+"""A transparent proxy that explains broken tool turns."""
