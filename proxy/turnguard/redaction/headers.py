@@ -1,0 +1,136 @@
+"""Which headers identify the caller, and what a record may keep of each header."""
+
+import re
+from collections.abc import Iterable
+
+from turnguard.redaction.masker import CACHE_ENTRIES, Masker
+from turnguard.redaction.names import Hint, hint
+
+OMITTED = "[omitted]"
+
+_IDENTITY = frozenset(
+    {
+        "authorization",
+        "x-api-key",
+        "api-key",
+        "apikey",
+        "anthropic-api-key",
+        "x-goog-api-key",
+        "x-amz-security-token",
+        "x-auth-token",
+        "x-access-token",
+        "ocp-apim-subscription-key",
+        "cf-aig-authorization",
+        "helicone-auth",
+        "x-litellm-api-key",
+        "x-portkey-api-key",
+    }
+)
+_COOKIES = frozenset({"cookie", "set-cookie"})
+_KEPT_PREFIXES = (
+    "anthropic-",
+    "x-stainless-",
+    "content-",
+    "x-ratelimit-",
+    "x-b3-",
+    "x-turnguard-",
+    "turnguard-",
+)
+_KEPT = frozenset(
+    {
+        "accept",
+        "accept-encoding",
+        "cache-control",
+        "cf-ray",
+        "connection",
+        "date",
+        "host",
+        "idempotency-key",
+        "request-id",
+        "retry-after",
+        "retry-after-ms",
+        "server",
+        "traceparent",
+        "tracestate",
+        "transfer-encoding",
+        "user-agent",
+        "vary",
+        "via",
+        "x-amzn-requestid",
+        "x-amzn-trace-id",
+        "x-app",
+        "x-claude-code-session-id",
+        "x-cloud-trace-context",
+        "x-correlation-id",
+        "x-envoy-upstream-service-time",
+        "x-request-id",
+        "x-should-retry",
+    }
+)
+# These differ on every exchange, and would only push the others out of the cache.
+_UNIQUE = frozenset({"request-id", "x-request-id", "cf-ray", "traceparent", "idempotency-key"})
+_LONGEST_CACHED = 512
+
+_SCHEME = re.compile(r"(?i:bearer|basic|token|api-?key)(?:\s+|$)")
+# The rest of a SigV4 header changes with every request.
+_SIGV4_KEY_ID = re.compile(r"AWS4-\S+\s+Credential=([^/,\s]+)")
+
+HeaderCache = dict[tuple[str, str], tuple[str, str]]
+
+
+def credentials(headers: Iterable[tuple[str, str]]) -> tuple[str, ...]:
+    """The caller's identity: the same whichever header or scheme carried it."""
+    found = {_bare(value) for name, value in headers if name.lower() in _IDENTITY}
+    found.discard("")
+    return tuple(sorted(found))
+
+
+def _bare(value: str) -> str:
+    value = value.strip()
+    if scheme := _SCHEME.match(value):
+        return value[scheme.end() :]
+    signed = _SIGV4_KEY_ID.match(value)
+    return signed[1] if signed else value
+
+
+def redact(
+    masker: Masker, cache: HeaderCache, headers: Iterable[tuple[str, str]]
+) -> dict[str, str]:
+    record: dict[str, str] = {}
+    short = masker.short
+    for header in headers:
+        entry = cache.get(header)
+        if entry is None:
+            entry = _remember(masker, cache, header)
+        name, shown = entry
+        # The entry may come from a request that had other credentials.
+        if (len(shown) >= short and masker.credentials_in(shown)) or len(name) >= short:
+            name, shown = _shown(masker, *header)
+        record[name] = f"{record[name]}, {shown}" if name in record else shown
+    return record
+
+
+def _remember(masker: Masker, cache: HeaderCache, header: tuple[str, str]) -> tuple[str, str]:
+    name, value = header
+    entry = _shown(masker, name, value)
+    # A value that was masked in part may owe that to this request's credentials.
+    same_for_all = entry[0] == name.lower() and (entry[1] == value or not _is_kept(entry[0]))
+    if same_for_all and entry[0] not in _UNIQUE and len(name) + len(value) <= _LONGEST_CACHED:
+        if len(cache) >= CACHE_ENTRIES:
+            cache.clear()
+        cache[header] = entry
+    return entry
+
+
+def _is_kept(name: str) -> bool:
+    return name in _KEPT or (name.startswith(_KEPT_PREFIXES) and hint(name) is Hint.NONE)
+
+
+def _shown(masker: Masker, name: str, value: str) -> tuple[str, str]:
+    # Scan first: a key no longer has its shape in lower case.
+    name = masker.text(name).lower()
+    if _is_kept(name):
+        return name, masker.text(value)
+    if name in _IDENTITY or name in _COOKIES or hint(name) is not Hint.NONE:
+        return name, masker.mask(_bare(value))
+    return name, OMITTED

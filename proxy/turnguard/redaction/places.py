@@ -1,0 +1,147 @@
+"""What a value's position in a JSON document says about it.
+
+A place is reached only from the top of the document, along the API's own structure. So a tool's
+input or result cannot escape scanning by imitating a thinking block.
+"""
+
+from enum import Enum, auto
+from typing import Any
+
+from turnguard.redaction.names import Hint, hint
+
+
+class Place(Enum):
+    """Items of a list have the list's place."""
+
+    ANYWHERE = auto()
+    # A request, a response, a message, or a batch of them.
+    TOP = auto()
+    USER_BLOCK = auto()
+    ASSISTANT_BLOCK = auto()
+    SOURCE = auto()
+    # A `source` in a tool's input: its data is not worth storing, but may be anything.
+    LOOSE_SOURCE = auto()
+    MEDIA = auto()
+    LOOSE_MEDIA = auto()
+    # The API's signatures and ciphertext.
+    OPAQUE = auto()
+    RESUMPTION = auto()
+    PROPERTIES = auto()
+    # The definition of a property that has a secret's name.
+    SECRET_SCHEMA = auto()
+    WEAK_NAME = auto()
+    STRONG_NAME = auto()
+    # A credential for the API, whatever it looks like.
+    API_TOKEN = auto()
+
+    # Enum's own hash is written in Python, and places are looked up for every value.
+    __hash__ = object.__hash__
+
+
+HINTS = {Place.WEAK_NAME: Hint.WEAK, Place.STRONG_NAME: Hint.STRONG, Place.API_TOKEN: Hint.STRONG}
+# Here the place of a value depends on more than its key being in ROUTING_KEYS or secret.
+INHERITING = frozenset({*HINTS, Place.SECRET_SCHEMA})
+
+_NAMED = {Hint.NONE: Place.ANYWHERE, Hint.WEAK: Place.WEAK_NAME, Hint.STRONG: Place.STRONG_NAME}
+_OPAQUE_FIELDS = {
+    "signature": ("thinking", "compaction", "connector_text"),
+    "data": ("redacted_thinking",),
+    "encrypted_content": ("web_search_result", "advisor_redacted_result", "compaction"),
+    "encrypted_index": ("web_search_result_location",),
+    "encrypted_stdout": ("encrypted_code_execution_result",),
+}
+_ENVELOPES = frozenset({"messages", "requests", "params", "result", "message"})
+_API_TOKENS = frozenset({"authorization_token", "fallback_credit_token"})
+_COOKIES = frozenset({"cookie", "Cookie", "set-cookie", "Set-Cookie"})
+_PAIR_VALUES = frozenset({"value", "Value", "ParameterValue"})
+_PAIR_NAMES = ("name", "key", "Name", "Key", "ParameterKey")
+# Beside a secret, these describe it.
+_LABELS = frozenset(
+    {
+        "type",
+        "role",
+        "id",
+        "name",
+        "description",
+        "title",
+        "mode",
+        "user",
+        "username",
+        "url",
+        "host",
+    }
+)
+_SCHEMA_TYPES = ("string", "integer", "number", "boolean", "array", "object")
+
+ROUTING_KEYS = frozenset(
+    {"content", "citations", "source", "resumption", "properties"}
+    | {*_OPAQUE_FIELDS, *_ENVELOPES, *_COOKIES, *_PAIR_VALUES}
+)
+
+
+def place_of(key: str, parent: dict[str, Any], place: Place) -> Place:
+    """The place of `parent[key]`, given that of `parent`."""
+    if place in INHERITING:
+        return _under_a_secret(key, parent, place)
+    if key in ROUTING_KEYS:
+        return _routed(key, parent, place)
+    named = _NAMED[hint(key)]
+    if named is Place.ANYWHERE:
+        return named
+    if place is Place.PROPERTIES and isinstance(parent[key], dict):
+        return Place.SECRET_SCHEMA
+    if key in _API_TOKENS or place is Place.RESUMPTION:
+        return Place.API_TOKEN
+    return named
+
+
+def _under_a_secret(key: str, parent: dict[str, Any], place: Place) -> Place:
+    own = place_of(key, parent, Place.ANYWHERE)
+    if place is Place.SECRET_SCHEMA or parent.get("type") in _SCHEMA_TYPES:
+        return Place.STRONG_NAME if key in ("default", "const", "value") else own
+    if place is Place.API_TOKEN and key == "token":
+        return place
+    if own in HINTS or key in _LABELS:
+        return own
+    if key in _PAIR_VALUES:
+        return place
+    # The members of {"password": {...}} are as often its rules as its values.
+    return Place.WEAK_NAME
+
+
+def _routed(key: str, parent: dict[str, Any], place: Place) -> Place:
+    if key == "content":
+        return _content(parent, place)
+    kind = parent.get("type")
+    if place is Place.ASSISTANT_BLOCK:
+        if key == "citations":
+            return place
+        if kind in _OPAQUE_FIELDS.get(key, ()) and isinstance(parent[key], str):
+            return Place.OPAQUE
+    if key == "source":
+        in_a_block = place in (Place.TOP, Place.USER_BLOCK, Place.ASSISTANT_BLOCK)
+        return Place.SOURCE if in_a_block else Place.LOOSE_SOURCE
+    if key == "data" and kind == "base64" and isinstance(parent[key], str):
+        return Place.MEDIA if place is Place.SOURCE else Place.LOOSE_MEDIA
+    if key in _ENVELOPES and place is Place.TOP:
+        return place
+    if key in _PAIR_VALUES:
+        names = (name for label in _PAIR_NAMES if isinstance(name := parent.get(label), str))
+        return _NAMED[hint(next(names, ""))]
+    if key in _COOKIES:
+        value = parent[key]
+        first = value[0] if isinstance(value, list) and value else value
+        return Place.STRONG_NAME if isinstance(first, str) and "=" in first else Place.ANYWHERE
+    if key == "resumption":
+        return Place.RESUMPTION
+    return Place.PROPERTIES if key == "properties" else Place.ANYWHERE
+
+
+def _content(parent: dict[str, Any], place: Place) -> Place:
+    if place is Place.TOP:
+        return Place.ASSISTANT_BLOCK if parent.get("role") == "assistant" else Place.USER_BLOCK
+    if place is Place.ASSISTANT_BLOCK:
+        # These hold what a tool said, not what the API made.
+        from_a_tool = parent.get("type") in ("mcp_tool_result", "tool_result")
+        return Place.USER_BLOCK if from_a_tool else place
+    return Place.USER_BLOCK if place in (Place.USER_BLOCK, Place.SOURCE) else Place.ANYWHERE

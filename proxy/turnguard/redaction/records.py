@@ -1,0 +1,137 @@
+"""Walks decoded JSON, to copy it without its secrets or to list them."""
+
+import math
+import re
+from collections.abc import Iterator
+from typing import Any, NewType
+
+from turnguard.redaction.assignments import KIND as NAMED_SECRET
+from turnguard.redaction.masker import CACHE_ENTRIES, SHORT, Masker, encodable, encode
+from turnguard.redaction.names import Hint, hint
+from turnguard.redaction.places import HINTS, INHERITING, ROUTING_KEYS, Place, place_of
+from turnguard.redaction.scanner import MASK
+from turnguard.redaction.values import is_secret_field
+
+# Plain JSON at run time. To mypy, nothing but `Redactor.json` makes one.
+Redacted = NewType("Redacted", object)
+
+Path = tuple[str | int, ...]
+
+# orjson dumps 254 levels, and a record wraps the body in several of its own.
+MAX_DEPTH = 128
+TOO_DEEP = f"[cut:deeper than {MAX_DEPTH} levels]"
+
+_SCHEME = re.compile(r"\s*(?:(?i:bearer|basic|token) +)?")
+_ANYWHERE = Place.ANYWHERE
+_UNSCANNED = (Place.OPAQUE, Place.MEDIA)
+_ORJSON_INTEGERS = range(-(2**63), 2**64)
+
+
+class Copier:
+    __slots__ = ("_masker", "_plain_keys")
+
+    def __init__(self, masker: Masker, plain_keys: set[str]) -> None:
+        self._masker = masker
+        # Keys that hold no secret and say nothing about their value: nearly all of them.
+        self._plain_keys = plain_keys
+
+    def copy(self, value: Any, place: Place, depth: int) -> Any:
+        if isinstance(value, dict):
+            return self._object(value, place, depth + 1) if depth < MAX_DEPTH else TOO_DEEP
+        if isinstance(value, (list, tuple)):
+            if depth >= MAX_DEPTH:
+                return TOO_DEEP
+            return [self.copy(item, place, depth + 1) for item in value]
+        if isinstance(value, str):
+            return self._string(value, place)
+        if value is None or isinstance(value, bool):
+            return value
+        if not isinstance(value, (int, float)):
+            return self._string(str(value), place)
+        if place in HINTS and _field_secret(self._masker, value, place):
+            return self._masker.mask(str(value))
+        return value if isinstance(value, float) or value in _ORJSON_INTEGERS else str(value)
+
+    def _object(self, value: dict[Any, Any], place: Place, depth: int) -> dict[str, Any]:
+        masker = self._masker
+        clean, short = masker.clean, masker.short
+        plain_keys = () if place in INHERITING else self._plain_keys
+        copy: dict[str, Any] = {}
+        for key, item in value.items():
+            if key in plain_keys and len(key) < short:
+                # The commonest cases make no call, which would cost more than all the rest.
+                kind = type(item)
+                if kind is str:
+                    copy[key] = item if len(item) < short and item in clean else masker.text(item)
+                elif item is None or (kind is int and 0 <= item < 1_000_000_000):
+                    copy[key] = item
+                else:
+                    copy[key] = self.copy(item, _ANYWHERE, depth)
+            elif isinstance(key, str):
+                copy[self._key(key)] = self.copy(item, place_of(key, value, place), depth)
+            else:
+                copy[masker.text(str(key))] = self.copy(item, place, depth)
+        return copy
+
+    def _key(self, key: str) -> str:
+        shown = self._masker.text(key)
+        if key not in ROUTING_KEYS and len(key) < SHORT and shown == key and hint(key) is Hint.NONE:
+            if len(self._plain_keys) >= CACHE_ENTRIES:
+                self._plain_keys.clear()
+            self._plain_keys.add(key)
+        return shown
+
+    def _string(self, text: str, place: Place) -> str:
+        masker = self._masker
+        if place is Place.OPAQUE and not masker.credentials_in(text):
+            return encodable(text)
+        if place is Place.MEDIA or place is Place.LOOSE_MEDIA:
+            return masker.media(text)
+        if place in HINTS and (secret := _field_secret(masker, text, place)):
+            before, _, after = text.rpartition(secret)
+            return before + masker.mask(secret) + after
+        return masker.text(text)
+
+
+def _field_secret(masker: Masker, value: str | float, place: Place) -> str | None:
+    """The part of a secret-named field's value to mask: all but a scheme and outer space."""
+    if not isinstance(value, str) and (
+        place is Place.WEAK_NAME or not 100 <= abs(value) < math.inf
+    ):
+        # A count or a switch.
+        return None
+    text = str(value)
+    scheme = _SCHEME.match(text)
+    secret = text[scheme.end() if scheme else 0 :].rstrip()
+    data = encode(secret)
+    if not data or MASK.fullmatch(data):
+        return None
+    if place is Place.API_TOKEN:
+        return secret
+    return (
+        secret if is_secret_field(data, HINTS[place]) and not masker.scanner.allows(data) else None
+    )
+
+
+def find(masker: Masker, root: object) -> Iterator[tuple[Path, str]]:
+    # No recursion and no depth limit: what is too deep to store would still reach the API.
+    pending: list[tuple[Any, Place, Path]] = [(root, Place.TOP, ())]
+    while pending:
+        value, place, path = pending.pop()
+        if isinstance(value, dict):
+            members = []
+            for key, item in value.items():
+                inner = (*path, shown := masker.text(key))
+                if shown != key:
+                    yield from ((inner, kind) for kind in masker.kinds(key))
+                members.append((item, place_of(key, value, place), inner))
+            pending += reversed(members)
+        elif isinstance(value, list):
+            pending += ((value[i], place, (*path, i)) for i in reversed(range(len(value))))
+        elif place in _UNSCANNED or value is None:
+            continue
+        elif place in HINTS and (secret := _field_secret(masker, value, place)):
+            yield path, masker.scanner.shape(encode(secret)) or NAMED_SECRET
+        elif isinstance(value, str):
+            for kind in masker.kinds(value):
+                yield path, kind

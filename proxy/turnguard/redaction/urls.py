@@ -1,0 +1,54 @@
+"""Redacts a request target or a whole URL, looking through its percent-encoding."""
+
+import re
+from urllib.parse import unquote
+
+from turnguard.redaction.masker import Masker, encode
+from turnguard.redaction.names import Hint, hint
+
+_USERINFO = re.compile(r"((?:[A-Za-z][A-Za-z0-9+.-]*:)?//)([^/?#]*)@")
+_QUERY_START = re.compile(r"[?#]")
+_PARAMETER = re.compile(r"[^?#&;][^#&;]*")
+_SEGMENT = re.compile(r"[^/]+")
+# Too common to mean a secret anywhere but in a query.
+_SECRET_PARAMETERS = frozenset(
+    {"key", "sig", "signature", "code", "jwt", "session", "x-amz-signature", "x-goog-signature"}
+)
+
+
+def redact(masker: Masker, url: str) -> str:
+    origin = ""
+    if userinfo := _USERINFO.match(url):
+        user, colon, password = userinfo[2].partition(":")
+        if masker.mask(userinfo[2]) == userinfo[2] or not password:
+            # With no password, the user name is the credential.
+            shown = masker.mask(unquote(userinfo[2].removesuffix(":")))
+        else:
+            shown = _encoded(masker, user) + colon + masker.mask(unquote(password))
+        origin, url = f"{userinfo[1]}{shown}@", url[userinfo.end() :]
+    split = query.start() if (query := _QUERY_START.search(url)) else len(url)
+    # A secret may span segments, as a webhook's does, so the path is scanned whole as well.
+    path = _SEGMENT.sub(lambda segment: _encoded(masker, segment[0]), masker.text(url[:split]))
+    parameters = _PARAMETER.sub(lambda pair: _parameter(masker, pair[0]), url[split:])
+    return masker.text(origin + path + parameters)
+
+
+def _parameter(masker: Masker, pair: str) -> str:
+    name, equals, value = pair.partition("=")
+    plain_name, plain_value = unquote(name), unquote(value)
+    if hint(plain_name) is not Hint.NONE or plain_name.lower() in _SECRET_PARAMETERS:
+        if masker.credentials_in(plain_value) or not masker.scanner.allows(encode(plain_value)):
+            value = masker.mask(plain_value)
+    else:
+        value = _encoded(masker, value)
+    return _encoded(masker, name) + equals + value
+
+
+def _encoded(masker: Masker, part: str) -> str:
+    """The part as it was written, unless decoding it shows a secret."""
+    if "%" not in part:
+        return part
+    plain = unquote(part)
+    masked = masker.text(plain)
+    # Decoding must not put a line break or a terminal escape into a log.
+    return part if masked == plain else "".join(c if c.isprintable() else "\ufffd" for c in masked)
