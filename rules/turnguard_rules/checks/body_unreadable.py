@@ -1,0 +1,32 @@
+from collections.abc import Iterator
+
+from turnguard_rules.finding import Group, Problem, Severity, rule
+
+
+@rule("body-unreadable", Severity.WARNING, Group.OBSERVED)
+def body_unreadable(reason: str) -> Iterator[Problem]:
+    """The body is not JSON that can be checked.
+
+    ## Why it matters
+    The proxy forwards the request as it came, unchecked. The commonest cause is text cut to a
+    length in the middle of an emoji, which leaves half of a surrogate pair. The API refuses
+    that too.
+
+    ## Bad
+    ```json
+    {"messages": [{"role": "user", "content": "Lamps \\ud83d"}]}
+    ```
+
+    ## Good
+    ```json
+    {"messages": [{"role": "user", "content": "Lamps \\ud83d\\udca1"}]}
+    ```
+
+    ## Evidence
+    - Users' bug reports.
+    """
+    if "surrogate" in reason:
+        hint = "Cut text at whole characters, so that no half of an emoji is left."
+    else:
+        hint = "Send one JSON object, in UTF-8, with a Content-Encoding that matches it."
+    yield Problem(("body",), f"The body was not checked: {reason}.", hint)

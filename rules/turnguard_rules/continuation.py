@@ -1,0 +1,99 @@
+"""Builds the request that carries a turn on."""
+
+from collections.abc import Iterable
+from typing import Any, NotRequired, TypedDict
+
+from turnguard_rules.finding import Finding, Severity
+from turnguard_rules.library import check
+from turnguard_rules.message import read_blocks
+from turnguard_rules.plain import plain
+from turnguard_rules.reply import to_echo
+from turnguard_rules.shape import Json, Object, as_list, as_object, as_text, shown
+from turnguard_rules.vocabulary import CUT_OFF, FINISHED, PAUSED, REFUSED, TOOL_RESULT, TOOL_USE
+
+
+class Continuation(TypedDict):
+    """Keyword arguments for `messages.create`."""
+
+    messages: list[Any]
+    tools: list[Any]
+    container: NotRequired[Any]
+
+
+class ContinuationError(ValueError):
+    """The turn cannot go on as asked."""
+
+    def __init__(self, message: str, findings: Iterable[Finding] = ()) -> None:
+        super().__init__(message)
+        self.findings = list(findings)
+
+
+def build_continuation(
+    messages: Iterable[object],
+    response: object,
+    tools: Iterable[object],
+    results: Iterable[object] = (),
+    *,
+    container: object = None,
+) -> Continuation:
+    """The next request's `messages`, `tools` and `container`. No argument is changed.
+
+    `messages`, `tools` and `container` are those of the request that `response` answered.
+    `results` holds one `tool_result` block for each client call, and none after `pause_turn`.
+    """
+    reply = as_object(plain(response))
+    _require_unfinished(as_text(reply.get("stop_reason")))
+    answers = _only_results(plain(results))
+
+    history = as_list(plain(messages))
+    if echo := [block.data for block in to_echo(read_blocks((), reply.get("content")))]:
+        history.append({"role": "assistant", "content": echo})
+    if answers:
+        history.append({"role": "user", "content": answers})
+    continuation = Continuation(messages=history, tools=as_list(plain(tools)))
+    if kept := _container(reply, plain(container)):
+        continuation["container"] = kept
+
+    # An MCP call's server is not an argument here, but that finding is only a warning.
+    if errors := [f for f in check(continuation) if f.severity is Severity.ERROR]:
+        raise ContinuationError("\n".join(map(str, errors)), errors)
+    return continuation
+
+
+def _require_unfinished(stop_reason: str) -> None:
+    if stop_reason == TOOL_USE or stop_reason in PAUSED:
+        return
+    if stop_reason in FINISHED:
+        state, advice = "is finished", "Start a new user turn."
+    elif stop_reason in REFUSED:
+        state, advice = "was refused", "Do not run its calls."
+    elif stop_reason in CUT_OFF:
+        state, advice = "was cut off", "Its calls may be incomplete: ask again with more room."
+    else:
+        state, advice = "does not ask to be continued", "Handle this stop yourself."
+    raise ContinuationError(f"The response {state} (stop_reason {shown(stop_reason)}). {advice}")
+
+
+def _only_results(results: Json) -> list[Object]:
+    if not isinstance(results, list):
+        raise ContinuationError("`results` must be a list of tool_result blocks.")
+    for index, block in enumerate(read_blocks((), results)):
+        if block.is_server_result:
+            raise ContinuationError(
+                f"results[{index}] is a server result ({shown(block.type)}). Only the API "
+                "makes those: answer the tool_use blocks alone."
+            )
+        if block.type != TOOL_RESULT:
+            raise ContinuationError(
+                f"results[{index}] is not a tool_result block. Extra text would end the turn: "
+                "put it inside a result's content."
+            )
+    return results
+
+
+def _container(reply: Object, sent: Json) -> Json:
+    # Later responses of a turn may leave the container out.
+    given = as_text(as_object(reply.get("container")).get("id"))
+    if skills := as_object(sent).get("skills"):
+        return {"id": given, "skills": skills} if given else sent
+    return given or as_object(sent).get("id", sent)

@@ -1,0 +1,120 @@
+"""Runs each rule in isolation, and applies what holds for all of them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import ParamSpec
+
+from turnguard_rules.checks import REQUEST_RULES, RESPONSE_RULES
+from turnguard_rules.checks.open_call_budget import Budget
+from turnguard_rules.conversation import Conversation
+from turnguard_rules.digest import Digest
+from turnguard_rules.finding import Finding, Group, Rule, Severity
+from turnguard_rules.link import Link, LinkKind
+from turnguard_rules.reply import Reply
+from turnguard_rules.shape import Object
+from turnguard_rules.turn import Turn
+
+P = ParamSpec("P")
+
+# One bug can break every turn of a long history. The rest would only bury the first.
+MOST_FINDINGS_OF_A_RULE = 100
+_BY_SEVERITY = {severity: rank for rank, severity in enumerate(Severity)}
+
+
+@dataclass(slots=True)
+class Outcome:
+    findings: list[Finding] = field(default_factory=list)
+    faults: list[tuple[str, Exception]] = field(default_factory=list)
+    """The rules that raised, by id. The others still count."""
+
+    def run(self, rule: Rule[P], *args: P.args, **kwargs: P.kwargs) -> None:
+        self.add(rule.id, _findings(rule, *args, **kwargs))
+
+    def add(self, rule_id: str, findings: Iterable[Finding]) -> None:
+        try:
+            found = list(islice(findings, MOST_FINDINGS_OF_A_RULE))
+        except Exception as fault:  # noqa: BLE001 - no rule may take a request down with it
+            self.faults.append((rule_id, fault))
+            return
+        if found:
+            self.findings += found
+            self.findings.sort(key=lambda finding: _BY_SEVERITY[finding.severity])
+
+
+def _findings(rule: Rule[P], *args: P.args, **kwargs: P.kwargs) -> Iterator[Finding]:
+    for found in rule.find(*args, **kwargs):
+        severity = found.severity or rule.severity
+        yield Finding(rule.id, severity, found.path, found.message, found.hint, found.subject)
+
+
+class Review(Outcome):
+    """One request, checked."""
+
+    def __init__(self, request: Conversation, prior: Turn | None) -> None:
+        super().__init__()
+        self.request = request
+        self._saw_error = False
+        skipped: tuple[Group, ...] = (Group.TOOLS,) if request.messages_only else ()
+        if request.thread_unknown:
+            skipped = (Group.PAIRING, Group.TOOLS)
+        for rule in REQUEST_RULES:
+            if rule.group not in skipped:
+                self.add(rule.id, self._in_scope(rule.group, _findings(rule, request, prior)))
+
+    @property
+    def passed(self) -> bool:
+        """Whether a later request may skip the rounds that it shares with this one."""
+        return not (self._saw_error or self.faults or self.request.compaction)
+
+    def _in_scope(self, group: Group, findings: Iterable[Finding]) -> Iterator[Finding]:
+        request = self.request
+        for finding in findings:
+            if finding.severity is Severity.ERROR:
+                self._saw_error = True
+                # With resumption, a paused call is rightly resent without its result.
+                excused = request.resumption and group in (Group.PAIRING, Group.SERVER_CALLS)
+                if not excused and not request.is_compacted(finding.path):
+                    yield finding
+                    continue
+                finding = replace(finding, severity=Severity.WARNING)
+            # A warning about an older turn would repeat on every request that follows.
+            is_in_history = finding.path[0] == "messages" and len(finding.path) > 1
+            if not is_in_history or finding.path >= ("messages", request.last.start):
+                yield finding
+
+
+def review(
+    body: Object,
+    link: Link,
+    digest: Digest,
+    now: float | None = None,
+    earlier: Conversation | None = None,
+    messages_only: bool = False,
+) -> Review:
+    """Check a request. Whatever rests on a probable link comes out tentative."""
+    prior = link.exact_turn
+    certain = Review(Conversation(body, prior, digest, now, earlier, messages_only), prior)
+    if link.kind is LinkKind.PROBABLE and link.candidate:
+        guess = link.candidate.turn
+        reusable = certain.request if certain.passed else None
+        guessed = Review(Conversation(body, guess, digest, now, reusable, messages_only), guess)
+        known = {(finding.rule, finding.path) for finding in certain.findings}
+        extra = [f for f in guessed.findings if (f.rule, f.path) not in known]
+        certain.findings += [_tentative(finding, link) for finding in extra]
+        certain.findings.sort(key=lambda finding: _BY_SEVERITY[finding.severity])
+        certain.faults += guessed.faults
+    return certain
+
+
+def _tentative(finding: Finding, link: Link) -> Finding:
+    severity = Severity.WARNING if finding.severity is Severity.ERROR else finding.severity
+    message = f"{finding.message} (Not certain, because {link.reason}.)"
+    return replace(finding, severity=severity, message=message, tentative=True)
+
+
+def review_reply(reply: Reply, budget: Budget) -> Outcome:
+    outcome = Outcome()
+    for rule in RESPONSE_RULES:
+        outcome.run(rule, reply, budget)
+    return outcome

@@ -1,0 +1,175 @@
+"""Assembles a server-sent event stream into the message that it describes."""
+
+from collections import defaultdict
+
+import orjson
+
+from turnguard_rules.shape import Json, Object, as_list, as_object, as_text
+
+# A delta's type -> the field that carries its piece.
+_PIECES = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
+
+
+class EventReader:
+    """Bytes, cut anywhere, to the name and data of each whole event."""
+
+    def __init__(self) -> None:
+        self._line = bytearray()
+        self._after_cr = False
+        self._name = b""
+        self._data: list[bytes] = []
+        self._data_size = 0
+
+    @property
+    def size(self) -> int:
+        return len(self._line) + self._data_size
+
+    def feed(self, chunk: bytes) -> list[tuple[bytes, bytes]]:
+        if not chunk:
+            return []
+        if self._after_cr:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_cr = chunk.endswith(b"\r")
+        lines = chunk.splitlines()
+        unfinished = lines.pop() if lines and not chunk.endswith((b"\n", b"\r")) else b""
+        if lines and self._line:
+            lines[0] = bytes(self._line) + lines[0]
+            self._line.clear()
+        self._line += unfinished
+
+        events = []
+        for line in lines:
+            if not line:
+                if self._data:
+                    events.append((self._name, b"\n".join(self._data)))
+                self._name, self._data, self._data_size = b"", [], 0
+            elif line[:5] == b"data:":
+                self._data.append(line[5:])
+                self._data_size += len(line)
+            elif line[:6] == b"event:":
+                self._name = line[6:]
+        return events
+
+
+class Assembler:
+    def __init__(self) -> None:
+        self.complete = False
+        """`message_stop` has arrived, and nothing before it was an error."""
+        self.error: Object | None = None
+        """The API's own error event."""
+        self.fault: str | None = None
+        """Why the stream could not be read."""
+        self._reader = EventReader()
+        self._message: Object = {}
+        self._blocks: dict[int, Object] = {}
+        self._pieces: defaultdict[int, defaultdict[str, list[str]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
+        self._unread: set[int] = set()
+        self._kept = 0
+
+    @property
+    def size(self) -> int:
+        """An upper estimate of the bytes held."""
+        return self._kept + self._reader.size
+
+    @property
+    def unread(self) -> set[int]:
+        """The places in `content` of blocks that may lack something the API sent."""
+        return {place for place, index in enumerate(self._blocks) if index in self._unread}
+
+    def message(self) -> Object:
+        """The message so far."""
+        for index in list(self._pieces):
+            self._finish(index)
+        return {**self._message, "content": list(self._blocks.values())}
+
+    def feed(self, chunk: bytes) -> None:
+        for name, data in self._reader.feed(chunk):
+            if self.complete or self.error or self.fault:
+                return
+            try:
+                event = as_object(orjson.loads(data))
+            except orjson.JSONDecodeError as error:
+                if name.strip().startswith((b"message_", b"content_block_")):
+                    self.fault = f"an event is not JSON: {error.msg}"
+                continue
+            kind = event.get("type") or name.strip().decode("latin-1")
+            if kind == "content_block_delta":
+                self._add_delta(event, len(data))
+            elif self._apply(kind, event):
+                self._kept += len(data)
+
+    def _apply(self, kind: Json, event: Object) -> bool:
+        index = event.get("index")
+        match kind:
+            case "message_start":
+                # In programmatic rounds this is the whole message, and no block follows.
+                self._message = as_object(event.get("message"))
+                self._blocks = dict(
+                    enumerate(map(as_object, as_list(self._message.get("content"))))
+                )
+            case "content_block_start" if isinstance(index, int):
+                self._start(index, as_object(event.get("content_block")))
+            case "content_block_stop" if isinstance(index, int):
+                self._finish(index)
+                if event.get("incomplete") is True:
+                    self._blocks.pop(index, None)
+                    self._unread.discard(index)
+            case "message_delta":
+                self._update(event)
+            case "message_stop":
+                self.complete = bool(self._message)
+            case "error":
+                self.error = {"type": "error", **event}
+            case _:
+                return False
+        return True
+
+    def _start(self, index: int, block: Object) -> None:
+        if index in self._blocks:
+            self.fault = f"two blocks share index {index}"
+        self._blocks[index] = block
+
+    def _add_delta(self, event: Object, size: int) -> None:
+        index, delta = event.get("index"), as_object(event.get("delta"))
+        if not isinstance(index, int) or index not in self._blocks:
+            self.fault = "a delta belongs to no block"
+            return
+        kind = as_text(delta.get("type"))
+        self._kept += size
+        if field := _PIECES.get(kind):
+            self._pieces[index][field].append(as_text(delta.get(field)))
+            return
+        block = self._blocks[index]
+        if kind == "signature_delta":
+            block["signature"] = delta.get("signature")
+        elif kind == "citations_delta":
+            block["citations"] = as_list(block.get("citations"))
+            block["citations"].append(delta.get("citation"))
+        elif kind == "compaction_delta":
+            block.update((key, value) for key, value in delta.items() if key != "type")
+        else:
+            self._unread.add(index)
+
+    def _finish(self, index: int) -> None:
+        for field, pieces in self._pieces.pop(index, {}).items():
+            block, joined = self._blocks[index], "".join(pieces)
+            if field != "partial_json":
+                block[field] = as_text(block.get(field)) + joined
+            elif joined.strip():
+                # Otherwise keep the input that came with the block, as in calls from code.
+                try:
+                    block["input"] = orjson.loads(joined)
+                except orjson.JSONDecodeError:
+                    self._unread.add(index)
+
+    def _update(self, event: Object) -> None:
+        # A null means "no news": it must not erase an earlier container or token count.
+        beside = {k: v for k, v in event.items() if k not in ("type", "delta", "usage")}
+        news = as_object(event.get("delta")) | beside
+        for key, value in news.items():
+            if value is not None or key not in self._message:
+                self._message[key] = value
+        counts = {k: v for k, v in as_object(event.get("usage")).items() if v is not None}
+        self._message["usage"] = as_object(self._message.get("usage")) | counts
