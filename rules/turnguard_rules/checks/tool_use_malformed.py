@@ -53,7 +53,7 @@ def tool_use_malformed(request: Conversation, prior: Turn | None) -> Iterator[Pr
                 yield Problem(
                     call.path,
                     f"The input of the call to {call.label} is not a JSON object.",
-                    f"Send the parsed object, not its JSON text, and {} when there are no "
+                    "Send the parsed object, not its JSON text, and {} when there are no "
                     "arguments.",
                     subject=call.id,
                 )
