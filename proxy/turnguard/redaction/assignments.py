@@ -23,7 +23,7 @@ _OPERATOR = re.compile(rb"[ \t]*(?::=|=>|\?=|[:=])[ \t]*$")
 _PREAMBLE = re.compile(
     rb"[A-Za-z&][\w\[\]|.& ]{0,32} = |[|>][-+]?\r?\n[ \t]{1,64}|(?:\x1b\[[0-9;]{0,16}m ?){1,4}"
 )
-_ELEMENT_TEXT = re.compile(rb"\s{0,64}(?:<!\[CDATA\[)?([^<\n]{1,4096}?)(?:\]\]>)?\s{0,64}</")
+_ELEMENT_TEXT = re.compile(rb"\s{0,64}+(?:<!\[CDATA\[([^<>\]]++)\]\]>|([^<>]++))</")
 _WORD = re.compile(rb"""[^\s"'`\\]{1,200}""")
 
 _Reader = Callable[[bytes, int, Binding], Range | None]
@@ -43,6 +43,9 @@ def _bindings(read: _Reader, regex: Regex, data: bytes) -> Iterator[Range]:
 def _binding(data: bytes, start: int, end: int) -> Binding | None:
     before = data[max(0, start - names.LONGEST) : start]
     lead = before.rstrip(_NAME_BYTES)
+    if lead.endswith(b"[redacted:"):
+        # The kind in a mask, which often ends like a secret's name.
+        return None
     ending = _NAME_END.match(data, start, end)
     name = before[len(lead) :] + (ending[0] if ending else b"")
     if lead.endswith(b"\\") and name.startswith((b"n", b"r", b"t")):
@@ -51,13 +54,14 @@ def _binding(data: bytes, start: int, end: int) -> Binding | None:
     if hint is Hint.NONE:
         return None
     lead = lead.rpartition(b"\n")[2].rpartition(b"\\n")[2]
-    if lead.endswith(b";") and name.lower() == b"pwd":
-        # In a connection string it is no working directory.
-        hint = Hint.STRONG
-    elif name.isupper() and name.endswith(b"_TOKEN"):
-        hint = Hint.STRONG
     operator = _OPERATOR.search(data, max(start, end - 16), end)
-    return Binding(name, hint, operator[0] if operator else b"=", lead)
+    separator = operator[0] if operator else b"="
+    # In a connection string PWD is no directory, and in an env file X_TOKEN is no parser's.
+    if (lead.endswith(b";") and name.lower() == b"pwd") or (
+        name.endswith(b"_TOKEN") and not separator.startswith(b" ")
+    ):
+        hint = Hint.STRONG
+    return Binding(name, hint, separator, lead)
 
 
 def _assigned(data: bytes, start: int, binding: Binding) -> Range | None:
@@ -83,15 +87,21 @@ def _paired(data: bytes, start: int, binding: Binding) -> Range | None:
 def _element(data: bytes, start: int, binding: Binding) -> Range | None:
     if not binding.lead.endswith((b"<", b":")):
         return None
-    text = _ELEMENT_TEXT.match(data, start)
-    return text.span(1) if text and is_secret(text[1], binding.hint) else None
+    element = _ELEMENT_TEXT.match(data, start)
+    if element is None:
+        return None
+    group = 1 if element[1] else 2
+    start, text = element.start(group), element[group].rstrip()
+    return (start, start + len(text)) if is_secret(text, binding.hint) else None
 
 
 def _argument(data: bytes, start: int, binding: Binding) -> Range | None:
     if not binding.lead.rstrip(b"\\\"'").endswith(b"("):
         return None
-    # The second argument is as often a label or another name as it is a value.
-    return secret_at(data, start - 1, binding._replace(hint=Hint.WEAK))
+    if not binding.name.isupper():
+        # The second argument is as often a label or another field's name as it is a value.
+        binding = binding._replace(hint=Hint.WEAK)
+    return secret_at(data, start - 1, binding)
 
 
 def _after_space(data: bytes, start: int, binding: Binding) -> Range | None:
@@ -124,7 +134,7 @@ def _detector(joint: str, read: _Reader, name: str = names.ENDING) -> Detector:
 DETECTORS = (
     _detector(rf"{_QUOTE}?\]?{_COLOUR}[ \t]*(?::=|=>|\?=|[:=])[ \t]*", _assigned),
     # {"name": "DB_PASSWORD", "value": ...}, and the same in YAML and XML.
-    _detector(rf"{_QUOTE}?,?(?:\s|\\+n)+{_QUOTE}?[Vv]alue{_QUOTE}? ?[:=] ?", _paired),
+    _detector(rf"(?:{_QUOTE},?|\r?\n|\\+n)(?:\s|\\+n)*{_QUOTE}?[Vv]alue{_QUOTE}? ?[:=] ?", _paired),
     _detector(">", _element),
     # define('DB_PASSWORD', '...'), setenv and setRequestHeader.
     _detector(r"""["'], ?["']""", _argument),

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from turnguard.redaction.detector import Range
 from turnguard.redaction.names import Hint
-from turnguard.redaction.values import HEAD, is_secret, looks_random
+from turnguard.redaction.values import HEAD, is_placeholder, is_secret, looks_random
 
 
 class Binding(NamedTuple):
@@ -26,18 +26,25 @@ _SCHEME = re.compile(rb"(?i:bearer|basic|token) +")
 
 # Ends at a space, a quote, an escape, a tag, or the next pair of a query or connection string.
 _BARE = re.compile(
-    rb"""(?:[^\x00-\x20"'`\\&;,<]|[&;,](?![\w .-]{1,32}=|[\s"'\\]|$)|<(?!/|br)|\\(?![\\nrtux"']))*+"""
+    rb"""(?: [^\x00-\x20"'`\\&;,<]++
+           | [&;,](?![\w .-]{1,32}=|[\s"'\\]|$)
+           | <(?!/|br)
+           | \\(?![\\nrtux"'])
+         )*+""",
+    re.VERBOSE,
 )
 _IDENTIFIER = re.compile(rb"[A-Za-z_]\w*")
 _EXPRESSION = re.compile(
-    rb"[(\[{]|[-*&!@:]{0,2}[A-Za-z_$][\w$]*(?:(?:\??\.|::|->)[A-Za-z_$][\w$]*)*[!?]?(?:[(\[<]|$)"
+    rb"[(\[{]|![01]\b|"
+    rb"[-*&!@:]{0,2}[A-Za-z_$][\w$]*+(?:(?:\??\.|::|->)[A-Za-z_$][\w$]*+)*+(?:[!?]?[(\[<]|[,;)}]|$)"
 )
 _PLAIN_WORD = re.compile(rb"[A-Za-z][a-z]*(?:-[a-z]+)*")
 _NAMES_A_SECRET = re.compile(rb"(?i:pass|pwd|secret|token|key|cred|auth)")
 _TYPE = re.compile(rb"(?:[ui]|u?int|bytes|float|arg|param|var|val|str|[a-z])[0-9]{1,3}")
 _DIGIT_RUN = re.compile(rb"[0-9]+")
 _LINE_END = re.compile(rb"""[ \t]*(?:$|[\r\n#]|\\+[nr]|\\*["'])""")
-_INDENT = re.compile(rb"(?:[\s\d+>#:-]|\xe2\x86\x92)*")
+# Indentation, line numbers and diff marks; or a curl flag, whose argument is a line of its own.
+_INDENT = re.compile(rb"""(?:[\s\d+>#:-]|\xe2\x86\x92)*|.*(?:-H|--header) ["']""")
 
 
 @cache
@@ -85,36 +92,57 @@ def _quoted_secret(data: bytes, opening: re.Match[bytes], binding: Binding) -> R
 def _bare_secret(data: bytes, start: int, binding: Binding) -> Range | None:
     head = _head(_BARE, data, start)
     value = head.rstrip(b".:)]}")
-    if len(value) < 4 or _is_code(value, data, start + len(value), binding):
+    if not is_secret(value, binding.hint) or _is_code(value, data, start + len(value), binding):
         return None
-    if not is_secret(head, binding.hint) or not is_secret(value, binding.hint):
+    # The punctuation may have been part of a placeholder, as in `abc...` or `%(name)`.
+    if value != head and is_placeholder(head):
         return None
-    # A head that nearly fills the window may have been cut inside an escape or a lookahead.
     return start, start + len(data[start : _end(_BARE, data, start)].rstrip(b".:)]}"))
 
 
 def _is_code(value: bytes, data: bytes, end: int, binding: Binding) -> bool:
     """Without quotes, `password = x` is data in a settings file and a variable in a program."""
-    expression = _EXPRESSION.match(value)
-    if expression is None and not _PLAIN_WORD.fullmatch(value):
-        return (
-            value.isdigit() and binding.separator != b"=" and not _stands_alone(data, end, binding)
-        )
-    if expression and expression[0].endswith((b"(", b"[", b"{", b"<")):
-        return not (_is_shell(data, end, binding) and looks_random(value) and b"." not in value)
     if _is_shell(data, end, binding):
-        return b"." in value and _NAMES_A_SECRET.search(value) is not None
+        return _is_keyword_argument(value, binding)
+    if _stands_alone(data, end, binding):
+        if _PLAIN_WORD.fullmatch(value):
+            return _is_variable_or_type(value, binding)
+        if value.isdigit():
+            return False
+        if binding.separator.startswith(b":") and _IDENTIFIER.fullmatch(value):
+            # In YAML it is a string, unless it reads as a type or a field's name.
+            is_name = value[:1].isupper() or _NAMES_A_SECRET.search(value)
+            is_data = binding.name.isupper() or not is_name or _has_digits(value)
+            return not (is_data or looks_random(value))
+    if not _EXPRESSION.match(value):
+        return value.isdigit() or _PLAIN_WORD.fullmatch(value) is not None
+    if not _IDENTIFIER.fullmatch(value):
+        return True
     if len(_DIGIT_RUN.findall(value)) > 2:
         return False
-    if _PLAIN_WORD.fullmatch(value):
-        return not _stands_alone(data, end, binding) or _is_variable_or_type(value, binding)
-    if not _IDENTIFIER.fullmatch(value) or _TYPE.fullmatch(value):
+    is_passed = data.startswith((b",", b")", b";"), end)
+    if b"_" in value or (is_passed and _NAMES_A_SECRET.search(value)):
         return True
-    if _stands_alone(data, end, binding) and binding.separator.startswith(b":"):
-        return not (looks_random(value) or _DIGIT_RUN.search(value) or binding.name.isupper())
-    if b"_" in value or (_NAMES_A_SECRET.search(value) and data[end : end + 1] in b",)"):
-        return True
-    return not (looks_random(value) or _DIGIT_RUN.search(value))
+    return not (_has_digits(value) or looks_random(value))
+
+
+def _has_digits(value: bytes) -> bool:
+    return _DIGIT_RUN.search(value) is not None and not _TYPE.fullmatch(value)
+
+
+def _is_keyword_argument(value: bytes, binding: Binding) -> bool:
+    """On a line of its own, one looks like a shell assignment."""
+    expression = _EXPRESSION.match(value)
+    if expression is None or len(_DIGIT_RUN.findall(value)) > 2:
+        return False
+    if expression[0].endswith((b"(", b"[", b"{")):
+        return b"." in expression[0] or not (binding.name.isupper() and _has_digits(value))
+    if _DIGIT_RUN.search(value):
+        return False
+    is_indented = binding.lead.isspace() and not binding.name.isupper()
+    if b"." in value or b"," in value:
+        return is_indented or _NAMES_A_SECRET.search(value) is not None
+    return value == binding.name or (is_indented and b"_" in value)
 
 
 def _is_shell(data: bytes, end: int, binding: Binding) -> bool:

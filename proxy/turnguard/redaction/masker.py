@@ -73,9 +73,11 @@ class Masker:
         try:
             data = text.encode()
         except UnicodeEncodeError:
-            return encodable(self._rewrite(encode(text), credentials, keep_media=False) or text)
-        if masked := self._rewrite(data, credentials, keep_media=False):
-            return masked
+            # Credentials go first: one may hold the surrogate that is about to be replaced.
+            return self.text(encodable(self.secrets_only(text)))
+        spans = self.scanner.scan(data, credentials)
+        if spans:
+            return self._rewrite(data, spans, credentials, keep_media=False)
         if short:
             if len(self.clean) >= CACHE_ENTRIES:
                 self.clean.clear()
@@ -84,7 +86,9 @@ class Masker:
 
     def secrets_only(self, text: str) -> str:
         """For the API, which must get everything else as it was."""
-        return self._rewrite(encode(text), self.credentials_in(text), keep_media=True) or text
+        data, credentials = encode(text), self.credentials_in(text)
+        spans = self.scanner.scan(data, credentials)
+        return self._rewrite(data, spans, credentials, keep_media=True) if spans else text
 
     def kinds(self, text: str) -> list[str]:
         credentials = self.credentials_in(text)
@@ -106,19 +110,20 @@ class Masker:
             return base64
         return self._media_note(encode(base64)).decode()
 
-    def _rewrite(self, data: bytes, credentials: Sequence[bytes], keep_media: bool) -> str | None:
-        original = data
+    def _rewrite(
+        self, data: bytes, spans: Sequence[Span], credentials: Sequence[bytes], keep_media: bool
+    ) -> str:
         for _ in range(_PASSES):
-            spans = self.scanner.scan(data, credentials)
             if keep_media:
                 spans = [span for span in spans if span.kind != MEDIA]
             if not spans:
                 break
             data = self._replaced(data, spans)
-        return None if data is original else data.decode("utf-8", "surrogatepass")
+            spans = self.scanner.scan(data, credentials)
+        return data.decode("utf-8", "surrogatepass")
 
     def _replaced(self, data: bytes, spans: Sequence[Span]) -> bytes:
-        pieces = []
+        pieces: list[bytes] = []
         position = 0
         for start, end, kind in spans:
             found = data[start:end]

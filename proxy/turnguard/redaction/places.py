@@ -42,6 +42,8 @@ HINTS = {Place.WEAK_NAME: Hint.WEAK, Place.STRONG_NAME: Hint.STRONG, Place.API_T
 # Here the place of a value depends on more than its key being in ROUTING_KEYS or secret.
 INHERITING = frozenset({*HINTS, Place.SECRET_SCHEMA})
 
+# Read for every message, and reading an Enum's member costs as much as a call.
+_TOP, _USER_BLOCK, _ASSISTANT_BLOCK = Place.TOP, Place.USER_BLOCK, Place.ASSISTANT_BLOCK
 _NAMED = {Hint.NONE: Place.ANYWHERE, Hint.WEAK: Place.WEAK_NAME, Hint.STRONG: Place.STRONG_NAME}
 _OPAQUE_FIELDS = {
     "signature": ("thinking", "compaction", "connector_text"),
@@ -83,6 +85,8 @@ def place_of(key: str, parent: dict[str, Any], place: Place) -> Place:
     """The place of `parent[key]`, given that of `parent`."""
     if place in INHERITING:
         return _under_a_secret(key, parent, place)
+    if key == "content":
+        return _content(parent, place)
     if key in ROUTING_KEYS:
         return _routed(key, parent, place)
     named = _NAMED[hint(key)]
@@ -110,8 +114,6 @@ def _under_a_secret(key: str, parent: dict[str, Any], place: Place) -> Place:
 
 
 def _routed(key: str, parent: dict[str, Any], place: Place) -> Place:
-    if key == "content":
-        return _content(parent, place)
     kind = parent.get("type")
     if place is Place.ASSISTANT_BLOCK:
         if key == "citations":
@@ -138,10 +140,10 @@ def _routed(key: str, parent: dict[str, Any], place: Place) -> Place:
 
 
 def _content(parent: dict[str, Any], place: Place) -> Place:
-    if place is Place.TOP:
-        return Place.ASSISTANT_BLOCK if parent.get("role") == "assistant" else Place.USER_BLOCK
-    if place is Place.ASSISTANT_BLOCK:
+    if place is _TOP:
+        return _ASSISTANT_BLOCK if parent.get("role") == "assistant" else _USER_BLOCK
+    if place is _ASSISTANT_BLOCK:
         # These hold what a tool said, not what the API made.
         from_a_tool = parent.get("type") in ("mcp_tool_result", "tool_result")
-        return Place.USER_BLOCK if from_a_tool else place
-    return Place.USER_BLOCK if place in (Place.USER_BLOCK, Place.SOURCE) else Place.ANYWHERE
+        return _USER_BLOCK if from_a_tool else place
+    return _USER_BLOCK if place is _USER_BLOCK or place is Place.SOURCE else Place.ANYWHERE

@@ -16,6 +16,8 @@ from turnguard.redaction.values import is_secret_field
 Redacted = NewType("Redacted", object)
 
 Path = tuple[str | int, ...]
+# A path as links to parents, so that a value costs the same at any depth.
+_Trail = tuple["_Trail", str | int] | None
 
 # orjson dumps 254 levels, and a record wraps the body in several of its own.
 MAX_DEPTH = 128
@@ -23,6 +25,7 @@ TOO_DEEP = f"[cut:deeper than {MAX_DEPTH} levels]"
 
 _SCHEME = re.compile(r"\s*(?:(?i:bearer|basic|token) +)?")
 _ANYWHERE = Place.ANYWHERE
+_ORDINARY = frozenset({Place.ANYWHERE, Place.USER_BLOCK, Place.ASSISTANT_BLOCK})
 _UNSCANNED = (Place.OPAQUE, Place.MEDIA)
 _ORJSON_INTEGERS = range(-(2**63), 2**64)
 
@@ -67,6 +70,8 @@ class Copier:
                     copy[key] = item
                 else:
                     copy[key] = self.copy(item, _ANYWHERE, depth)
+            elif key in ROUTING_KEYS:
+                copy[key] = self.copy(item, place_of(key, value, place), depth)
             elif isinstance(key, str):
                 copy[self._key(key)] = self.copy(item, place_of(key, value, place), depth)
             else:
@@ -75,7 +80,7 @@ class Copier:
 
     def _key(self, key: str) -> str:
         shown = self._masker.text(key)
-        if key not in ROUTING_KEYS and len(key) < SHORT and shown == key and hint(key) is Hint.NONE:
+        if len(key) < SHORT and shown == key and hint(key) is Hint.NONE:
             if len(self._plain_keys) >= CACHE_ENTRIES:
                 self._plain_keys.clear()
             self._plain_keys.add(key)
@@ -83,6 +88,8 @@ class Copier:
 
     def _string(self, text: str, place: Place) -> str:
         masker = self._masker
+        if place in _ORDINARY:
+            return masker.text(text)
         if place is Place.OPAQUE and not masker.credentials_in(text):
             return encodable(text)
         if place is Place.MEDIA or place is Place.LOOSE_MEDIA:
@@ -115,23 +122,31 @@ def _field_secret(masker: Masker, value: str | float, place: Place) -> str | Non
 
 def find(masker: Masker, root: object) -> Iterator[tuple[Path, str]]:
     # No recursion and no depth limit: what is too deep to store would still reach the API.
-    pending: list[tuple[Any, Place, Path]] = [(root, Place.TOP, ())]
+    pending: list[tuple[Any, Place, _Trail]] = [(root, Place.TOP, None)]
     while pending:
-        value, place, path = pending.pop()
+        value, place, trail = pending.pop()
         if isinstance(value, dict):
             members = []
             for key, item in value.items():
-                inner = (*path, shown := masker.text(key))
+                inner = (trail, shown := masker.text(key))
                 if shown != key:
-                    yield from ((inner, kind) for kind in masker.kinds(key))
+                    yield from ((_path(inner), kind) for kind in masker.kinds(key))
                 members.append((item, place_of(key, value, place), inner))
             pending += reversed(members)
         elif isinstance(value, list):
-            pending += ((value[i], place, (*path, i)) for i in reversed(range(len(value))))
+            pending += ((value[i], place, (trail, i)) for i in reversed(range(len(value))))
         elif place in _UNSCANNED or value is None:
             continue
         elif place in HINTS and (secret := _field_secret(masker, value, place)):
-            yield path, masker.scanner.shape(encode(secret)) or NAMED_SECRET
+            yield _path(trail), masker.scanner.shape(encode(secret)) or NAMED_SECRET
         elif isinstance(value, str):
             for kind in masker.kinds(value):
-                yield path, kind
+                yield _path(trail), kind
+
+
+def _path(trail: _Trail) -> Path:
+    steps = []
+    while trail:
+        trail, step = trail
+        steps.append(step)
+    return tuple(reversed(steps))

@@ -13,8 +13,8 @@ HEAD = 200
 _PLACEHOLDER = re.compile(
     rb"""
       \$[{(] | \$[A-Z_][A-Z0-9_]*$ | \$[a-z_]+$ | \$[a-z]+[A-Z][A-Za-z]+$ | \$env: | \$\w+(?:->|\[)
-    | \{\{ | \{% | [#%]\{ | \{[\w.\[\]'"()!:]*\} | %\(\w+\) | %[sdrvq]$ | %\w+%$
-    | <[^<>]*> | <[%?] | \[[\w\ :-]*\]$ | __\w+__$ | @\w+@$
+    | \{\{ | \{% | [#%]\{ | \{[\w.\[\]'"()!:]*\} | %\(\w+\) | %[sdrvq](?:\W|$) | %\w+%$
+    | <[^<>]*> | <[A-Za-z_-]+$ | <[%?] | \[[\w\ :-]*\]$ | __\w+__$ | @\w+@$
     | [\W_]*$ | .*(?:\.\.\.|\xe2\x80\xa6|\*\*\*|\$\{|\{\{)
     | (?:op|vault|secretref|arn|env|file|os\.environ)[:/]
     | (?i: (?:.*[^a-z])?(?:your|insert|replace|enter)[-_\ ]
@@ -28,6 +28,7 @@ _PATH_OR_URL = re.compile(
     rb"[\w./-]+\.(?:pem|key|json|txt|ya?ml|env|py|js|crt|p12)$"
 )
 _WORD = re.compile(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+|[^\W_]|[\x80-\xff]+")
+_NOT_IN_A_TOKEN = re.compile(rb"[ \[\]{}\x80-\xff]")
 _DIGIT = re.compile(rb"[0-9]")
 _LETTER = re.compile(rb"[A-Za-z]")
 _CASE_CHANGE = re.compile(rb"[a-z][A-Z]")
@@ -69,10 +70,10 @@ def is_sample_key(key: bytes) -> bool:
 
 def looks_random(value: bytes) -> bool:
     """Unlike words joined into an identifier."""
-    if len(value) < 8 or b" " in value or not value.isascii():
+    if len(value) < 8 or _NOT_IN_A_TOKEN.search(value):
         return False
     if _DIGIT.search(value):
-        return len(value) >= 16 or _LETTER.search(value) is not None
+        return _LETTER.search(value) is not None or (len(value) >= 16 and value.isdigit())
     return len(value) >= 16 and len(_CASE_CHANGE.findall(value)) * 6 > len(value)
 
 

@@ -1,0 +1,120 @@
+"""Redaction's speed on ordinary and on hostile input: `python -m bench.redaction`."""
+
+import random
+import sysconfig
+import time
+import timeit
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from pydoc_data.topics import topics
+
+from turnguard.redaction import Redactor, credentials
+
+STRING_BYTES = 2000
+MESSAGES = 200
+KEY = "sk-ant-" + "api03-" + "a1B2c3D4e5" * 9
+
+HOSTILE = {
+    "one long run": "A",
+    "key prefixes": "sk-ant-",
+    "mixed prefixes": " sk- hf_ AKIA AIza eyJ ghp_ xoxb-",
+    "unfinished JWTs": "-eyJaaaaaaaaaaaa",
+    "unclosed PEM headers": "-----BEGIN " + "PRIVATE KEY-----\n",
+    "PEM footers": "A" * 50 + "\n-----END " + "PRIVATE KEY----",
+    "chained names": "token=",
+    "names without secrets": "password=get() ",
+    "unclosed quotes": 'password=\\"a ',
+    "unclosed elements": ":token>",
+    "URLs without hosts": "://a:b",
+    "curl without flags": "curl ",
+    "backslashes": "password" + "\\" * 500,
+    "masks": "password=[redacted:secret:abcdef] ",
+    "nothing but secrets": "password=" + "hunter2 ",
+}
+
+RESPONSE = {
+    "id": "msg_01XFDUDYJgAACzvnptvVoYEL",
+    "type": "message",
+    "role": "assistant",
+    "model": "claude-sonnet-4-5",
+    "content": [
+        {"type": "text", "text": "I will look up the weather in Paris, then compare it with Rome."},
+        {
+            "type": "tool_use",
+            "id": "toolu_01A09q90qw90lq917835lq9",
+            "name": "get_weather",
+            "input": {"city": "Paris", "unit": "celsius"},
+            "caller": {"type": "direct"},
+        },
+    ],
+    "stop_reason": "tool_use",
+    "stop_sequence": None,
+    "container": None,
+    "usage": {
+        "input_tokens": 472,
+        "output_tokens": 89,
+        "cache_creation_input_tokens": 0,
+        "cache_read_input_tokens": 0,
+        "cache_creation": {"ephemeral_5m_input_tokens": 0, "ephemeral_1h_input_tokens": 0},
+        "service_tier": "standard",
+    },
+}
+HEADERS = [
+    ("Authorization", "Bearer " + KEY),
+    ("User-Agent", "Anthropic/Python 2.25.0"),
+    ("Anthropic-Version", "2023-06-01"),
+    ("Content-Type", "application/json"),
+    ("X-Unknown", "anything"),
+    *((f"X-Stainless-Field-{number}", "value") for number in range(20)),
+]
+
+
+def seconds(work: Callable[[], object], number: int = 1) -> float:
+    return min(timeit.repeat(work, number=number, repeat=5)) / number
+
+
+def conversation(source: str) -> dict[str, object]:
+    starts = random.Random(0).sample(range(len(source) - STRING_BYTES), MESSAGES)
+    return {
+        "messages": [
+            {
+                "role": ("user", "assistant")[index % 2],
+                "content": [{"type": "text", "text": source[start : start + STRING_BYTES]}],
+            }
+            for index, start in enumerate(starts)
+        ]
+    }
+
+
+def main() -> None:
+    started = time.perf_counter()
+    redactor = Redactor(b"bench")
+    print(f"{'construction':32}{(time.perf_counter() - started) * 1e3:8.1f} ms")
+    view = redactor.knowing([KEY])
+
+    modules = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
+    code = "".join(module.read_text(errors="replace") for module in modules)
+    for name, source in (("code", code), ("prose", "".join(topics.values()))):
+        elapsed = seconds(partial(view.json, conversation(source)), 10)
+        print(f"{f'json, 400 KB of {name}':32}{MESSAGES * STRING_BYTES / elapsed / 1e6:8.0f} MB/s")
+
+    small: dict[str, Callable[[], object]] = {
+        "json, a small response": partial(view.json, RESPONSE),
+        "headers, 25": partial(view.headers, HEADERS),
+        "credentials, 25 headers": partial(credentials, HEADERS),
+        "knowing": partial(redactor.knowing, (KEY,)),
+        "url": partial(view.url, "/v1/messages?beta=true"),
+    }
+    for name, work in small.items():
+        print(f"{name:32}{seconds(work, 2000) * 1e6:8.1f} µs")
+
+    print("\nHostile text, MB/s at 50 KB and at 400 KB; equal figures mean linear time")
+    for name, unit in HOSTILE.items():
+        texts = [unit * (size // len(unit)) for size in (50_000, 400_000)]
+        rates = [len(text) / seconds(partial(view.text, text)) / 1e6 for text in texts]
+        print(f"{name:32}{rates[0]:8.1f}{rates[1]:8.1f}")
+
+
+if __name__ == "__main__":
+    main()
