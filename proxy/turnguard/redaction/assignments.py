@@ -19,9 +19,10 @@ _NAME_BYTES = (string.ascii_letters + string.digits + "_.-").encode()
 
 _NAME_END = re.compile(rb"(?:\w|[ .-](?=(?i:key))|-(?=\w))*+")
 _OPERATOR = re.compile(rb"[ \t]*(?::=|=>|\?=|[:=])[ \t]*$")
-# `password: str = ...`, a YAML block scalar, or a colour: the value starts after it.
+# `password: str = ...`, a YAML block scalar, a colour or Markdown's bold: the value comes after.
 _PREAMBLE = re.compile(
-    rb"[A-Za-z&][\w\[\]|.& ]{0,32} = |[|>][-+]?\r?\n[ \t]{1,64}|(?:\x1b\[[0-9;]{0,16}m ?){1,4}"
+    rb"[A-Za-z&][\w\[\]|.& ]{0,32} = |[|>][-+]?\r?\n[ \t]{1,64}|(?:\x1b\[[0-9;]{0,16}m ?){1,4}|"
+    rb"\*\* "
 )
 _ELEMENT_TEXT = re.compile(rb"\s{0,64}+(?:<!\[CDATA\[([^<>\]]++)\]\]>|([^<>]++))</")
 _WORD = re.compile(rb"""[^\s"'`\\]{1,200}""")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from turnguard.redaction.detector import Range
 from turnguard.redaction.names import Hint
-from turnguard.redaction.values import HEAD, is_placeholder, is_secret, looks_random
+from turnguard.redaction.values import HEAD, is_noise, is_placeholder, is_secret, looks_random
 
 
 class Binding(NamedTuple):
@@ -38,6 +38,9 @@ _EXPRESSION = re.compile(
     rb"[(\[{]|![01]\b|"
     rb"[-*&!@:]{0,2}[A-Za-z_$][\w$]*+(?:(?:\??\.|::|->)[A-Za-z_$][\w$]*+)*+(?:[!?]?[(\[<]|[,;)}]|$)"
 )
+# Dotted, but not a qualified type such as x25519.PrivateKey.
+_DOTTED = re.compile(rb"(?!.*(?:Key|Auth|Token|Secret|Credentials)$)[\w.$]+")
+_SYNTAX = re.compile(rb"[(\[{,;.]")
 _PLAIN_WORD = re.compile(rb"[A-Za-z][a-z]*(?:-[a-z]+)*")
 _NAMES_A_SECRET = re.compile(rb"(?i:pass|pwd|secret|token|key|cred|auth)")
 _TYPE = re.compile(rb"(?:[ui]|u?int|bytes|float|arg|param|var|val|str|[a-z])[0-9]{1,3}")
@@ -80,7 +83,9 @@ def _quoted_secret(data: bytes, opening: re.Match[bytes], binding: Binding) -> R
     start = _after_scheme(data, opening.end())
     body = _quoted(opening[1], opening[2])
     value = _head(body, data, start)
-    if _AFTER_A_STRING.match(value) or not is_secret(value, binding.hint):
+    if _AFTER_A_STRING.match(value) and (_SYNTAX.search(value) or not is_noise(value)):
+        return None
+    if not is_secret(value, binding.hint):
         return None
     if opening[0].startswith(b"f") and b"{" in value:
         return None
@@ -102,14 +107,19 @@ def _bare_secret(data: bytes, start: int, binding: Binding) -> Range | None:
 
 def _is_code(value: bytes, data: bytes, end: int, binding: Binding) -> bool:
     """Without quotes, `password = x` is data in a settings file and a variable in a program."""
-    if _is_shell(data, end, binding):
+    if _SYNTAX.search(value) is None and is_noise(value):
+        return False
+    if _is_shell(value, data, end, binding):
         return _is_keyword_argument(value, binding)
     if _stands_alone(data, end, binding):
         if _PLAIN_WORD.fullmatch(value):
             return _is_variable_or_type(value, binding)
         if value.isdigit():
             return False
-        if binding.separator.startswith(b":") and _IDENTIFIER.fullmatch(value):
+        if binding.separator.startswith(b":") and not _IDENTIFIER.fullmatch(value):
+            if _DOTTED.fullmatch(value) and _has_digits(value):
+                return False
+        elif binding.separator.startswith(b":"):
             # In YAML it is a string, unless it reads as a type or a field's name.
             is_name = value[:1].isupper() or _NAMES_A_SECRET.search(value)
             is_data = binding.name.isupper() or not is_name or _has_digits(value)
@@ -145,7 +155,7 @@ def _is_keyword_argument(value: bytes, binding: Binding) -> bool:
     return value == binding.name or (is_indented and b"_" in value)
 
 
-def _is_shell(data: bytes, end: int, binding: Binding) -> bool:
+def _is_shell(value: bytes, data: bytes, end: int, binding: Binding) -> bool:
     """NAME=value as in an env file, a flag or a query, rather than a keyword argument."""
     if binding.separator != b"=":
         return False
@@ -153,7 +163,7 @@ def _is_shell(data: bytes, end: int, binding: Binding) -> bool:
         return True
     if binding.lead.endswith((b"(", b", ")) or binding.name.startswith((b"self.", b"this.")):
         return False
-    return data[end : end + 1] not in (b",", b")")
+    return b"(" in value or data[end : end + 1] not in (b",", b")")
 
 
 def _stands_alone(data: bytes, end: int, binding: Binding) -> bool:

@@ -43,6 +43,8 @@ def _cookies(regex: Regex, data: bytes) -> Iterator[Range]:
 
 
 DETECTORS = (
+    # A base64 password with its slashes unescaped. After a port, a slash begins the path.
+    Detector("url-password", r"://[\w.-]*:([0-9]*[A-Za-z+][A-Za-z0-9+/=]*)@", _tokens),
     # Up to the last @, as people leave one unescaped in a password.
     Detector("url-password", rf"://[^{_IN_URL}:?#]*:([^{_IN_URL},]+)@[\w\[$%{{-]", _passwords),
     Detector("url-password", r"://([\w-]{20,})(?::x-oauth-basic|:)?@", _tokens, r"://[\w:-]+@"),

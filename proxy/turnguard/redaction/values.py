@@ -74,7 +74,14 @@ def looks_random(value: bytes) -> bool:
         return False
     if _DIGIT.search(value):
         return _LETTER.search(value) is not None or (len(value) >= 16 and value.isdigit())
-    return len(value) >= 16 and len(_CASE_CHANGE.findall(value)) * 6 > len(value)
+    return is_noise(value)
+
+
+def is_noise(value: bytes) -> bool:
+    """Changes between cases and digits so often that it can be no name and no path."""
+    words = _WORD.findall(value)
+    letters = sum(map(len, words))
+    return letters >= 10 and letters < 2.6 * len(words) and _CASE_CHANGE.search(value) is not None
 
 
 def is_stock(value: bytes) -> bool:
@@ -82,7 +89,7 @@ def is_stock(value: bytes) -> bool:
 
 
 def is_location(value: bytes) -> bool:
-    return _PATH_OR_URL.match(value) is not None
+    return _PATH_OR_URL.match(value) is not None and (b"://" in value or not is_noise(value))
 
 
 def _is_prose(value: bytes) -> bool:
