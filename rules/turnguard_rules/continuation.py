@@ -5,7 +5,7 @@ from typing import Any, NotRequired, TypedDict
 
 from turnguard_rules.finding import Finding, Severity
 from turnguard_rules.library import check
-from turnguard_rules.message import read_blocks
+from turnguard_rules.message import Block, Message, read_blocks
 from turnguard_rules.plain import plain
 from turnguard_rules.reply import to_echo
 from turnguard_rules.shape import Json, Object, as_list, as_object, as_text, shown
@@ -40,14 +40,21 @@ def build_continuation(
 
     `messages`, `tools` and `container` are those of the request that `response` answered.
     `results` holds one `tool_result` block for each client call, and none after `pause_turn`.
+    It may also hold later results of async calls, which alone can follow a finished response.
     """
     reply = as_object(plain(response))
-    _require_unfinished(as_text(reply.get("stop_reason")))
-    answers = _only_results(plain(results))
+    stop_reason = as_text(reply.get("stop_reason"))
+    history = [_as_param(message) for message in as_list(plain(messages))]
+    answers = plain(results)
+    if not (stop_reason in FINISHED and _are_late(answers, history)):
+        _require_unfinished(stop_reason)
+    _require_only_results(answers)
 
-    history = as_list(plain(messages))
-    if echo := [block.data for block in to_echo(read_blocks((), reply.get("content")))]:
-        history.append({"role": "assistant", "content": echo})
+    blocks = read_blocks((), reply.get("content"))
+    if stop_reason == "compaction" and any(block.data.get("signature") for block in blocks):
+        # A summary made on demand is signed, and goes in place of what it summarizes.
+        history = []
+    history = _with_echo(history, blocks)
     if answers:
         history.append({"role": "user", "content": answers})
     continuation = Continuation(messages=history, tools=as_list(plain(tools)))
@@ -58,6 +65,32 @@ def build_continuation(
     if errors := [f for f in check(continuation) if f.severity is Severity.ERROR]:
         raise ContinuationError("\n".join(map(str, errors)), errors)
     return continuation
+
+
+def _as_param(message: Json) -> Json:
+    """A response kept in the history has fields that the API refuses in a request."""
+    if as_object(message).get("type") != "message":
+        return message
+    return {"role": message.get("role"), "content": message.get("content")}
+
+
+def _are_late(results: Json, history: list[Json]) -> bool:
+    earlier = (block for item in history for block in Message(0, item).blocks)
+    is_running = {block.id: block.is_running for block in earlier if block.type == TOOL_RESULT}
+    ids = [block.id for block in read_blocks((), results)]
+    return bool(ids) and all(is_running.get(id) for id in ids)
+
+
+def _with_echo(history: list[Json], blocks: list[Block]) -> list[Json]:
+    start = len(history)
+    if any(block.type == "fallback" for block in blocks):
+        # A handover also abandons what the turn's earlier responses left unfinished.
+        while start and as_object(history[start - 1]).get("role") == "assistant":
+            start -= 1
+    turn = [*(Message(0, item).blocks for item in history[start:]), blocks]
+    kept = set(to_echo([block for part in turn for block in part]))
+    echoes = ([block.data for block in part if block in kept] for part in turn)
+    return history[:start] + [{"role": "assistant", "content": echo} for echo in echoes if echo]
 
 
 def _require_unfinished(stop_reason: str) -> None:
@@ -74,7 +107,7 @@ def _require_unfinished(stop_reason: str) -> None:
     raise ContinuationError(f"The response {state} (stop_reason {shown(stop_reason)}). {advice}")
 
 
-def _only_results(results: Json) -> list[Object]:
+def _require_only_results(results: Json) -> None:
     if not isinstance(results, list):
         raise ContinuationError("`results` must be a list of tool_result blocks.")
     for index, block in enumerate(read_blocks((), results)):
@@ -88,12 +121,12 @@ def _only_results(results: Json) -> list[Object]:
                 f"results[{index}] is not a tool_result block. Extra text would end the turn: "
                 "put it inside a result's content."
             )
-    return results
 
 
 def _container(reply: Object, sent: Json) -> Json:
     # Later responses of a turn may leave the container out.
     given = as_text(as_object(reply.get("container")).get("id"))
+    id = given or as_text(as_object(sent).get("id", sent))
     if skills := as_object(sent).get("skills"):
-        return {"id": given, "skills": skills} if given else sent
-    return given or as_object(sent).get("id", sent)
+        return {"id": id, "skills": skills} if id else {"skills": skills}
+    return id

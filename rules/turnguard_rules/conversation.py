@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from hashlib import sha256
 
-from turnguard_rules.digest import Digest
+from turnguard_rules.digest import Digest, canonical_json
 from turnguard_rules.message import Block, Message, normal_form, read_blocks
 from turnguard_rules.rounds import Carried, Round, read_rounds
 from turnguard_rules.shape import Json, Object, Path, as_list, as_object, as_text
@@ -57,7 +57,12 @@ class Conversation:
         container = body.get("container")
         self.container_id = as_text(as_object(container).get("id", container)) or None
         self.model = as_text(body.get("model"))
-        self.resumption = as_object(body.get("resumption")).get("type") == "enabled"
+        resumption = as_object(body.get("resumption")).get("type")
+        self.resumption = resumption == "enabled"
+        # The SDKs go on from a pause that gave no token by disabling resumption.
+        self.may_hold_paused_calls = self.resumption or (
+            resumption == "disabled" and not self.last.user_messages
+        )
 
     def _shared_with(self, sent: list[Json]) -> tuple[list[Message], list[Round]]:
         count = 0
@@ -119,6 +124,17 @@ class Conversation:
         """Whether this follows an interim result of the same async call."""
         return self._running_since.get(result.id, result.path) < result.path
 
+    def may_be_late(self, result: Block, round: Round) -> bool:
+        """The same, or the interim result may be in history that the request does not show."""
+        return self.is_late(result) or (result.id not in round.calls and self._hides_async_calls)
+
+    @cached_property
+    def _hides_async_calls(self) -> bool:
+        if self.start_unseen:
+            return True
+        # An async call can outlive the messages that a compaction replaced.
+        return self.compaction is not None and (self.tools is None or self.uses_async_tools)
+
     @property
     def newest_user_turn(self) -> list[Message]:
         return next((r.user_messages for r in reversed(self.rounds) if r.user_messages), [])
@@ -144,10 +160,12 @@ class Conversation:
     def tools(self) -> Tools | None:
         """None where they are unknown, as on a thread whose start we never saw."""
         sent = self.body.get("tools")
-        if self.messages_only or (self.is_thread and sent is None):
+        if self.messages_only or (self.is_thread and not sent):
             return self.thread.tools if self.thread else None
-        key = self.digest(as_list(sent))
-        if self._prior and self._prior.tools and self._prior.tools.key == key:
+        written = canonical_json(as_list(sent))
+        key = self.digest.of_bytes(written or b"")
+        # Lists that cannot be written share one key, however they differ.
+        if written and self._prior and self._prior.tools and self._prior.tools.key == key:
             return self._prior.tools
         return Tools(key, tuple(Tool.read(tool, self.digest) for tool in as_list(sent)))
 

@@ -73,7 +73,8 @@ class Review(Outcome):
             if finding.severity is Severity.ERROR:
                 self._saw_error = True
                 # With resumption, a paused call is rightly resent without its result.
-                excused = request.resumption and group in (Group.PAIRING, Group.SERVER_CALLS)
+                is_pairing = group in (Group.PAIRING, Group.SERVER_CALLS)
+                excused = is_pairing and request.may_hold_paused_calls
                 if not excused and not request.is_compacted(finding.path):
                     yield finding
                     continue

@@ -1,6 +1,8 @@
 """The checks, for a caller who holds the conversation."""
 
-from turnguard_rules.conversation import Conversation
+from dataclasses import replace
+
+from turnguard_rules.conversation import Conversation, continued_thread
 from turnguard_rules.digest import Digest
 from turnguard_rules.engine import review
 from turnguard_rules.finding import Finding
@@ -8,7 +10,7 @@ from turnguard_rules.link import Candidate, Link, LinkKind, Trail, anchors_of, c
 from turnguard_rules.plain import plain
 from turnguard_rules.recall import Recall
 from turnguard_rules.reply import Reply
-from turnguard_rules.shape import Json, Object, as_list, as_object
+from turnguard_rules.shape import Json, Object, as_object
 from turnguard_rules.turn import Call
 
 _DIGEST = Digest()
@@ -47,10 +49,20 @@ def _link(body: Object, prior_request: Json, response: Object) -> Link:
     prior_body, whole = as_body([] if prior_request is None else prior_request)
     asked = Conversation(prior_body, None, _DIGEST, messages_only=not whole)
     reply = Reply(asked, None, response)
+    turn = reply.turn
     context = trail.context if prior_request is None else context_of(reply, "", _UNLINKED)
+    if prior_request is None or not whole:
+        # The response alone does not show what a thread held before it.
+        turn = replace(turn, start_unseen=continued_thread(body) is not None)
+    if prior_request is None and _spans_responses(body):
+        turn = replace(turn, complete_outline=False)
     recall = Recall()
-    recall.save(Candidate(reply.turn, context, "", ""), anchors_of(reply, context))
+    recall.save(Candidate(turn, context, "", ""), anchors_of(reply, context))
     return link(trail, recall.lookup)
+
+
+def _spans_responses(body: Object) -> bool:
+    return len(Conversation(body, None, _DIGEST).last.assistant_messages) > 1
 
 
 def pending_server_calls(*history: object) -> dict[str, Call]:
@@ -58,8 +70,12 @@ def pending_server_calls(*history: object) -> dict[str, Call]:
 
     Give responses or messages, oldest first, one by one or in lists.
     """
-    items = [item for part in map(plain, history) for item in as_list(part) or [part]]
+    items = [item for part in map(plain, history) for item in _as_items(part)]
     messages = [{"role": "assistant", **as_object(item)} for item in items]
     last = Conversation({"messages": messages}, None, _DIGEST).last
     still_open = last.carried.open_calls if last.user_messages else last.open_calls
     return {id: Call.of(block) for id, block in still_open.items()}
+
+
+def _as_items(part: Json) -> list[Json]:
+    return part if isinstance(part, list) else [part]

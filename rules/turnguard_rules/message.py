@@ -75,6 +75,16 @@ class Block:
         return self.data.get("status") == "running"
 
     @property
+    def is_failed(self) -> bool:
+        return self.data.get("is_error") is True or self.data.get("status") == "failed"
+
+    @property
+    def is_summary(self) -> bool:
+        """A compaction block that stands for what came before it. A failed one holds nothing."""
+        held = self.data.get("content") or self.data.get("encrypted_content")
+        return self.type == "compaction" and bool(held)
+
+    @property
     def is_known(self) -> bool:
         return self.type in BLOCK_TYPES
 

@@ -14,6 +14,8 @@ def plain(value: object, depth: int = 0) -> Json:
     """A copy that shares no list or dict with `value`."""
     if value is None or isinstance(value, str | bytes | int | float) or depth > DEEPEST:
         return value
+    if hasattr(value, "read"):
+        return value  # An open file, which the SDK encodes. Iterating would use it up.
     if dump := getattr(value, "model_dump", None):
         # As the SDK sends it: fields that the API set, and none that the SDK added.
         added = getattr(value, "__api_exclude__", None)

@@ -53,11 +53,12 @@ class Reply:
         request = self.request
         container_id, expires_at = self._container()
         adds_tools = bool(request.tool_additions or request.compaction or self._round.compaction)
+        resumes_thread = request.is_thread and not request.last.user_messages
         return Turn(
             stop_reason=as_text(self.message.get("stop_reason")),
             models=self._models(),
             blocks=tuple(Outline.of(block, request.digest) for block in self._comparable()),
-            complete_outline=not self.resumed and not self._unread,
+            complete_outline=not (self.resumed or resumes_thread or self._unread),
             client_calls=tuple(map(Call.of, self._round.owed.values())),
             open_calls=tuple(map(Call.of, self.open_calls)),
             waits={call.id: self._wait(call) for call in self.open_calls},
@@ -72,13 +73,12 @@ class Reply:
         )
 
     def _comparable(self) -> list[Block]:
-        unread = [self.blocks[index] for index in self._unread]
+        unread = {block for index, block in enumerate(self.blocks) if index in self._unread}
         return [block for block in to_echo(self.blocks) if block not in unread]
 
     def _models(self) -> tuple[str, ...]:
-        handovers = [block for block in self.blocks if block.type == "fallback"]
-        if handovers:
-            return (as_text(as_object(handovers[-1].data.get("to")).get("model")),)
+        if handover := self._round.fallback:
+            return (as_text(as_object(handover.data.get("to")).get("model")),)
         return tuple(dict.fromkeys((as_text(self.message.get("model")), self.request.model)))
 
     def _wait(self, call: Block) -> Wait:

@@ -45,6 +45,8 @@ class Round:
         self.server_calls: list[Block] = []
         self.unmatched_server_results: list[Block] = []
         self.compaction: Block | None = None
+        self.fallback: Block | None = None
+        """The last handover to another model."""
 
         self.user_messages: list[Message] = []
         self.user: list[Block] = []
@@ -87,12 +89,11 @@ class Round:
             found = as_object(block.data.get("content")).get("tool_references")
             self._note_references(block, as_list(found))
         elif block.type == "fallback":
+            self.fallback = block
             self.owed.clear()
             self.open_calls.clear()
-        elif block.type == "compaction":
-            self.compaction = block
-            self.open_calls.clear()
-            self._note_additions(as_list(block.data.get("tool_changes")))
+        elif block.is_summary:
+            self._note_compaction(block)
         elif not block.is_known:
             # A newer kind of call or result: it may be answered, and it may answer.
             self.open_calls.pop(as_text(block.data.get("tool_use_id")), None)
@@ -107,8 +108,18 @@ class Round:
                 self.running.append(block)
         elif block.type in USER_CONTENT or block.type == TOOL_USE:
             self.remarks.append(block)
+        elif block.is_summary:
+            self._note_compaction(block)
+        elif not block.is_known:
+            # It may be a newer kind of result.
+            self.owed.pop(as_text(block.data.get("tool_use_id")), None)
         else:
             self._note_additions([block.data])
+
+    def _note_compaction(self, block: Block) -> None:
+        self.compaction = block
+        self.open_calls.clear()
+        self._note_additions(as_list(block.data.get("tool_changes")))
 
     def _note_references(self, result: Block, items: list[Object]) -> None:
         for item in map(as_object, items):

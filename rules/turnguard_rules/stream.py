@@ -1,6 +1,7 @@
 """Assembles a server-sent event stream into the message that it describes."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 import orjson
 
@@ -60,6 +61,7 @@ class Assembler:
         self.fault: str | None = None
         """Why the stream could not be read."""
         self._reader = EventReader()
+        self._started = False
         self._message: Object = {}
         self._blocks: dict[int, Object] = {}
         self._pieces: defaultdict[int, defaultdict[str, list[str]]] = defaultdict(
@@ -80,9 +82,11 @@ class Assembler:
 
     def message(self) -> Object:
         """The message so far."""
-        for index in list(self._pieces):
-            self._finish(index)
-        return {**self._message, "content": list(self._blocks.values())}
+        # On copies, because more pieces of an unfinished block may follow.
+        blocks = self._blocks | {index: dict(self._blocks[index]) for index in self._pieces}
+        for index, pieces in self._pieces.items():
+            _join(blocks[index], pieces)
+        return {**self._message, "content": list(blocks.values())}
 
     def feed(self, chunk: bytes) -> None:
         for name, data in self._reader.feed(chunk):
@@ -103,12 +107,14 @@ class Assembler:
     def _apply(self, kind: Json, event: Object) -> bool:
         index = event.get("index")
         match kind:
+            case "message_start" if self._started:
+                self.fault = "a second message starts"
             case "message_start":
                 # In programmatic rounds this is the whole message, and no block follows.
                 self._message = as_object(event.get("message"))
-                self._blocks = dict(
-                    enumerate(map(as_object, as_list(self._message.get("content"))))
-                )
+                self._started = bool(self._message)
+                for place, block in enumerate(as_list(self._message.get("content"))):
+                    self._start(place, as_object(block))
             case "content_block_start" if isinstance(index, int):
                 self._start(index, as_object(event.get("content_block")))
             case "content_block_stop" if isinstance(index, int):
@@ -119,7 +125,9 @@ class Assembler:
             case "message_delta":
                 self._update(event)
             case "message_stop":
-                self.complete = bool(self._message)
+                for unfinished in list(self._pieces):
+                    self._finish(unfinished)
+                self.complete = self._started
             case "error":
                 self.error = {"type": "error", **event}
             case _:
@@ -130,6 +138,8 @@ class Assembler:
         if index in self._blocks:
             self.fault = f"two blocks share index {index}"
         self._blocks[index] = block
+        if block.get("type") == "fallback" and (model := as_object(block.get("to")).get("model")):
+            self._message["model"] = model
 
     def _add_delta(self, event: Object, size: int) -> None:
         index, delta = event.get("index"), as_object(event.get("delta"))
@@ -153,16 +163,8 @@ class Assembler:
             self._unread.add(index)
 
     def _finish(self, index: int) -> None:
-        for field, pieces in self._pieces.pop(index, {}).items():
-            block, joined = self._blocks[index], "".join(pieces)
-            if field != "partial_json":
-                block[field] = as_text(block.get(field)) + joined
-            elif joined.strip():
-                # Otherwise keep the input that came with the block, as in calls from code.
-                try:
-                    block["input"] = orjson.loads(joined)
-                except orjson.JSONDecodeError:
-                    self._unread.add(index)
+        if index in self._pieces and not _join(self._blocks[index], self._pieces.pop(index)):
+            self._unread.add(index)
 
     def _update(self, event: Object) -> None:
         # A null means "no news": it must not erase an earlier container or token count.
@@ -173,3 +175,18 @@ class Assembler:
                 self._message[key] = value
         counts = {k: v for k, v in as_object(event.get("usage")).items() if v is not None}
         self._message["usage"] = as_object(self._message.get("usage")) | counts
+
+
+def _join(block: Object, pieces: Mapping[str, list[str]]) -> bool:
+    """Add the deltas to their block. False if its input was cut off."""
+    for field, parts in pieces.items():
+        joined = "".join(parts)
+        if field != "partial_json":
+            block[field] = as_text(block.get(field)) + joined
+        elif joined.strip():
+            # Otherwise keep the input that came with the block, as in calls from code.
+            try:
+                block["input"] = orjson.loads(joined)
+            except orjson.JSONDecodeError:
+                return False
+    return True

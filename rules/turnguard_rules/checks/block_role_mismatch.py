@@ -37,8 +37,7 @@ def block_role_mismatch(request: Conversation, prior: Turn | None) -> Iterator[P
     ```
 
     ## Evidence
-    - Users' bug reports: [microsoft/agent-framework#4329](https://github.com/microsoft/agent-
-      framework/issues/4329)
+    - [microsoft/agent-framework#4329](https://github.com/microsoft/agent-framework/pull/4329)
     """
     for round in request.new_rounds:
         for message in round.messages:

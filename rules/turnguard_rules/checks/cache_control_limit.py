@@ -49,9 +49,8 @@ def cache_control_limit(request: Conversation, prior: Turn | None) -> Iterator[P
     if len(markers) > MOST_MARKERS:
         yield Problem(
             markers[MOST_MARKERS],
-            f"The request has {len(markers)} cache_control markers, and the API "
-            f"allows {MOST_MARKERS}. "
-            f"The first are at {listed([dotted(path) for path in markers[:MOST_MARKERS]])}.",
+            f"The request has {len(markers)} cache_control markers, and the API allows "
+            f"{MOST_MARKERS}. The first are at {listed([*map(dotted, markers[:MOST_MARKERS])])}.",
             "Remove the markers of older turns when you add one.",
             subject="markers",
         )

@@ -46,7 +46,7 @@ def caller_source_missing(request: Conversation, prior: Turn | None) -> Iterator
     ```
 
     ## Evidence
-    - Users' bug reports: [vercel/ai#12504](https://github.com/vercel/ai/issues/12504)
+    - [vercel/ai#12504](https://github.com/vercel/ai/issues/12504)
     """
     if request.is_thread or request.compaction:
         return  # The source may be in history that the request does not show.
@@ -54,14 +54,15 @@ def caller_source_missing(request: Conversation, prior: Turn | None) -> Iterator
         for call in (*round.calls.values(), *round.server_calls):
             if "caller" not in call.data or not (call.from_code and call.is_call):
                 continue
+            if round.fallback and call.path < round.fallback.path:
+                continue  # The client had to drop the unfinished code, and keep its finished calls.
             source_id = as_text(call.caller.get("tool_id"))
             source = request.server_calls.get(source_id)
             if source_id and (source is None or source.path > call.path):
                 yield Problem(
                     call.path,
                     f"The call to {call.label} was made by the code in {shown(source_id)}, "
-                    "which is "
-                    "not in the history before it.",
+                    "which is not in the history before it.",
                     "Keep that server_tool_use block, or remove it with every call that it made.",
                     subject=call.id,
                 )

@@ -57,8 +57,7 @@ def container_expired(request: Conversation, prior: Turn | None) -> Iterator[Pro
     yield Problem(
         ("container",),
         f"{shown(prior.container_id or '')} was due to expire at {expiry.isoformat()}.",
-        "Answer calls from code sooner. If the API refuses the id, go on "
-        "without it, and check what "
-        "the lost code already did before you repeat it.",
+        "Answer calls from code sooner. If the API refuses the id, go on without it, and check "
+        "what the lost code already did before you repeat it.",
         Severity.WARNING if request.resumes_code else Severity.NOTE,
     )

@@ -51,8 +51,7 @@ def container_missing(request: Conversation, prior: Turn | None) -> Iterator[Pro
 
     ## Evidence
     - [Programmatic tool calling](https://platform.claude.com/docs/en/agents-and-tools/tool-use/programmatic-tool-calling)
-    - Users' bug reports: [anthropics/anthropic-sdk-
-      python#1801](https://github.com/anthropics/anthropic-sdk-python/issues/1801)
+    - [anthropics/anthropic-sdk-python#1801](https://github.com/anthropics/anthropic-sdk-python/issues/1801)
     """
     if request.container_id is not None:
         return

@@ -4,7 +4,7 @@ from turnguard_rules.conversation import Conversation
 from turnguard_rules.finding import Group, Problem, Severity, rule
 from turnguard_rules.message import Block
 from turnguard_rules.rounds import MOST_CARRIED_CALLS
-from turnguard_rules.shape import as_list, as_object
+from turnguard_rules.shape import as_list, as_object, as_text
 from turnguard_rules.tools import Tool
 from turnguard_rules.turn import Turn
 from turnguard_rules.vocabulary import CODE_CALLS, MCP_CALL, MCP_TOOLSET, PROVIDERS
@@ -65,14 +65,14 @@ def pending_tool_removed(request: Conversation, prior: Turn | None) -> Iterator[
 
 
 def calls_without_provider(request: Conversation) -> Iterator[Block]:
-    if request.is_thread and (request.body.get("tools") is None or request.holds_unlisted_tools):
+    if request.is_thread and (not request.body.get("tools") or request.holds_unlisted_tools):
         return  # The thread keeps its tools.
     if not request.waiting:
         return
-    servers = [as_object(server).get("name") for server in as_list(request.body.get("mcp_servers"))]
+    servers = {as_text(as_object(s).get("name")) for s in as_list(request.body.get("mcp_servers"))}
     for call in request.waiting[:MOST_CARRIED_CALLS]:
         if call.type == MCP_CALL:
-            reachable = request.is_thread or call.data.get("server_name") in servers
+            reachable = request.is_thread or as_text(call.data.get("server_name")) in servers
         elif call.name in PROVIDERS:
             reachable = True
         else:

@@ -49,15 +49,13 @@ def resume_after_stop(request: Conversation, prior: Turn | None) -> Iterator[Pro
         calls = {call.id: call for call in prior.client_calls}
         for result in last.results:
             # Saying that the call did not run is the right answer to it.
-            if result.id in calls and result.data.get("is_error") is not True:
+            if result.id in calls and not result.is_failed:
                 yield Problem(
                     result.path,
-                    f"This answers {shown(calls[result.id].name)} ({shown(result.id)}) from "
-                    "a reply "
-                    f"that stopped with {reason}, so the call may be incomplete.",
-                    "Check stop_reason before you run tools. Drop the reply and ask again, "
-                    "or answer "
-                    "the call with is_error: true.",
+                    f"This answers {shown(calls[result.id].name)} ({shown(result.id)}) from a "
+                    f"reply that stopped with {reason}, so the call may be incomplete.",
+                    "Check stop_reason before you run tools. Drop the reply and ask again, or "
+                    "answer the call with is_error: true.",
                     subject=result.id,
                 )
     if reason in FINISHED | REFUSED | CUT_OFF and _ends_on_the_reply(request, prior):
@@ -69,9 +67,12 @@ def resume_after_stop(request: Conversation, prior: Turn | None) -> Iterator[Pro
 
 
 def _ends_on_the_reply(request: Conversation, prior: Turn) -> bool:
+    # A summary is asked for at the end of a turn, and a refusal's credit allows one prefill.
+    if request.body.get("compaction") or request.body.get("fallback_credit_token"):
+        return False
     if request.is_thread:
         return not request.messages
-    if request.body.get("compaction") or not request.messages:
+    if not request.messages:
         return False
     if request.messages[-1].role != "assistant" or (echo := Echo.of(request, prior)) is None:
         return False

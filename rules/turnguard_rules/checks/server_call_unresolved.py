@@ -38,8 +38,7 @@ def server_call_unresolved(reply: Reply, budget: Budget) -> Iterator[Problem]:
         yield Problem(
             reply.path_of(call),
             f"The turn ended with {reply.turn.stop_reason}, but the server call "
-            f"{call.label} has no "
-            "result.",
+            f"{call.label} has no result.",
             "Treat the call as not done, and remove it from the history before the next user turn.",
             subject=call.id,
         )

@@ -49,8 +49,8 @@ def server_result_forged(request: Conversation, prior: Turn | None) -> Iterator[
 
     ## Evidence
     - [Server tools](https://platform.claude.com/docs/en/agents-and-tools/tool-use/server-tools)
-    - Users' bug reports: [vercel/ai#17391](https://github.com/vercel/ai/issues/17391)
-    - [vellum-ai/vellum-assistant#40137](https://github.com/vellum-ai/vellum-assistant/issues/40137)
+    - [vercel/ai#17391](https://github.com/vercel/ai/pull/17391)
+    - A user's bug report, for the cancelled call.
     """
     for round in request.new_rounds:
         for result in round.results:
@@ -72,8 +72,7 @@ def server_result_forged(request: Conversation, prior: Turn | None) -> Iterator[
             yield Problem(
                 block.path,
                 f"The API left {shown(left_open[block.id].name)} ({shown(block.id)}) "
-                "open and never "
-                "sent this result, which can silently cancel the call.",
+                "open and never sent this result, which can silently cancel the call.",
                 HINT,
                 subject=block.id,
             )

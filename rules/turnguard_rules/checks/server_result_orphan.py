@@ -37,8 +37,7 @@ def server_result_orphan(request: Conversation, prior: Turn | None) -> Iterator[
 
     ## Evidence
     - [Server tools](https://platform.claude.com/docs/en/agents-and-tools/tool-use/server-tools)
-    - Users' bug reports: [anthropics/claude-code#80439](https://github.com/anthropics/claude-
-      code/issues/80439)
+    - [anthropics/claude-code#89348](https://github.com/anthropics/claude-code/issues/89348)
     """
     for round in request.new_rounds:
         for result in round.unmatched_server_results:

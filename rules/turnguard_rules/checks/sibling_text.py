@@ -53,9 +53,9 @@ def sibling_text(request: Conversation, prior: Turn | None) -> Iterator[Problem]
         if not (round.remarks and round.results):
             continue
         sibling = round.remarks[0]
-        first_results = [result for result in round.results if not request.is_late(result)]
-        if first_results and sibling.path < first_results[-1].path:
+        if any(r.path > sibling.path and not request.may_be_late(r, round) for r in round.results):
             continue  # That is tool-result-not-first.
+        followed = [r for r in round.results if r.path < sibling.path and not request.is_late(r)]
         if waiting := _waiting(request, round):
             yield Problem(
                 sibling.path,
@@ -65,15 +65,14 @@ def sibling_text(request: Conversation, prior: Turn | None) -> Iterator[Problem]
                 "after the turn has ended.",
                 subject=round.results[0].id,
             )
-        elif first_results:
-            last = first_results[-1]
+        elif followed:
+            last = followed[-1]
             yield Problem(
                 sibling.path,
                 f"This {sibling.type} block follows the result for "
                 f"{round.calls.get(last.id, last).label} and ends the assistant's turn.",
-                "Put it inside the result's content. It is accepted here, but fails "
-                "whenever a server "
-                "call is open.",
+                "Put it inside the result's content. It is accepted here, but fails whenever "
+                "a server call is open.",
                 Severity.WARNING,
                 last.id,
             )

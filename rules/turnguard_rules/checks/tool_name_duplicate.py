@@ -31,8 +31,7 @@ def tool_name_duplicate(request: Conversation, prior: Turn | None) -> Iterator[P
     ```
 
     ## Evidence
-    - Users' bug reports: [onyx-dot-app/onyx#9229](https://github.com/onyx-dot-
-      app/onyx/issues/9229)
+    - [onyx-dot-app/onyx#9229](https://github.com/onyx-dot-app/onyx/issues/9229)
     """
     first: dict[str, int] = {}
     for index, tool in enumerate(as_list(request.body.get("tools"))):

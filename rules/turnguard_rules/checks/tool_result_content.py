@@ -45,7 +45,7 @@ def tool_result_content(request: Conversation, prior: Turn | None) -> Iterator[P
     for round in request.new_rounds:
         for result in round.results:
             call = round.calls.get(result.id, result)
-            failed = result.data.get("is_error") is True or result.data.get("status") == "failed"
+            failed = result.is_failed
             if failed and result.data.get("content") in ("", []):
                 yield Problem(
                     result.path,

@@ -37,7 +37,7 @@ def tool_result_duplicate(request: Conversation, prior: Turn | None) -> Iterator
     ```
 
     ## Evidence
-    - Users' bug reports: [sipeed/picoclaw#1793](https://github.com/sipeed/picoclaw/issues/1793)
+    - Users' bug reports.
     """
     for round in request.new_rounds:
         first: dict[str, Block] = {}

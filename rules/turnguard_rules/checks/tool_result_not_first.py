@@ -45,7 +45,7 @@ def tool_result_not_first(request: Conversation, prior: Turn | None) -> Iterator
             continue
         first = round.remarks[0]
         for result in round.results:
-            if result.path > first.path and not request.is_late(result):
+            if result.path > first.path and not request.may_be_late(result, round):
                 yield _problem(round, first, result)
                 break
 

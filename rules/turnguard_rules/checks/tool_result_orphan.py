@@ -39,25 +39,20 @@ def tool_result_orphan(request: Conversation, prior: Turn | None) -> Iterator[Pr
     - [Async tools](https://platform.claude.com/docs/en/agents-and-tools/tool-use/async-tools)
     - Recorded API traffic.
     """
-    if request.start_unseen:
-        return
     calls: dict[str, Block] | None = None
     for round in request.new_rounds:
         for result in round.results:
-            if result.id in round.calls or result.id in request.server_calls:
-                continue  # Answering a server call is server-result-forged.
-            if request.is_late(result) or _call_may_be_compacted(request):
+            if result.id in round.calls or request.may_be_late(result, round):
+                continue
+            # Answering a server call is server-result-forged, and a newer kind may want an answer.
+            other = request.server_calls.get(result.id)
+            if other and (other.is_known or other.path < result.path):
                 continue
             if calls is None:
                 calls = {id: call for r in request.rounds for id, call in r.calls.items()}
             cause, hint = _diagnose(round, result, calls.get(result.id))
             message = f"The result for {shown(result.id)} answers no call: {cause}."
             yield Problem(result.path, message, hint, subject=result.id)
-
-
-def _call_may_be_compacted(request: Conversation) -> bool:
-    """An async call can outlive the messages that a compaction replaced."""
-    return request.compaction is not None and request.uses_async_tools
 
 
 def _diagnose(round: Round, result: Block, call: Block | None) -> tuple[str, str]:

@@ -42,7 +42,7 @@ def tool_results_split(request: Conversation, prior: Turn | None) -> Iterator[Pr
     ## Evidence
     - [Parallel tool use](https://platform.claude.com/docs/en/agents-and-tools/tool-use/parallel-tool-use)
     """
-    answers = list(request.last.answers())
+    answers = [pair for pair in request.last.answers() if not request.is_late(pair[1])]
     for call, result in answers:
         first = answers[0][1].path[:2]
         if result.path[:2] != first:

@@ -38,7 +38,7 @@ def tool_use_id_duplicate(request: Conversation, prior: Turn | None) -> Iterator
     ```
 
     ## Evidence
-    - Users' bug reports: [HKUDS/nanobot#4442](https://github.com/HKUDS/nanobot/issues/4442)
+    - [HKUDS/nanobot#4442](https://github.com/HKUDS/nanobot/issues/4442)
     - Recorded API traffic, for the accepted reuse.
     """
     for round in request.new_rounds:

@@ -80,8 +80,7 @@ def tools_changed(request: Conversation, prior: Turn | None) -> Iterator[Problem
         yield Problem(
             ("tools",),
             f"The tools changed while the server call {shown(call.name)} "
-            f"({shown(call.id)}) is open: "
-            f"{listed(changed)}.",
+            f"({shown(call.id)}) is open: {listed(changed)}.",
             "Send the same `tools` as the request that opened the call until the turn has ended.",
         )
     else:
