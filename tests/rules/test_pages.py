@@ -1,0 +1,90 @@
+"""Each rule's docstring is its manual page, and its examples are true."""
+
+import json
+import re
+
+import orjson
+import pytest
+
+from tests.builders import QUESTION, programmatic_turn, request, user
+from tests.rules.harness import Watcher
+from turnguard.redaction import Redactor
+from turnguard_rules import RULES
+from turnguard_rules.checks import RESPONSE_RULES
+from turnguard_rules.engine import Budget, Outcome
+
+PRIOR = "After this response"
+each_rule = pytest.mark.parametrize("rule", RULES.values(), ids=RULES)
+
+
+def sections(rule):
+    _, *parts = re.split(r"^## (.+)\n", rule.page, flags=re.MULTILINE)
+    return dict(zip(parts[::2], parts[1::2], strict=True))
+
+
+def example(rule, heading):
+    (source,) = re.findall(r"```json\n(.*?)```", sections(rule)[heading], flags=re.DOTALL)
+    return source
+
+
+def findings_of(rule, heading):
+    source, watcher, outcome = example(rule, heading), Watcher(), Outcome()
+    if rule.id == "body-unreadable":
+        try:
+            orjson.loads(source)
+        except orjson.JSONDecodeError as error:
+            outcome.run(rule, error.msg)
+        return outcome.findings
+    if rule.id == "open-call-budget":
+        turn = programmatic_turn()
+        watcher = Watcher(turn)
+        watcher.budget = Budget(round_trips=0)
+        return watcher.see(turn.reply(), json.loads(source))
+    if rule in RESPONSE_RULES:
+        return watcher.see(request(user(QUESTION)), json.loads(source))
+
+    if PRIOR in sections(rule):
+        good = json.loads(example(rule, "Good"))
+        cut = max(i for i, m in enumerate(good["messages"]) if m["role"] == "assistant")
+        watcher.see({**good, "messages": good["messages"][:cut]}, json.loads(example(rule, PRIOR)))
+    outcome = watcher.review(json.loads(source))
+    outcome.run(RULES["secret-in-request"], outcome.request, Redactor(b"key").find, False)
+    return outcome.findings
+
+
+@each_rule
+def test_a_page_has_all_its_sections(rule):
+    parts = sections(rule)
+    assert [name for name in parts if name != PRIOR] == [
+        "Why it matters",
+        "Bad",
+        "Good",
+        "Evidence",
+    ]
+    assert all(part.strip() for part in parts.values())
+    assert rule.summary.endswith(".")
+
+
+@each_rule
+def test_no_link_is_broken_across_lines(rule):
+    for line in sections(rule)["Evidence"].splitlines():
+        assert re.fullmatch(r"- (\[[^\]]+\]\(https://\S+\)|[^\[\]]+\.)", line)
+
+
+# Examples that cannot show one fault without another.
+ALSO = {
+    ("block-role-mismatch", "Bad"): ["tool-result-missing"],
+    ("container-expired", "Good"): ["container-missing"],
+}
+
+
+@each_rule
+def test_the_bad_example_breaks_the_rule(rule):
+    rules = [finding.rule for finding in findings_of(rule, "Bad")]
+    assert rules == [rule.id, *ALSO.get((rule.id, "Bad"), [])]
+
+
+@each_rule
+def test_the_good_example_does_not(rule):
+    rules = [finding.rule for finding in findings_of(rule, "Good")]
+    assert rules == ALSO.get((rule.id, "Good"), [])
