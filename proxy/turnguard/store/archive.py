@@ -1,0 +1,137 @@
+"""Writes records and their contents, a batch at a time."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+from sqlalchemy import update
+
+from turnguard.store import tables
+from turnguard.store.database import Database
+from turnguard.store.packing import pack
+from turnguard.store.record import Record, incidents_of, is_flagged, shown_findings, timestamp
+from turnguard.store.volume import Contents, Volume
+
+# The size cap deletes whole volumes, so this is how finely it can trim.
+VOLUMES_IN_THE_CAP = 8
+# Measured in SQLite: an exchange's turn, anchors and index entries, and a piece's key.
+EXCHANGE_OVERHEAD_BYTES = 700
+PIECE_OVERHEAD_BYTES = 60
+
+Row = Mapping[str, Any]
+
+
+@dataclass(slots=True)
+class Entry:
+    record: Record
+    contents: Contents | None
+
+
+class Archive:
+    def __init__(
+        self, database: Database, max_size: int, on_fault: Callable[[Exception], None]
+    ) -> None:
+        """`on_fault` hears of contents that could not be redacted, and so were left out."""
+        self._database = database
+        self._volume_bytes = max_size / VOLUMES_IN_THE_CAP
+        self._on_fault = on_fault
+        self._volume: Volume | None = None
+        # A commit can succeed and still be reported as lost, and its batch is then sent again.
+        self._insert_exchange = database.insert(tables.exchanges).on_conflict_do_nothing()
+        self._insert_finding = database.insert(tables.findings).on_conflict_do_nothing()
+
+    def write(self, entries: Sequence[Entry]) -> int:
+        """Write all of the entries or none. Returns the bytes added."""
+        while True:
+            # Kept only on success: after a failure it knows pieces that the store does not.
+            volume, self._volume = self._volume, None
+            if volume is None or volume.is_full(self._volume_bytes):
+                volume = self._open_volume()
+            if (size := self._write_into(volume, entries)) is not None:
+                self._volume = volume
+                return size
+
+    def _open_volume(self) -> Volume:
+        volume = Volume()
+        with self._database.transaction() as connection:
+            row = {"id": volume.id, "written": time.time(), "bytes": 0}
+            connection.execute(tables.volumes.insert(), row)
+        return volume
+
+    def _write_into(self, volume: Volume, entries: Sequence[Entry]) -> int | None:
+        exchanges = [_exchange_row(e.record, volume.id, self._add(volume, e)) for e in entries]
+        findings = [row for entry in entries for row in _finding_rows(entry.record)]
+        pieces = volume.take_rows()
+        size = sum(len(row["data"]) + PIECE_OVERHEAD_BYTES for row in pieces) + sum(
+            len(row["record"]) + len(row["words"]) + EXCHANGE_OVERHEAD_BYTES for row in exchanges
+        )
+        volume.bytes += size
+        claim = update(tables.volumes).where(tables.volumes.c.id == volume.id)
+        with self._database.transaction() as connection:
+            # Pruning deletes this row first, so holding it keeps the volume's pieces safe.
+            if not connection.execute(
+                claim, {"written": time.time(), "bytes": volume.bytes}
+            ).rowcount:
+                return None
+            if pieces:
+                connection.execute(tables.pieces.insert(), pieces)
+            connection.execute(self._insert_exchange, exchanges)
+            if findings:
+                connection.execute(self._insert_finding, findings)
+        return size
+
+    def _add(self, volume: Volume, entry: Entry) -> int | None:
+        try:
+            return volume.add(entry.contents) if entry.contents else None
+        except Exception as fault:  # noqa: BLE001 - the record is worth keeping without them
+            self._on_fault(fault)
+            return None
+
+
+def _exchange_row(record: Record, volume: int, contents: int | None) -> Row:
+    return {
+        "id": record["id"],
+        "time": timestamp(record),
+        "conversation": record["conversation"],
+        "volume": volume,
+        "contents": contents,
+        "status": record["status"],
+        "action": record["action"],
+        "verdict": record["verdict"],
+        "link": record["link"],
+        "flagged": is_flagged(record),
+        "would_block": record["would_block"],
+        "words": _words(record),
+        "record": pack(orjson.dumps(record)),
+    }
+
+
+def _words(record: Record) -> str:
+    """What a search looks through."""
+    words = [record["model"], record["request_id"], record["api_error"], record["failure"]]
+    words += [str(record["status"]), record["container"]]
+    words += [f"{call['name']} {call['id']}" for call in record["calls"]]
+    words += [f"{finding['rule']} {finding['message']}" for finding in record["findings"]]
+    # PostgreSQL's text cannot hold a NUL.
+    return " ".join(filter(None, words)).lower().replace("\0", " ")
+
+
+def _finding_rows(record: Record) -> Iterator[Row]:
+    shown = shown_findings(record)
+    found: list[tuple[str | None, str | None, str | None]] = [
+        (f["rule"], f["severity"], f["incident"] if f["severity"] != "note" or f in shown else None)
+        for f in record["findings"]
+    ]
+    if not shown:
+        found += [(None, None, incident) for incident in incidents_of(record)]
+    for position, (rule, severity, incident) in enumerate(found):
+        yield {
+            "exchange": record["id"],
+            "position": position,
+            "time": timestamp(record),
+            "rule": rule,
+            "severity": severity,
+            "incident": incident,
+        }

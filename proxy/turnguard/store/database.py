@@ -1,0 +1,172 @@
+"""Opens a store and brings its schema up to date. All that differs by engine is here."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Table, create_engine, event, inspect, make_url
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
+
+from turnguard.errors import UserError
+from turnguard.store.private import create_private_file
+from turnguard.store.tables import SCHEMA_VERSION, VERSION_TABLE
+
+FILE_NAME = "turnguard.db"
+# Any number that other users of the same PostgreSQL database are unlikely to lock.
+MIGRATION_LOCK = 0x7475726E67756172
+# Long enough for another process's write, and short enough to notice a stuck one.
+SQLITE_BUSY_SECONDS = 2
+POSTGRES_CONNECT_SECONDS = 3
+
+
+def store_url(store: str | None, data_dir: Path) -> URL:
+    if store is None:
+        return URL.create("sqlite", database=str(data_dir / FILE_NAME))
+    with suppress(ArgumentError, ValueError):
+        url = make_url(store)
+        if url.get_backend_name() in ("postgresql", "postgres"):
+            return url.set(drivername="postgresql+psycopg")
+        if url.drivername == "sqlite" and url.database and url.database != ":memory:":
+            return url
+    raise UserError("bad setting store: expected postgresql://USER@HOST/NAME or sqlite:///FILE")
+
+
+def display_name(url: URL) -> str:
+    if url.drivername == "sqlite":
+        return url.database or ""
+    return URL.create(
+        "postgresql", host=url.host, port=url.port, database=url.database
+    ).render_as_string()
+
+
+def reason_of(error: BaseException) -> str:
+    """One line about a failed store call, without the statement or its values."""
+    cause = error.orig if isinstance(error, DBAPIError) else error
+    return str(cause).partition("\n")[0] or type(cause).__name__
+
+
+class Database:
+    def __init__(self, url: URL) -> None:
+        self.file = Path(url.database or "") if url.drivername == "sqlite" else None
+        self.name = display_name(url)
+        self._migrated = False
+        self._migrating = threading.Lock()
+        if self.file:
+            arguments: dict[str, Any] = {"timeout": SQLITE_BUSY_SECONDS}
+        else:
+            # Without the second, a server that vanishes holds its connections for many minutes.
+            arguments = {"connect_timeout": POSTGRES_CONNECT_SECONDS, "tcp_user_timeout": 10_000}
+        try:
+            self._engine = create_engine(
+                url,
+                connect_args=arguments,
+                hide_parameters=True,
+                max_overflow=-1,
+                pool_pre_ping=self.file is None,
+            )
+        except ImportError as error:
+            raise UserError("PostgreSQL needs turnguard's postgres extra: install it") from error
+        if self.file:
+            event.listen(self._engine, "connect", _tune_sqlite)
+
+    @property
+    def exists(self) -> bool:
+        return self.file is None or self.file.exists()
+
+    def prepare(self) -> None:
+        """Create or migrate the store.
+
+        Raises OperationalError for what may pass, such as a lock, and UserError for what won't.
+        """
+        with self._migrating:
+            if self._migrated:
+                return
+            if self.file:
+                create_private_file(self.file)
+            try:
+                with self._engine.connect() as connection:
+                    self._migrate(connection)
+            except OperationalError:
+                raise
+            except DBAPIError as error:
+                raise UserError(f"cannot use the store {self.name}: {reason_of(error)}") from error
+            self._migrated = True
+
+    def _migrate(self, connection: Connection) -> None:
+        if self._version(connection) == SCHEMA_VERSION:
+            return
+        # Imported only now: it costs a fifth of the start-up time.
+        from alembic import command
+        from alembic.config import Config
+
+        # Processes that start together take turns, and the later ones find nothing to do.
+        lock = "BEGIN IMMEDIATE" if self.file else f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
+        connection.exec_driver_sql(lock)
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", "turnguard.store:migrations")
+        command.upgrade(config, "head")
+        connection.commit()
+
+    def _version(self, connection: Connection) -> str | None:
+        if not inspect(connection).has_table(VERSION_TABLE):
+            return None
+        found = connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
+        if found and not (found.isdigit() and int(found) <= int(SCHEMA_VERSION)):
+            raise UserError(
+                f"the store {self.name} has format {found}, from a newer turnguard; this one "
+                f"reads up to {SCHEMA_VERSION}. Upgrade turnguard, or choose another store."
+            )
+        return found
+
+    def connect(self) -> Connection:
+        self.prepare()
+        return self._engine.connect()
+
+    def connect_for_requests(self) -> Connection:
+        """A connection for work that a request waits on. Its commits never wait for the disk."""
+        connection = self.connect()
+        connection.detach()
+        setting = "PRAGMA wal_autocheckpoint = 0" if self.file else "SET synchronous_commit = off"
+        connection.exec_driver_sql(setting)
+        connection.commit()
+        return connection
+
+    @contextmanager
+    def transaction(self) -> Iterator[Connection]:
+        with self.connect() as connection, connection.begin():
+            yield connection
+
+    def insert(self, table: Table) -> sqlite.Insert:
+        """An INSERT with ON CONFLICT, which both engines spell alike."""
+        if self.file:
+            return sqlite.insert(table)
+        from sqlalchemy.dialects import postgresql
+
+        return postgresql.insert(table)  # type: ignore[return-value]
+
+    def release_space(self) -> None:
+        """Give deleted pages back to the disk. PostgreSQL's own vacuum reuses them instead."""
+        if self.file is None:
+            return
+        with self.connect() as connection:
+            driver: Any = connection.connection.driver_connection
+            # In steps, so that a save never waits long for the write lock.
+            for _ in range(0, driver.execute("PRAGMA freelist_count").fetchone()[0], 1000):
+                driver.executescript("PRAGMA incremental_vacuum(1000)")
+            driver.execute("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+
+def _tune_sqlite(connection: Any, _: object) -> None:
+    if not connection.execute("PRAGMA page_count").fetchone()[0]:
+        connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
+    connection.execute("PRAGMA journal_mode = WAL")
+    # Survives a killed process. A power cut can lose the last commits, but not the file.
+    connection.execute("PRAGMA synchronous = NORMAL")
+    connection.execute("PRAGMA secure_delete = FAST")
+    connection.execute("PRAGMA journal_size_limit = 4194304")

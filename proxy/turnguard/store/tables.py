@@ -1,0 +1,112 @@
+"""The current schema. A change here needs a migration."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+)
+
+SCHEMA_VERSION = "1"
+# Not Alembic's default, which the user's own application may keep in the same database.
+VERSION_TABLE = "turnguard_version"
+# Only INTEGER makes a key SQLite's own row id, and there it is 64 bits wide.
+RowId = BigInteger().with_variant(Integer, "sqlite")
+
+metadata = MetaData()
+
+turns = Table(
+    "turns",
+    metadata,
+    Column("id", RowId, primary_key=True, autoincrement=False),
+    Column("tools", Text),
+    Column("candidate", LargeBinary, nullable=False),
+)
+
+anchors = Table(
+    "anchors",
+    metadata,
+    Column("anchor", BigInteger, primary_key=True),
+    Column("context", BigInteger, primary_key=True),
+    # Part of the key, so that responses with equal facts share a row.
+    Column("facts", BigInteger, primary_key=True),
+    Column("turn", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+toolsets = Table(
+    "toolsets",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("used", Double, nullable=False),
+    Column("tools", LargeBinary, nullable=False),
+)
+
+volumes = Table(
+    "volumes",
+    metadata,
+    Column("id", RowId, primary_key=True, autoincrement=False),
+    Column("written", Double, nullable=False),
+    Column("bytes", BigInteger, nullable=False),
+)
+
+pieces = Table(
+    "pieces",
+    metadata,
+    Column("volume", BigInteger, primary_key=True),
+    Column("id", Integer, primary_key=True),
+    Column("parent", Integer),
+    Column("data", LargeBinary, nullable=False),
+)
+
+exchanges = Table(
+    "exchanges",
+    metadata,
+    Column("sequence", RowId, primary_key=True),
+    Column("id", Text, nullable=False),
+    Column("time", Double, nullable=False),
+    Column("conversation", Text, nullable=False),
+    Column("volume", BigInteger, nullable=False),
+    Column("contents", Integer),
+    Column("status", Integer),
+    Column("action", Text, nullable=False),
+    Column("verdict", Text),
+    Column("link", Text),
+    Column("flagged", Boolean, nullable=False),
+    Column("would_block", Boolean, nullable=False),
+    Column("words", Text, nullable=False),
+    Column("record", LargeBinary, nullable=False),
+    Index("exchanges_by_id", "id", unique=True),
+    Index("exchanges_by_time", "time"),
+    Index("exchanges_by_conversation", "conversation"),
+    # Pruning can empty the table, and `log --follow` must never see a number twice.
+    sqlite_autoincrement=True,
+)
+
+findings = Table(
+    "findings",
+    metadata,
+    Column("exchange", Text, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("time", Double, nullable=False),
+    # Both null for a failure that no finding explains.
+    Column("rule", Text),
+    Column("severity", Text),
+    # Null for a note that nobody needs to see.
+    Column("incident", Text),
+    Index("findings_by_incident", "incident", "time"),
+    sqlite_with_rowid=False,
+)
+
+digest_keys = Table(
+    "digest_keys",
+    metadata,
+    Column("fingerprint", Text, primary_key=True),
+    Column("seen", Double, nullable=False),
+)
