@@ -1,0 +1,78 @@
+"""Reads a request's body so that it can be both checked and forwarded as it came."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+import orjson
+from aiohttp import StreamReader, hdrs, web
+
+from turnguard.codings import Decoder, TooLargeError, UndecodableError
+from turnguard.server.memory import Lease
+from turnguard_rules.shape import Json
+
+# The API's own limits.
+MESSAGES_LIMIT = 128 << 20
+BATCH_LIMIT = 256 << 20
+
+
+@dataclass(slots=True)
+class Body:
+    sent: bytes | AsyncIterator[bytes]
+    """What the client sent, whether or not we could hold it."""
+    decoded: bytes | None = None
+    json: Json = None
+    unreadable: str | None = None
+    """Why there is no `json`."""
+    too_large: bool = False
+    no_room: bool = False
+    """Nothing is wrong with the body: the proxy is holding too many others."""
+
+
+async def read_body(request: web.Request, limit: int, lease: Lease) -> Body:
+    chunks: list[bytes] = []
+    size = request.content_length or 0
+    received = 0
+    while size <= limit and lease.covers(received):
+        if not (chunk := await request.content.readany()):
+            return await _parse(b"".join(chunks), request, limit, lease)
+        chunks.append(chunk)
+        received += len(chunk)
+        size = max(size, received)
+    return _not_held(_resume(chunks, request.content), size, limit)
+
+
+async def _parse(sent: bytes, request: web.Request, limit: int, lease: Lease) -> Body:
+    largest = 0
+
+    def may_hold(size: int) -> bool:
+        nonlocal largest
+        largest = size
+        return size <= limit and lease.covers(len(sent) + size)
+
+    decoded = sent
+    try:
+        if codings := request.headers.getall(hdrs.CONTENT_ENCODING, ()):
+            # In a thread: a few kilobytes can take a tenth of a second to reach the limit.
+            decoded = await asyncio.to_thread(Decoder(codings).decode, sent, may_hold)
+        return Body(sent, decoded, orjson.loads(decoded))
+    except TooLargeError:
+        return _not_held(sent, largest, limit)
+    except UndecodableError as error:
+        return Body(sent, unreadable=str(error))
+    except orjson.JSONDecodeError as error:
+        where = f"line {error.lineno}, column {error.colno}"
+        return Body(sent, decoded, unreadable=f"it is not JSON: {error.msg} at {where}")
+
+
+def _not_held(sent: bytes | AsyncIterator[bytes], size: int, limit: int) -> Body:
+    if size > limit:
+        return Body(sent, unreadable=f"it is larger than {limit >> 20} MB", too_large=True)
+    return Body(sent, unreadable="the proxy was holding too many large bodies", no_room=True)
+
+
+async def _resume(chunks: list[bytes], rest: StreamReader) -> AsyncIterator[bytes]:
+    while chunks:
+        yield chunks.pop(0)
+    async for chunk in rest.iter_any():
+        yield chunk

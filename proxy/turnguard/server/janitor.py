@@ -1,0 +1,54 @@
+"""Applies retention while the proxy serves."""
+
+import threading
+import time
+
+import structlog
+
+from turnguard.server.recorder import Recorder
+from turnguard.server.trouble import Trouble
+from turnguard.settings import Settings
+from turnguard.store.archive import VOLUMES_IN_THE_CAP
+from turnguard.store.database import Database
+from turnguard.store.retention import prune
+
+log = structlog.get_logger()
+
+TICK_SECONDS = 1
+# Finding expired turns scans an index, so a quiet store is not pruned more often than this.
+INTERVAL_SECONDS = 600
+
+
+class Janitor:
+    def __init__(
+        self, database: Database, settings: Settings, recorder: Recorder, trouble: Trouble
+    ) -> None:
+        self._database = database
+        self._settings = settings
+        self._recorder = recorder
+        self._trouble = trouble
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    def close(self, timeout: float) -> None:
+        self._stopping.set()
+        self._thread.join(timeout)
+
+    def _work(self) -> None:
+        settings = self._settings
+        due, written = 0.0, 0
+        while not self._stopping.wait(TICK_SECONDS):
+            growth = self._recorder.bytes_written - written
+            if time.monotonic() < due and growth < settings.max_size / VOLUMES_IN_THE_CAP:
+                continue
+            written = self._recorder.bytes_written
+            try:
+                if deleted := prune(self._database, settings.retention, settings.max_size):
+                    log.info("pruned", exchanges=deleted)
+            except Exception as error:  # noqa: BLE001 - tried again on the next tick
+                self._trouble.store_failed("prune", error)
+                due = 0
+            else:
+                self._trouble.store_worked("prune")
+                due = time.monotonic() + min(INTERVAL_SECONDS, settings.retention / 2)
