@@ -1,0 +1,3 @@
+from turnguard.cli import main
+
+main()

@@ -1,0 +1,55 @@
+"""The `turnguard` command. Each subcommand is one module, imported only when it runs."""
+
+import io
+import sys
+from importlib import import_module
+
+import click
+
+from turnguard.errors import UserError
+from turnguard.output import inert
+
+COMMANDS = (
+    "serve",
+    "demo",
+    "log",
+    "show",
+    "report",
+    "export",
+    "prune",
+    "check",
+    "rules",
+)
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"turnguard.cli.{cmd_name}"), cmd_name)
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="turnguard")
+def turnguard() -> None:
+    """A transparent proxy that explains broken tool turns in Anthropic Messages API traffic.
+
+    Start with `turnguard demo`. A setting comes from its flag, then from TURNGUARD_<NAME>,
+    then from the TOML file that --config names.
+    """
+
+
+def main() -> None:
+    # A locale that lacks a character must not end the output.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    try:
+        turnguard()
+    except UserError as error:
+        click.echo(f"turnguard: {inert(str(error))}", err=True)
+        sys.exit(2)

@@ -1,0 +1,31 @@
+"""What the commands that read the store have in common."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy.exc import DBAPIError
+
+from turnguard.errors import UserError
+from turnguard.output import json_line
+from turnguard.settings import Settings
+from turnguard.store.database import Database, reason_of, store_url
+
+
+@contextmanager
+def opened_store(settings: Settings) -> Iterator[Database]:
+    database = Database(store_url(settings.store, settings.data_dir))
+    try:
+        yield database
+    except DBAPIError as error:
+        raise UserError(f"cannot use the store {database.name}: {reason_of(error)}") from error
+    finally:
+        database.close()
+
+
+def nothing_stored(database: Database) -> str:
+    return f"No exchanges in {database.name} yet. Start `turnguard serve`, or try `turnguard demo`."
+
+
+def print_json(value: object) -> None:
+    sys.stdout.buffer.write(json_line(value))

@@ -1,0 +1,37 @@
+import click
+from rich.markdown import Markdown
+
+from turnguard.explain.manual import reference, require_rule
+from turnguard.terminal.screen import SEVERITY_STYLES, Screen
+from turnguard_rules import RULES
+from turnguard_rules.finding import Group
+
+
+@click.command()
+@click.argument("id", required=False)
+@click.option("--markdown", is_flag=True, help="Print the whole reference as Markdown.")
+def rules(id: str | None, markdown: bool) -> None:
+    """List the rules, or show one rule's page."""
+    screen = Screen()
+    if id is not None:
+        rule = RULES[require_rule(id)]
+        screen.line((rule.id, "bold"), " ", (rule.severity, SEVERITY_STYLES[rule.severity]))
+        if screen.console.is_terminal and not markdown:
+            screen.console.print(Markdown(rule.page, code_theme="ansi_dark", hyperlinks=False))
+        else:
+            click.echo(rule.page)
+    elif markdown:
+        click.echo(reference(), nl=False)
+    else:
+        _print_list(screen)
+
+
+def _print_list(screen: Screen) -> None:
+    screen.line(("`turnguard rules ID` shows a rule's page.", "dim"))
+    width = max(map(len, RULES))
+    for group in Group:
+        screen.heading(group)
+        for rule in RULES.values():
+            if rule.group is group:
+                severity = (f"{rule.severity:<8}", SEVERITY_STYLES[rule.severity])
+                screen.row(f"{rule.id:<{width}}  ", severity, rule.summary, indent=2)

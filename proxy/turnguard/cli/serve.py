@@ -1,0 +1,64 @@
+import asyncio
+import os
+from collections.abc import Iterable
+
+import click
+import structlog
+from structlog.typing import EventDict
+
+from turnguard.cli.options import PROXY, with_settings
+from turnguard.listening import until_signalled
+from turnguard.output import json_line
+from turnguard.server import logs
+from turnguard.server.app import running_proxy
+from turnguard.server.metrics import Metrics
+from turnguard.server.process import tune_process
+from turnguard.settings import Settings
+from turnguard.store.database import display_name, store_url
+
+log = structlog.get_logger()
+
+# How long a stop waits for stdout to take the last lines.
+FLUSH_SECONDS = 2
+
+
+@click.command()
+@with_settings(*PROXY)
+def serve(settings: Settings) -> None:
+    """Run the proxy.
+
+    Point a client at it with ANTHROPIC_BASE_URL=http://127.0.0.1:8787, or the SDK's base_url.
+    """
+    metrics = Metrics()
+    sink = logs.Sink(_writer(settings), metrics.dropped.labels("log_line").inc)
+    logs.configure(sink)
+    try:
+        asyncio.run(_serve(settings, metrics))
+    finally:
+        sink.close(FLUSH_SECONDS)
+
+
+async def _serve(settings: Settings, metrics: Metrics) -> None:
+    async with running_proxy(settings, logs.log_record, metrics) as url:
+        tune_process()
+        store = display_name(store_url(settings.store, settings.data_dir))
+        upstream = settings.redactor(b"").url(settings.upstream)
+        log.info("listening", url=url, upstream=upstream, mode=settings.mode, store=store)
+        await until_signalled()
+        log.info("stopping", grace_seconds=settings.grace)
+
+
+def _writer(settings: Settings) -> logs.Write:
+    # Not sys.stdout: a thread that is stuck holding its lock would abort the exit.
+    stdout = open(os.dup(1), "w", encoding="utf-8", closefd=False)  # noqa: SIM115
+    if settings.log_format == "console" or (settings.log_format == "auto" and stdout.isatty()):
+        from turnguard.terminal.events import EventPrinter
+        from turnguard.terminal.screen import Screen
+
+        return EventPrinter(Screen(stdout))
+
+    def write_json(events: Iterable[EventDict]) -> None:
+        stdout.buffer.write(b"".join(map(json_line, events)))
+        stdout.buffer.flush()
+
+    return write_json

@@ -1,0 +1,31 @@
+import click
+
+from turnguard.cli.options import STORE, json_option, with_settings
+from turnguard.cli.records import opened_store, print_json
+from turnguard.explain.case import Case
+from turnguard.settings import Settings
+from turnguard.store.contents import NOT_STORED
+from turnguard.store.reader import Reader
+from turnguard.terminal.feed import MOST_FINDINGS
+from turnguard.terminal.listing import recurrence
+from turnguard.terminal.screen import Screen
+from turnguard.terminal.show import print_case
+
+
+@click.command()
+@click.argument("id")
+@json_option
+@with_settings(*STORE)
+def show(settings: Settings, id: str, as_json: bool) -> None:
+    """Open one exchange at its offending block.
+
+    ID comes from `turnguard log` or the x-turnguard-exchange header. Its start will do.
+    """
+    with opened_store(settings) as database:
+        reader = Reader(database)
+        record = reader.find(id)
+        if as_json:
+            return print_json({**record, **(reader.bodies(record["id"]) or NOT_STORED)})
+        incidents = (reader.incident(f["incident"]) for f in record["findings"][:MOST_FINDINGS])
+        remarks = {incident.id: recurrence(incident) for incident in incidents if incident}
+        return print_case(Screen(), Case(reader, record), remarks)

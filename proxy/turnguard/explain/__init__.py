@@ -1,0 +1,1 @@
+"""Prepares stored exchanges for reading, the same way for the terminal, viewer and exports."""

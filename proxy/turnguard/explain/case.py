@@ -1,0 +1,87 @@
+"""One exchange beside the one that it answers."""
+
+from functools import cached_property
+
+from turnguard.explain.differences import Difference, differences
+from turnguard.paths import parse_path
+from turnguard.store.reader import Reader
+from turnguard.store.record import CallRecord, FindingRecord, Record
+from turnguard_rules.conversation import Conversation
+from turnguard_rules.digest import Digest
+from turnguard_rules.message import Block, Message, read_blocks
+from turnguard_rules.shape import Path, as_object
+
+NO_CONTENT = "Its content was not stored, or was dropped while the store was behind."
+
+_VERDICTS = {
+    "confirmed": "The API refused the request, as turnguard expected.",
+    "contradicted": "The API accepted a request that turnguard calls an error.",
+    "unexplained": "No rule explains this rejection.",
+}
+
+
+def verdict_sentence(record: Record) -> str | None:
+    return _VERDICTS.get(record["verdict"] or "")
+
+
+class Case:
+    def __init__(self, reader: Reader, record: Record) -> None:
+        self.record = record
+        self.bodies = reader.bodies(record["id"])
+        self.prior = reader.get(record["parent"]) if record["parent"] else None
+        self.prior_bodies = reader.bodies(self.prior["id"]) if self.prior else None
+        body = as_object(self.bodies["request"]["body"]) if self.bodies else {}
+        self.request = Conversation(body, None, Digest())
+
+    @property
+    def findings_by_path(self) -> dict[Path, list[FindingRecord]]:
+        by_path: dict[Path, list[FindingRecord]] = {}
+        for finding in self.record["findings"]:
+            by_path.setdefault(parse_path(finding["path"]), []).append(finding)
+        return by_path
+
+    @property
+    def focus(self) -> int | None:
+        """The index of the message to open on: the first finding's, or else the last."""
+        count = len(self.request.messages)
+        for path in list(self.findings_by_path)[:1]:
+            if path[0] == "messages" and len(path) > 1 and int(path[1]) < count:
+                return int(path[1])
+        return count - 1 if count else None
+
+    def around_focus(self) -> list[Message]:
+        """The messages of the round in focus: the assistant's turn and the answer to it."""
+        focus = self.focus
+        if focus is None:
+            return []
+        round = next(r for r in reversed(self.request.rounds) if r.start <= focus)
+        return [message for message in round.messages if abs(message.index - focus) <= 2]
+
+    @property
+    def prior_blocks(self) -> list[Block]:
+        body = as_object(self.prior_bodies["response"]["body"]) if self.prior_bodies else {}
+        return read_blocks(("content",), body.get("content"))
+
+    @property
+    def response_blocks(self) -> list[Block]:
+        body = as_object(self.bodies["response"]["body"]) if self.bodies else {}
+        return read_blocks(("response", "content"), body.get("content"))
+
+    @property
+    def open_calls(self) -> list[CallRecord]:
+        """The server calls that were waiting when the request was sent."""
+        if self.prior:
+            return self.prior["open_calls"]
+        return [
+            CallRecord(id=call.id, name=call.name, type=call.type, caller="")
+            for call in self.request.waiting
+        ]
+
+    @cached_property
+    def differences(self) -> list[Difference]:
+        """What a finding points at comes first."""
+        if self.prior_bodies is None or self.bodies is None:
+            return []
+        blamed = {path[0] for path in self.findings_by_path}
+        found = differences(self.prior_bodies, self.request)
+        return sorted(found, key=lambda difference: difference.field not in blamed)

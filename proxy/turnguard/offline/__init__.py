@@ -1,0 +1,1 @@
+"""Reads recorded conversations from files and checks them as the proxy would."""
