@@ -16,6 +16,7 @@ COMMANDS = (
     "show",
     "report",
     "export",
+    "view",
     "prune",
     "check",
     "rules",

@@ -1,0 +1,44 @@
+import asyncio
+import secrets
+
+import click
+from yarl import URL
+
+from turnguard.cli.options import STORE, with_settings
+from turnguard.cli.records import opened_store
+from turnguard.listening import until_signalled
+from turnguard.settings import Settings
+from turnguard.store.database import Database
+
+# A browser cannot open an address that stands for all of them.
+_REACHABLE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+@click.command()
+@with_settings(*STORE, view_host="host", view_port="port", view_allowed_hosts="allow_host")
+def view(settings: Settings) -> None:
+    """Browse incidents and conversations in a web viewer.
+
+    It prints a link with a token, which every page needs. TURNGUARD_VIEW_TOKEN fixes the token.
+    """
+    with opened_store(settings) as database:
+        asyncio.run(_view(settings, database))
+
+
+async def _view(settings: Settings, database: Database) -> None:
+    # Here, so that `turnguard --help` does not load the templates.
+    from turnguard.viewer.app import running_viewer
+
+    fixed = settings.view_token.get_secret_value() if settings.view_token else ""
+    token = fixed or secrets.token_urlsafe(24)
+    address = (settings.view_host, settings.view_port)
+    async with running_viewer(database, token, *address, settings.view_allowed_hosts) as url:
+        if reachable := _REACHABLE.get(settings.view_host):
+            url = str(URL(url).with_host(reachable))
+        click.echo(f"Viewing {database.name}")
+        # A fixed token outlives this process, and stdout may be a container's log.
+        if fixed:
+            click.echo(f"Open {url}/ and enter the token that you set (TURNGUARD_VIEW_TOKEN).")
+        else:
+            click.echo(f"Open {url}/?token={token}")
+        await until_signalled()

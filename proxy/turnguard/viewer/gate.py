@@ -1,0 +1,70 @@
+"""Who may read the records: a browser that has the token, and calls us by a name we know."""
+
+import hashlib
+import hmac
+import ipaddress
+from collections.abc import Iterable
+from contextlib import suppress
+
+from aiohttp import hdrs, web
+from yarl import URL
+
+TOKEN_PARAMETER = "token"
+
+
+class Gate:
+    def __init__(self, token: str, hosts: Iterable[str]) -> None:
+        self._pass = _pass_for(token)
+        self._hosts = {_name_in(host) or host.lower() for host in hosts} - {""}
+
+    def knows_host(self, request: web.Request) -> bool:
+        """Any other name may be a web page's own, pointed at this machine by DNS rebinding."""
+        name = _name_in(request.headers.get(hdrs.HOST, ""))
+        # Ports are ignored: Docker maps ours to any other.
+        return name == "localhost" or name in self._hosts or _is_loopback(name)
+
+    def has_cookie(self, request: web.Request) -> bool:
+        return self._accepts(request.cookies.get(_cookie_name(request), ""))
+
+    def has_token(self, request: web.Request) -> bool:
+        given = request.query.get(TOKEN_PARAMETER, "")
+        # A base64 token that is pasted into the address bar has its "+" read as a space.
+        return any(self._accepts(_pass_for(token)) for token in (given, given.replace(" ", "+")))
+
+    def admit(self, request: web.Request) -> web.Response:
+        """Sets the cookie, and sends the browser on to an address without the token."""
+        target = request.rel_url.without_query_params(TOKEN_PARAMETER)
+        # Two leading slashes would name another site.
+        location = "/" + str(target).lstrip("/\\")
+        response = web.Response(status=303, headers={hdrs.LOCATION: location})
+        # Strict would break links from a chat or a bug tracker, and no page changes anything.
+        response.set_cookie(_cookie_name(request), self._pass, httponly=True, samesite="Lax")
+        return response
+
+    def _accepts(self, given: str) -> bool:
+        return given.isascii() and hmac.compare_digest(given, self._pass)
+
+
+def _pass_for(token: str) -> str:
+    """The cookie's value. A token may hold characters that a cookie cannot."""
+    return hashlib.sha256(token.encode(errors="surrogatepass")).hexdigest()
+
+
+def _cookie_name(request: web.Request) -> str:
+    # Cookies ignore ports, so two viewers on one machine would sign each other out.
+    port = request.host.rpartition(":")[2]
+    return f"turnguard_{port if port.isascii() and port.isdigit() else 'default'}"
+
+
+def _name_in(authority: str) -> str:
+    with suppress(ValueError):
+        url = URL(f"//{authority}")
+        if "@" not in authority and not (url.raw_path.strip("/") or url.query or url.fragment):
+            return (url.host or "").rstrip(".")
+    return ""
+
+
+def _is_loopback(name: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(name).is_loopback
+    return False
