@@ -11,6 +11,7 @@ from turnguard.output import inert
 
 COMMANDS = (
     "serve",
+    "run",
     "demo",
     "log",
     "show",

@@ -1,0 +1,1 @@
+"""Runs a command behind a proxy of its own, for `turnguard run`."""
