@@ -21,6 +21,7 @@ COMMANDS = (
     "prune",
     "check",
     "rules",
+    "probe",
 )
 
 

@@ -1,0 +1,87 @@
+"""Sends each request exactly once, with the `anthropic` client."""
+
+import ssl
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+import anthropic
+import orjson
+
+from turnguard.errors import UserError
+from turnguard.probe.answer import Answer
+from turnguard.redaction import Redactor, credentials
+from turnguard.settings import Settings
+from turnguard_rules.shape import Object, as_object, as_text
+
+LONGEST_ERROR = 1000
+
+
+class Client:
+    def __init__(self, settings: Settings, key: str, redactor: Redactor) -> None:
+        self._sdk = anthropic.Anthropic(
+            api_key=key,
+            base_url=settings.upstream,
+            # A retry or a redirect would be a request that the user has not agreed to.
+            max_retries=0,
+            http_client=anthropic.DefaultHttpxClient(
+                follow_redirects=False,
+                proxy=settings.outbound_proxy,
+                trust_env=not _is_loopback(settings.upstream),
+                verify=_tls(settings),
+            ),
+        )
+        headers = {k: v for k, v in self._sdk.default_headers.items() if isinstance(v, str)}
+        self.redactor = redactor.knowing([key, *credentials(list(headers.items()))])
+        self.api_version = headers["anthropic-version"]
+        self.sdk = f"anthropic {anthropic.__version__}"
+        self.requests = 0
+        self.served_models: set[str] = set()
+
+    def send(self, request: Object) -> Answer:
+        self.requests += 1
+        try:
+            response = self._sdk.messages.with_raw_response.create(**request).http_response
+        except anthropic.APIStatusError as error:
+            response = error.response
+        except anthropic.APIConnectionError as error:
+            return Answer("failed", error=self._safe(f"no answer: {error.__cause__ or error}"))
+
+        status, id = response.status_code, response.headers.get("request-id")
+        body = _parsed(response.content)
+        if response.is_success and body.get("type") == "message":
+            self.served_models.add(as_text(body.get("model")))
+            return Answer("accepted", status, None, id, body)
+        if response.headers.get("x-turnguard-action") == "blocked":
+            return Answer("failed", status, "a turnguard proxy blocked it before the API", id)
+        said = as_text(as_object(body.get("error")).get("message")) or as_text(body.get("error"))
+        reason = self._safe(said) or "the answer is not in the Messages API's format"
+        return Answer("rejected" if status == 400 else "failed", status, reason, id)
+
+    def close(self) -> None:
+        self._sdk.close()
+
+    def _safe(self, text: str) -> str:
+        # Masked before it is cut, or half a secret could stay.
+        return self.redactor.text(text)[:LONGEST_ERROR]
+
+
+def _parsed(data: bytes) -> Object:
+    with suppress(orjson.JSONDecodeError):
+        return as_object(orjson.loads(data))
+    return {}
+
+
+def _is_loopback(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    return host in ("localhost", "::1") or host.startswith("127.")
+
+
+def _tls(settings: Settings) -> ssl.SSLContext | bool:
+    if settings.ca_file is None:
+        return True
+    context = ssl.create_default_context()
+    try:
+        context.load_verify_locations(settings.ca_file)
+    except OSError as error:
+        raise UserError(f"cannot use the CA file {settings.ca_file}: {error.strerror}") from error
+    return context

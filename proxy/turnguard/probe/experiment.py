@@ -1,0 +1,67 @@
+"""Gets a real turn, continues it correctly, and then breaks it in each way."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from turnguard.probe.answer import Answer
+from turnguard.probe.kinds import Kind, client_calls, kind_of
+from turnguard.probe.mistakes import Mistake
+from turnguard.probe.trial import CONTROL, Trial
+from turnguard_rules import ContinuationError, build_continuation, check
+from turnguard_rules.shape import Object, as_text, shown
+
+Send = Callable[[Object], Answer]
+
+_NO_MISTAKE = Mistake(CONTROL, lambda request: request)
+
+
+@dataclass(frozen=True, slots=True)
+class _Turn:
+    request: Object
+    response: Object
+    continuation: Object
+
+
+def trials(kind: Kind, model: str, send: Send) -> Iterator[Trial]:
+    """Makes at most `kind.most_requests` requests."""
+    turn = _open(kind, model, send)
+    control = _try(kind, turn, _NO_MISTAKE, send)
+    yield control
+    for mistake in kind.mistakes:
+        if control.answer != "accepted":
+            # A 400 would prove nothing: the correct continuation may get one too.
+            yield Trial.unsent(kind.name, mistake.name, "not sent, as the control did not pass")
+            continue
+        if kind.leaves_call_open:
+            turn = _open(kind, model, send)
+        yield _try(kind, turn, mistake, send)
+
+
+def _try(kind: Kind, turn: _Turn | str, mistake: Mistake, send: Send) -> Trial:
+    if isinstance(turn, str):
+        return Trial.unsent(kind.name, mistake.name, turn)
+    request = mistake.make(turn.continuation)
+    findings = check(request, turn.request, turn.response)
+    return Trial.judged(kind.name, mistake.name, findings, send(request))
+
+
+def _open(kind: Kind, model: str, send: Send) -> _Turn | str:
+    """A new turn of this kind, or why there is none."""
+    request = kind.opening(model)
+    answer = send(request)
+    if answer.outcome != "accepted":
+        return f"the opening request failed: {answer}"
+    response = answer.message
+    if (made := kind_of(response)) is not kind:
+        stop_reason = shown(as_text(response.get("stop_reason")))
+        instead = f"made a {made.name} one" if made else f"stopped with {stop_reason}"
+        return f"the model made no {kind.name} turn: it {instead}"
+    results = [
+        {"type": "tool_result", "tool_use_id": call.id, "content": "4"}
+        for call in client_calls(response)
+    ]
+    try:
+        continuation = build_continuation(request["messages"], response, request["tools"], results)
+    except ContinuationError as error:
+        return f"the model's turn cannot be continued: {error}"
+    return _Turn(request, response, request | dict(continuation))

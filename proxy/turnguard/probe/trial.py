@@ -1,0 +1,58 @@
+"""One continuation: what the rules said of it, and what the API did. The fields are public."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Self
+
+from turnguard.probe.answer import Answer, Outcome
+from turnguard_rules import Finding, Severity
+
+CONTROL = "control"
+
+Verdict = Literal["agrees", "disagrees", "inconclusive"]
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    kind: str
+    case: str
+    verdict: Verdict
+    reason: str | None = None
+    """Why it is inconclusive."""
+    rule: str | None = None
+    """The most severe of `rules`."""
+    severity: str | None = None
+    rules: list[str] = field(default_factory=list)
+    answer: Outcome | None = None
+    """None if the continuation was not sent."""
+    status: int | None = None
+    api_error: str | None = None
+    request_id: str | None = None
+
+    @classmethod
+    def unsent(cls, kind: str, case: str, reason: str) -> Self:
+        return cls(kind, case, "inconclusive", reason)
+
+    @classmethod
+    def judged(cls, kind: str, case: str, findings: Sequence[Finding], answer: Answer) -> Self:
+        worst = findings[0] if findings else None
+        is_error = worst is not None and worst.severity is Severity.ERROR
+        verdict: Verdict = "agrees" if is_error == (answer.outcome == "rejected") else "disagrees"
+        reason = None
+        if case == CONTROL and answer.outcome != "accepted":
+            verdict, reason = "inconclusive", "the correct continuation was not accepted"
+        elif answer.outcome == "failed":
+            verdict, reason = "inconclusive", "the API neither accepted nor rejected it"
+        return cls(
+            kind,
+            case,
+            verdict,
+            reason,
+            rule=worst.rule if worst else None,
+            severity=worst.severity.value if worst else None,
+            rules=list(dict.fromkeys(finding.rule for finding in findings)),
+            answer=answer.outcome,
+            status=answer.status,
+            api_error=answer.error,
+            request_id=answer.request_id,
+        )
