@@ -58,13 +58,13 @@ class Sink:
             if not self._closing:
                 self._wake.clear()
             events = [self._waiting.popleft() for _ in range(len(self._waiting))]
+            dropped, self._dropped = self._dropped, 0
+            if dropped:
+                log.warning("log_lines_dropped", count=dropped)
             try:
                 self._write(events)
             except (OSError, ValueError):
                 self._on_drop(len(events))
-            dropped, self._dropped = self._dropped, 0
-            if dropped:
-                log.warning("log_lines_dropped", count=dropped)
 
 
 class _LibraryLog(logging.Handler):

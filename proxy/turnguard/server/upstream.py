@@ -38,6 +38,8 @@ class Upstream:
             max_line_size=LONGEST_HEADER,
             max_field_size=LONGEST_HEADER,
         )
+        # aiohttp resends a GET, PUT or DELETE whose connection drops, and has no public switch.
+        self._session._retry_connection = False
 
     async def send(
         self,

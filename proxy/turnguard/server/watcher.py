@@ -24,8 +24,10 @@ class Watcher:
         exchange = self.exchange
         exchange.status, exchange.first_byte_seconds = status, exchange.elapsed()
         exchange.response_headers = list(headers.items())
-        if self.reads_body:
-            exchange.capture = Capture(headers, self.lease)
+        try:
+            exchange.capture = Capture(headers, self.lease) if self.reads_body else None
+        except Exception as fault:  # noqa: BLE001 - the response is still the client's
+            self.trouble.fault("response", fault)
 
     async def see(self, chunk: bytes, last: bool) -> None:
         exchange, capture = self.exchange, self.exchange.capture

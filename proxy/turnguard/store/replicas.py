@@ -15,7 +15,7 @@ def announce(database: Database, connection: Connection, fingerprint: str) -> bo
     """Say that this key is in use. Returns whether another one is too."""
     now = time.time()
     upsert = database.insert(digest_keys).values(fingerprint=fingerprint, seen=now)
-    connection.execute(upsert.on_conflict_do_update(["fingerprint"], set_={"seen": now}))
+    connection.execute(upsert.on_conflict_do_update(index_elements=["fingerprint"], set_={"seen": now}))
     others = select(digest_keys.c.fingerprint).where(
         digest_keys.c.fingerprint != fingerprint, digest_keys.c.seen > now - RECENT_SECONDS
     )

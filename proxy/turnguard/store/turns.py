@@ -48,11 +48,11 @@ class Turns:
         self._insert_turn = tables.turns.insert()
         anchor = database.insert(tables.anchors)
         self._upsert_anchor = anchor.on_conflict_do_update(
-            tables.anchors.primary_key.columns, set_={"turn": anchor.excluded.turn}
+            index_elements=list(tables.anchors.primary_key), set_={"turn": anchor.excluded.turn}
         )
         toolset = database.insert(tables.toolsets)
         self._upsert_toolset = toolset.on_conflict_do_update(
-            ["key"], set_={"used": toolset.excluded.used}
+            index_elements=["key"], set_={"used": toolset.excluded.used}
         )
         self._toolsets: dict[str, Tools] = {}
         self._refreshed: dict[str, float] = {}

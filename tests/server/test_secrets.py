@@ -1,0 +1,150 @@
+import gzip
+import stat
+
+import orjson
+import pytest
+from aiohttp import web
+
+from tests.builders import (
+    STOCK,
+    assistant,
+    call,
+    client_turn,
+    request,
+    response,
+    result,
+    thinking,
+    tool,
+    user,
+)
+from tests.harness import json_lines
+from tests.redaction.made_up import OPAQUE_TOKEN, SECRETS, anthropic_key, noise
+from tests.stored import everything_stored
+from tests.wire import raw_request
+from turnguard.scripted.api import error
+
+KEY = anthropic_key("leak")
+SHAPELESS_KEY = noise(40, seed="credential")
+
+
+def leaks(text, *secrets):
+    """Any part long enough to matter."""
+    parts = (secret[at : at + 16] for secret in secrets for at in range(len(secret) // 2, len(secret) - 15))
+    return [part for part in parts if part in text]
+
+
+async def test_no_secret_reaches_the_log_the_store_or_a_command(api, serve, cli, data_dir):
+    proxy = await serve()
+    everywhere = request(
+        user(f"Use {KEY}", {"type": "novel", KEY: {"deep": [f"a\n{KEY}"]}}),
+        assistant(call(KEY, KEY, input={"password": OPAQUE_TOKEN})),
+        user(result("toolu_2", "\n".join([SHAPELESS_KEY, *SECRETS.values()]))),
+        system=KEY,
+        model=KEY,
+        container=KEY,
+        tools=[tool(KEY, description=KEY, type=KEY), tool(KEY)],
+        mcp_servers=[{"name": "m", "authorization_token": OPAQUE_TOKEN}],
+        stream=True,
+    )
+    split_over_deltas = response(thinking(KEY), KEY, call(KEY, KEY, input={"k": KEY}), container=KEY)
+    api.will_answer(
+        split_over_deltas,
+        error(401, f"invalid key {SHAPELESS_KEY}"),
+        web.Response(status=502, text=f"<p>{KEY}</p>", headers={"set-cookie": f"s={OPAQUE_TOKEN}"}),
+        web.Response(status=400),
+    )
+    headers = {"cookie": f"s={OPAQUE_TOKEN}", "user-agent": KEY, "anthropic-beta": KEY, "x-own": OPAQUE_TOKEN}
+    bodies = [everywhere] * 3 + [b'{"cut": "%s' % KEY.encode()]
+    answers = [await proxy.post(b, f"/v1/messages?key={OPAQUE_TOKEN}", SHAPELESS_KEY, headers) for b in bodies]
+    await raw_request(proxy.url, b"GET / HTTP/1.1\r\nx-api-key : " + KEY.encode())
+    modes = {stat.S_IMODE(path.stat().st_mode) for path in data_dir.iterdir()}
+    await proxy.stop()
+
+    shown = [cli("show", a.id, *flags).stdout for a in answers[:3] for flags in ([], ["--json"])]
+    shown += [cli(*command).stdout for command in (["log"], ["report"], ["export", answers[0].id])]
+    kept = [repr(proxy.events), proxy.stderr, everything_stored(data_dir), *shown]
+    assert all(shown)
+    assert leaks("\n".join(kept), KEY, SHAPELESS_KEY, OPAQUE_TOKEN, *SECRETS.values()) == []
+    assert (modes, stat.S_IMODE(data_dir.stat().st_mode)) == ({0o600}, 0o700)
+    assert (api.received[0].body, api.received[0].headers["x-api-key"]) == (everywhere, SHAPELESS_KEY)
+    assert len(json_lines(cli("log", "--json").stdout)) == 4
+
+
+async def test_a_block_does_not_quote_a_secret(proxy):
+    answer = await proxy.post(request(user("Hi"), assistant(call(KEY))))
+
+    assert (answer.action, leaks(answer.data.decode(), KEY)) == ("blocked", [])
+
+
+async def test_the_users_own_patterns_and_allowlist_apply(api, start_proxy):
+    proxy = await start_proxy(secret_patterns=[r"ACME-\d{6}"], secret_allowlist=["ACME-000000"])
+    api.will_answer(response("Noted."))
+
+    answer = await proxy.post(request(user("ACME-123456 and ACME-000000")))
+
+    await proxy.stored(answer)
+    stored = proxy.reader.bodies(answer.id)["request"]["body"]["messages"][0]["content"]
+    assert stored.startswith("[redacted:custom:")
+    assert (stored.endswith(" and ACME-000000"), answer.rules) == (True, ["secret-in-request"])
+
+
+def on_every_path(body):
+    batch = {"requests": [{"custom_id": "a", "params": body}]}
+    return {"/v1/messages": body, "/v1/messages/count_tokens": body, "/v1/messages/batches": batch}
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        request(user("Hi"), system=KEY),
+        request(user(KEY), assistant("Noted."), user("Hi")),
+        request(user("Hi"), assistant(KEY), user("Hi")),
+    ],
+    ids=["system", "old user turn", "assistant"],
+)
+async def test_blocking_secrets_covers_the_whole_request_on_every_path(api, start_proxy, body):
+    proxy = await start_proxy(mode="log", rule="secret-in-request=block")
+
+    for path, sent in on_every_path(body).items():
+        answer = await proxy.post(sent, path)
+        assert (answer.status, answer.rules) == (400, ["secret-in-request"])
+        assert (await proxy.stored(answer))["action"] == "blocked"
+    assert api.received == []
+
+
+async def test_masking_changes_only_the_clients_own_text_and_always_alike(api, start_proxy):
+    def body(secret):
+        messages = user(secret), assistant(call(input={"key": KEY})), user(result(content=secret))
+        return request(*messages, system=secret, mcp_servers=[{"authorization_token": KEY}])
+
+    api.otherwise = response("Noted.")
+    for path, sent in on_every_path(body(KEY)).items():
+        proxy = await start_proxy(redact_upstream=True)
+        await proxy.post(gzip.compress(orjson.dumps(sent)), path, KEY, {"content-encoding": "gzip"})
+
+    mask = api.received[0].body["system"]
+    assert mask.startswith("[redacted:")
+    assert {seen.target: seen.body for seen in api.received} == on_every_path(body(mask))
+    assert {seen.headers["x-api-key"] for seen in api.received} == {KEY}
+
+
+async def test_masking_leaves_a_clean_request_byte_for_byte_and_still_links(api, start_proxy):
+    proxy, turn = await start_proxy(redact_upstream=True), client_turn()
+    clean = b" " + orjson.dumps(turn.request, option=orjson.OPT_INDENT_2)
+    api.will_answer(turn.response, response("Noted."))
+
+    await proxy.post(clean)
+    answer = await proxy.post(turn.reply(result(content=KEY), tools=[STOCK]))
+
+    assert api.received[0].data == clean
+    assert (await proxy.record(answer))["link"] == "exact"
+
+
+@pytest.mark.parametrize("settings", [{"redact_upstream": True}, {"rule": "secret-in-request=block"}])
+async def test_a_body_that_cannot_be_searched_is_refused(api, start_proxy, settings):
+    proxy = await start_proxy(mode="log", **settings)
+
+    for path in on_every_path({}):
+        answer = await proxy.post(b'{"system": "\\ud83d %s"}' % KEY.encode(), path)
+        assert (answer.status, answer.action) == (400, "blocked")
+    assert api.received == []

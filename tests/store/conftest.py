@@ -1,0 +1,57 @@
+import itertools
+import time
+
+import pytest
+
+from turnguard.redaction import Redactor
+from turnguard.store.archive import Archive, Entry
+from turnguard.store.database import Database, store_url
+from turnguard.store.reader import Reader
+from turnguard.store.record import iso_time
+from turnguard.store.volume import Contents
+from turnguard_rules.message import Message
+
+
+@pytest.fixture
+def database(store, data_dir):
+    opened = Database(store_url(store.get("store"), data_dir))
+    yield opened
+    opened.close()
+
+
+@pytest.fixture
+def reader(database):
+    return Reader(database)
+
+
+class Writer:
+    def __init__(self, database, max_size):
+        self.redactor = Redactor(b"key")
+        self.faults = []
+        self._archive = Archive(database, max_size, self.faults.append)
+        self._numbers = itertools.count(1)
+
+    def write(self, body, response=None, age=0, **fields):
+        record = {
+            **dict.fromkeys(("model", "verdict", "request_id", "api_error", "failure", "container")),
+            "id": f"{next(self._numbers):016x}",
+            "time": iso_time(time.time() - age),
+            "conversation": "c",
+            "status": 200,
+            "action": "forwarded",
+            "link": "exact",
+            "would_block": False,
+            "findings": [],
+            "calls": [],
+            **fields,
+        }
+        sent = body.get("messages") if isinstance(body, dict) else None
+        messages = [Message(*numbered) for numbered in enumerate(sent)] if isinstance(sent, list) else None
+        contents = Contents(self.redactor, [], body, messages, [], response, 0)
+        self._archive.write([Entry(record, contents)])
+        return record["id"]
+
+
+@pytest.fixture
+def writer(database):
+    return Writer(database, max_size=400_000)

@@ -1,0 +1,73 @@
+import pytest
+
+from tests.builders import CACHE, STOCK, assistant, call, request, response, result, text, user
+from tests.redaction.made_up import anthropic_key, media
+from turnguard.errors import UserError
+from turnguard.store.follow import Follower
+from turnguard.store.reader import Filter
+
+IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": media()}}
+OPENING = [user("Hi"), assistant(call()), user(result())]
+
+
+def test_each_request_is_rebuilt_equal_to_its_redacted_original(writer, reader):
+    marked = text("Hi", cache_control=CACHE)
+    bodies = [
+        request(user(marked), system="Be brief.", tools=[STOCK | {"cache_control": CACHE}]),
+        request(*OPENING, system=[marked, text("Now.")], tools=[]),
+        request(*OPENING, assistant("Four."), user(marked), assistant("Hi"), user(text("Hi"))),
+        request(*OPENING[:2], user(result(content=[marked, IMAGE], cache_control=CACHE))),
+        request(*OPENING[1:], system=None, tools=None),
+        request(user(anthropic_key()), user(text("Hi", cache_control=None)), system=[]),
+        request(*OPENING),
+        request(),
+        {"messages": "none"},
+        ["not", "a", "request"],
+    ]
+
+    ids = [writer.write(body, response("Hi")) for body in bodies]
+
+    for id, body in zip(ids, bodies, strict=True):
+        rebuilt = reader.bodies(id)
+        assert rebuilt["request"]["body"] == writer.redactor.json(body)
+        assert rebuilt["response"]["body"] == response("Hi")
+    assert writer.faults == []
+
+
+def test_a_record_is_kept_without_its_contents_when_redaction_fails(writer, reader):
+    writer.redactor = None
+
+    id = writer.write(request(user(anthropic_key())))
+
+    assert (reader.get(id)["id"], reader.bodies(id), len(writer.faults)) == (id, None, 1)
+
+
+def test_an_exchange_is_found_by_a_unique_prefix(writer, reader):
+    with pytest.raises(UserError, match="no exchanges yet"):
+        reader.find("ab")
+    for id in ("abc1", "abc2", "abd0"):
+        writer.write(request(), id=id)
+
+    assert reader.find("ABD")["id"] == "abd0"
+    with pytest.raises(UserError, match="abc1, abc2"):
+        reader.find("abc")
+    for unknown in ("f", "", "ab%", "\0"):
+        with pytest.raises(UserError, match="no exchange starts with"):
+            reader.find(unknown)
+
+
+def test_a_search_takes_its_words_literally(writer, reader):
+    wanted = writer.write(request(), api_error="100% of\0 Tool_Use", status=400)
+    writer.write(request(), api_error="1000 of toolxuse", status=400)
+
+    for words in ("100%", "tool_use OF"):
+        assert [record["id"] for record in reader.every(Filter(search=words))] == [wanted]
+
+
+def test_a_follower_gives_each_new_exchange_once(writer, reader):
+    writer.write(request())
+    follower = Follower(reader, Filter())
+    began_long_ago = writer.write(request(), age=600)
+
+    assert [record["id"] for record in follower.poll()] == [began_long_ago]
+    assert follower.poll() == []

@@ -1,0 +1,54 @@
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from tests.builders import mixed_turn
+from turnguard.errors import UserError
+from turnguard.store.database import FILE_NAME, Database, store_url
+from turnguard.store.private import KEY_FILE, digest_key
+from turnguard.store.reader import Filter
+from turnguard.store.tables import VERSION_TABLE, metadata
+
+FORMATS = sorted(Path(__file__).with_name("formats").glob("*.sql"))
+
+
+def test_the_migrations_build_the_schema_that_the_code_expects(database):
+    with database.connect() as connection:
+        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+        assert compare_metadata(context, metadata) == []
+
+
+@pytest.mark.parametrize("dump", FORMATS, ids=lambda path: path.stem)
+async def test_a_store_of_every_released_format_opens_whole(start_proxy, data_dir, dump):
+    """Each dump holds `mixed_turn()` and a blocked answer to it. Never regenerate one."""
+    data_dir.mkdir()
+    with closing(sqlite3.connect(data_dir / FILE_NAME)) as connection:
+        connection.executescript(dump.read_text())
+    proxy, turn = await start_proxy(secret="format", retention="9999w"), mixed_turn()
+
+    first, blocked = proxy.reader.every(Filter())
+    bodies = proxy.reader.bodies(first["id"])
+    assert (bodies["request"]["body"], bodies["response"]["body"]) == (turn.request, turn.response)
+    assert [finding["rule"] for finding in blocked["findings"]] == ["tools-changed"]
+    assert (await proxy.post(turn.reply(tools=turn.request["tools"][:1]))).rules == ["tools-changed"]
+
+
+def test_a_store_from_a_newer_version_is_refused(database, store, data_dir):
+    with database.transaction() as connection:
+        connection.exec_driver_sql(f"UPDATE {VERSION_TABLE} SET version_num = '99'")
+
+    with closing(Database(store_url(store.get("store"), data_dir))) as newer:
+        with pytest.raises(UserError, match="format 99, from a newer turnguard"):
+            newer.prepare()
+
+
+def test_processes_that_start_together_agree_on_one_key(data_dir):
+    with ThreadPoolExecutor(8) as pool:
+        keys = set(pool.map(digest_key, [data_dir] * 32))
+
+    assert (len(keys), [path.name for path in data_dir.iterdir()]) == (1, [KEY_FILE])

@@ -1,0 +1,21 @@
+"""What a store really holds, seen from outside its own code."""
+
+import sqlite3
+from contextlib import closing
+
+from turnguard.store.database import FILE_NAME
+from turnguard.store.packing import unpack
+
+
+def everything_stored(data_dir):
+    """Every file as it lies on disk, and every compressed value opened up."""
+    parts = [path.read_bytes() for path in data_dir.iterdir()]
+    with closing(sqlite3.connect(data_dir / FILE_NAME)) as db:
+        for (table,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+            values = (value for row in db.execute(f"SELECT * FROM {table}") for value in row)
+            parts += [unpack(value) for value in values if isinstance(value, bytes)]
+    return b"\n".join(parts).decode(errors="replace")
+
+
+def bytes_on_disk(data_dir):
+    return sum(path.stat().st_size for path in data_dir.iterdir())
