@@ -4,17 +4,29 @@ import click
 
 from turnguard.cli.options import STORE, with_settings
 from turnguard.cli.records import opened_store
-from turnguard.explain.recording import recording
 from turnguard.settings import Settings
 from turnguard.store.reader import Reader
 
 
 @click.command()
 @click.argument("id")
-@click.option("--format", "form", type=click.Choice(["jsonl"]), default="jsonl")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["jsonl", "markdown", "html"]),
+    default="jsonl",
+    show_default=True,
+    help="jsonl is for `turnguard check`; the others are for people.",
+)
 @with_settings(*STORE)
 def export(settings: Settings, id: str, form: str) -> None:
-    """Print an exchange's conversation, redacted, for a bug report."""
+    """Print an exchange's conversation, redacted, for a bug report.
+
+    Secrets are masked, but prompts and tool output are not: read it before you share it.
+    """
+    # Here, so that `turnguard --help` does not load the templates.
+    from turnguard.viewer.exports import FORMATS
+
     with opened_store(settings) as database:
         reader = Reader(database)
-        sys.stdout.buffer.writelines(recording(reader, reader.find(id)))
+        sys.stdout.buffer.writelines(FORMATS[form].write(reader, reader.find(id)))

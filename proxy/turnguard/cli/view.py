@@ -2,13 +2,12 @@ import asyncio
 import secrets
 
 import click
-from yarl import URL
+from sqlalchemy.exc import OperationalError
 
 from turnguard.cli.options import STORE, with_settings
 from turnguard.cli.records import opened_store
-from turnguard.listening import until_signalled
 from turnguard.settings import Settings
-from turnguard.store.database import Database
+from turnguard.store.database import Database, reason_of
 
 # A browser cannot open an address that stands for all of them.
 _REACHABLE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -22,11 +21,25 @@ def view(settings: Settings) -> None:
     It prints a link with a token, which every page needs. TURNGUARD_VIEW_TOKEN fixes the token.
     """
     with opened_store(settings) as database:
+        _try_store(database)
         asyncio.run(_view(settings, database))
 
 
+def _try_store(database: Database) -> None:
+    """A store that can never be read ends the command. One that is away may come back."""
+    try:
+        if database.exists:
+            database.prepare()
+    except OperationalError as error:
+        reason = f"the store {database.name} does not answer yet: {reason_of(error)}"
+        click.echo(f"turnguard: {reason}", err=True)
+
+
 async def _view(settings: Settings, database: Database) -> None:
-    # Here, so that `turnguard --help` does not load the templates.
+    # Here, so that `turnguard --help` does not load the server and its templates.
+    from yarl import URL
+
+    from turnguard.listening import until_signalled
     from turnguard.viewer.app import running_viewer
 
     fixed = settings.view_token.get_secret_value() if settings.view_token else ""

@@ -77,6 +77,32 @@ class Case:
             for call in self.request.waiting
         ]
 
+    @property
+    def facts(self) -> list[tuple[str, str]]:
+        """What a bug report should say about the client and the call."""
+        record = self.record
+        usage = (record["usage"] or {}).items()
+        facts = {
+            "exchange": record["id"],
+            "time": record["time"],
+            "request": f"{record['method']} {record['path']}",
+            "model": record["model"],
+            "client": record["sdk"],
+            "API version": record["api_version"],
+            "betas": ", ".join(record["betas"]),
+            "tool versions": ", ".join(record["tool_versions"]),
+            "link": record["link"] and f"{record['link']}: {record['link_reason']}",
+            "action": record["action"],
+            "status": record["status"],
+            "verdict": record["verdict"],
+            "stop reason": record["stop_reason"],
+            "container": record["container"],
+            "request id": record["request_id"],
+            "usage": ", ".join(f"{name} {n:,}" for name, n in usage if n and isinstance(n, int)),
+            "duration": f"{record['timings']['total_ms']:,.0f} ms",
+        }
+        return [(name, str(value)) for name, value in facts.items() if value]
+
     @cached_property
     def differences(self) -> list[Difference]:
         """What a finding points at comes first."""

@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import unified_diff
 
-import orjson
-
+from turnguard.explain.blocks import outline
 from turnguard.store.contents import Bodies
 from turnguard_rules.conversation import Conversation
 from turnguard_rules.digest import Digest
@@ -86,29 +85,10 @@ def _echo(blocks: list[Block]) -> list[Object]:
 
 
 def _diff(old: Json, new: Json) -> list[str]:
-    before, after = (list(_lines(value)) if value is not None else [] for value in (old, new))
+    before, after = (list(outline(value)) if value is not None else [] for value in (old, new))
     same = next((n for n, (a, b) in enumerate(zip(before, after, strict=False)) if a != b), None)
     start = max((min(len(before), len(after)) if same is None else same) - 2, 0)
     window = slice(start, start + MOST_LINES)
     # The first three lines are headers.
     lines = list(unified_diff(before[window], after[window], n=2, lineterm=""))[3:]
     return ["@" if line.startswith("@@") else line for line in lines]
-
-
-def _lines(value: Json, indent: str = "", label: str = "") -> Iterator[str]:
-    """An outline with sorted keys and unescaped text, which diffs better than JSON does."""
-    if isinstance(value, dict | list) and value:
-        if label:
-            yield indent + label.rstrip()
-            indent += "  "
-        if isinstance(value, dict):
-            for key in sorted(value, key=lambda key: (key != "type", key)):
-                yield from _lines(value[key], indent, f"{key}: ")
-        else:
-            for item in value:
-                yield from _lines(item, indent, "• ")
-    elif isinstance(value, str) and "\n" in value:
-        yield indent + label + "|"
-        yield from (f"{indent}  {line}" for line in value.split("\n"))
-    else:
-        yield f"{indent}{label}{orjson.dumps(value).decode()}"

@@ -1,37 +1,131 @@
-"""The viewer's server."""
+"""The viewer's server: its routes, and what every request passes through."""
 
-from collections.abc import AsyncIterator, Iterable
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
+from aiohttp.typedefs import Handler, Middleware
+from sqlalchemy.exc import DBAPIError
 
+from turnguard.errors import UserError
 from turnguard.listening import listen
-from turnguard.store.database import Database
-from turnguard.viewer.gate import Gate
+from turnguard.store.database import Database, reason_of
+from turnguard.viewer import conversation, downloads, exchange, lists, rules
+from turnguard.viewer.gate import TOKEN_PARAMETER, Gate
+from turnguard.viewer.rendering import ASSETS, notice, page
+from turnguard.viewer.visit import NotFoundError, Records, Visit
 
 HEALTH = "/_turnguard/health"
+# A page in the making is not worth a wait when the viewer is told to stop.
+SHUTDOWN_SECONDS = 1
+
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+}
+
+View = Callable[[Visit], web.Response]
+VIEWS: dict[str, View] = {
+    "/": lists.incidents,
+    "/exchanges": lists.exchanges,
+    "/news": lists.news,
+    "/exchanges/{id}": exchange.overview,
+    "/exchanges/{id}/request": exchange.whole_request,
+    "/exchanges/{id}/json": downloads.raw_json,
+    "/exchanges/{id}/text": downloads.whole_text,
+    "/exchanges/{id}/diff": downloads.whole_diff,
+    "/conversations/{id}": conversation.timeline,
+    "/rules": rules.index,
+    "/rules/{id}": rules.manual,
+}
 
 
 @asynccontextmanager
 async def running_viewer(
     database: Database, token: str, host: str, port: int, allowed_hosts: Iterable[str] = ()
 ) -> AsyncIterator[str]:
+    records = Records(database)
     gate = Gate(token, [host, *allowed_hosts])
-
-    @web.middleware
-    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-        if request.path == HEALTH:
-            return web.Response(text="ok\n")
-        if not gate.knows_host(request):
-            return web.Response(status=403, text="Unknown host. See --allow-host.\n")
-        if gate.has_token(request):
-            return gate.admit(request)
-        if not gate.has_cookie(request):
-            return web.Response(status=401, text="Open the link that `turnguard view` printed.\n")
-        return web.Response(text="turnguard\n")
-
+    app = web.Application(middlewares=[_guarded(gate), _explained(database.name)])
+    app.on_response_prepare.append(_add_headers)
+    app.router.add_get(HEALTH, _health)
+    app.router.add_get("/static/{name}", _asset)
+    app.router.add_get("/exchanges/{id}/export", downloads.exporter(records))
+    for path, view in VIEWS.items():
+        app.router.add_get(path, _in_thread(view, records))
     # No access log: it would hold the token.
-    runner = web.AppRunner(web.Application(middlewares=[guard]), access_log=None)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
     async with listen(runner, host, port) as url:
         yield url
+
+
+def _in_thread(view: View, records: Records) -> Handler:
+    async def handle(request: web.Request) -> web.Response:
+        return await asyncio.to_thread(lambda: view(Visit(request, records)))
+
+    return handle
+
+
+def _guarded(gate: Gate) -> Middleware:
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        # It tells nothing, and an orchestrator calls it by an address that nobody can foresee.
+        if request.path == HEALTH:
+            return await handler(request)
+        if not gate.knows_host(request):
+            reason = "The viewer does not answer to this host name. Add it with --allow-host.\n"
+            return web.Response(status=403, text=reason)
+        if gate.has_token(request):
+            return gate.admit(request)
+        if TOKEN_PARAMETER not in request.query and gate.has_cookie(request):
+            return await handler(request)
+        # The page that asks for the token needs its styles.
+        if request.path.removeprefix("/static/") in ASSETS:
+            return await handler(request)
+        kept = [(name, value) for name, value in request.query.items() if name != TOKEN_PARAMETER]
+        return page("token.html", 401, is_wrong=TOKEN_PARAMETER in request.query, kept=kept)
+
+    return guard
+
+
+def _explained(store: str) -> Middleware:
+    @web.middleware
+    async def explain(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except web.HTTPNotFound:
+            return notice(404, "Not found", "There is no page at this address.")
+        except NotFoundError as error:
+            return notice(404, "Not found", str(error))
+        except UserError as error:
+            return notice(503, "The store cannot be read", str(error))
+        except DBAPIError as error:
+            reason = f"cannot use the store {store}: {reason_of(error)}"
+            return notice(503, "The store does not answer", reason, "Reload to try again.")
+
+    return explain
+
+
+async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(HEADERS)
+    # Records must not outlive their retention in a browser's cache.
+    response.headers.setdefault("Cache-Control", "no-store")
+
+
+async def _health(_: web.Request) -> web.Response:
+    return web.Response(text="ok\n")
+
+
+async def _asset(request: web.Request) -> web.Response:
+    if (asset := ASSETS.get(request.match_info["name"])) is None:
+        raise web.HTTPNotFound
+    # Its address changes with its content.
+    lasting = {"Cache-Control": "max-age=31536000, immutable"}
+    return web.Response(text=asset.text, content_type=asset.content_type, headers=lasting)

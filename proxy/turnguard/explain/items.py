@@ -1,0 +1,146 @@
+"""Blocks as a reader meets them: each with its place, its findings and its partner."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from turnguard.explain.blocks import heading, in_full, pretty, readable
+from turnguard.paths import parse_path
+from turnguard.store.record import CallRecord, FindingRecord, Record
+from turnguard_rules.message import Block
+from turnguard_rules.shape import Json, Path, as_object, as_text, dotted, shown
+from turnguard_rules.vocabulary import TOOL_RESULT
+
+State = Literal["", "answered", "unanswered", "waiting", "open", "missing"]
+"""`missing` stands in for a result that is not there. The others describe a call."""
+
+RESPONSE = ("response",)
+
+
+@dataclass(slots=True, eq=False)
+class Item:
+    exchange: str
+    path: Path
+    """As a finding would give it: into the request, or else from `response`."""
+    role: str
+    value: Json
+    block: Block
+    is_stored: bool = True
+    """False for one that is known only from a record, or that stands for something absent."""
+    findings: list[FindingRecord] = field(default_factory=list)
+    message_findings: list[FindingRecord] = field(default_factory=list)
+    state: State = ""
+    call: "Item | None" = None
+    results: "list[Item]" = field(default_factory=list)
+
+    @classmethod
+    def of(cls, exchange: str, path: Path, role: str, value: Json) -> "Item":
+        return cls(exchange, path, role, value, Block.read(path, value))
+
+    @property
+    def place(self) -> str:
+        return dotted(self.path)
+
+    @property
+    def owner(self) -> str:
+        """The message or the field that holds it."""
+        return dotted(self.path[: 2 if self.path[0] == "messages" else 1])
+
+    @property
+    def kind(self) -> str:
+        return shown(self.block.type) if self.block.type else ""
+
+    @property
+    def heading(self) -> str:
+        return heading(self.block)
+
+    @property
+    def is_result(self) -> bool:
+        return self.block.type.endswith(TOOL_RESULT)
+
+    @property
+    def text(self) -> str:
+        if not self.is_stored:
+            return ""
+        is_plain_text = self.block.type == "text" and self.block.text and len(self.block.data) == 2
+        # The fault may lie in any field, so an offending block is given as it was sent.
+        if self.findings and not is_plain_text:
+            return pretty(self.value)
+        if self.block.type and self.role:
+            return in_full(self.block)
+        return readable(self.value) if self.value != "" else '""'
+
+
+def message_items(exchange: str, index: int, message: Json) -> list[Item]:
+    """At least one, whatever the message's shape."""
+    fields = as_object(message)
+    role = shown(as_text(fields.get("role")) or "no role")
+    if "content" not in fields:
+        return [Item.of(exchange, ("messages", index), role, message)]
+    return content_items(exchange, ("messages", index, "content"), role, fields["content"])
+
+
+def history_items(exchange: str, messages: Iterable[Json], start: int = 0) -> list[Item]:
+    numbered = enumerate(messages, start)
+    return [item for index, sent in numbered for item in message_items(exchange, index, sent)]
+
+
+def content_items(exchange: str, path: Path, role: str, content: Json) -> list[Item]:
+    if isinstance(content, list) and content:
+        return [Item.of(exchange, (*path, n), role, block) for n, block in enumerate(content)]
+    if isinstance(content, str):
+        block = Block(path, "text", "", {"type": "text", "text": content})
+        return [Item(exchange, path, role, content, block)]
+    return [Item(exchange, path, role, content, Block.read(path, None))]
+
+
+def response_items(record: Record, body: Json) -> list[Item]:
+    """Where the body was not kept, the calls that the record lists."""
+    if "content" in as_object(body):
+        return content_items(record["id"], (*RESPONSE, "content"), "assistant", body["content"])
+    if body is None:
+        return [recorded_call(record["id"], n, call) for n, call in enumerate(record["calls"])]
+    # The record gives an error's message, and a block's is made from the findings.
+    if record["api_error"] or record["action"] == "blocked":
+        return []
+    return [Item.of(record["id"], RESPONSE, "", body)]
+
+
+def recorded_call(exchange: str, index: int, call: CallRecord) -> Item:
+    data = {"type": call["type"], "id": call["id"], "name": call["name"]}
+    item = Item.of(exchange, (*RESPONSE, "calls", index), "assistant", data)
+    item.is_stored = False
+    return item
+
+
+def missing_result(call: Item, beside: Item) -> Item:
+    """A stand-in, to go after `beside`."""
+    data = {"type": TOOL_RESULT, "tool_use_id": call.block.id, "name": call.block.name}
+    item = Item.of(beside.exchange, beside.path, beside.role, data)
+    item.is_stored, item.state, item.call = False, "missing", call
+    return item
+
+
+def lacks_results(record: Record) -> bool:
+    """Only the rule knows which calls may go without one."""
+    return any(finding["rule"] == "tool-result-missing" for finding in record["findings"])
+
+
+def mark(items: Iterable[Item], findings: Iterable[FindingRecord]) -> None:
+    """Gives each finding to the item that it points at, or else to that item's message."""
+    by_path: dict[Path, Item] = {}
+    by_message: dict[Path, list[Item]] = {}
+    for item in items:
+        by_path[item.path] = item
+        by_message.setdefault(item.path[:2], []).append(item)
+    for finding in findings:
+        path = parse_path(finding["path"])
+        if holder := next((by_path[p] for p in _prefixes(path) if p in by_path), None):
+            holder.findings.append(finding)
+        elif path[0] == "messages" and (len(path) < 4 or path[2] != "content"):
+            for item in by_message.get(path[:2], ()):
+                item.message_findings.append(finding)
+
+
+def _prefixes(path: Path) -> Iterator[Path]:
+    return (path[:length] for length in range(len(path), 0, -1))

@@ -1,0 +1,172 @@
+"""A conversation as steps, each with only what it added, and with calls joined to results."""
+
+from dataclasses import dataclass
+
+from turnguard.explain.items import (
+    Item,
+    history_items,
+    lacks_results,
+    mark,
+    missing_result,
+    recorded_call,
+    response_items,
+)
+from turnguard.explain.pairing import Pairing, is_client_call, settle
+from turnguard.explain.steps import Step, fold, was_answered
+from turnguard.store.reader import Ending, Filter, Reader
+from turnguard.store.record import Record, shown_findings
+from turnguard_rules.conversation import continued_thread
+from turnguard_rules.shape import as_object
+
+STEPS_PER_PAGE = 40
+# How far a page reads on, for the retries to fold and for the results of its last calls.
+RECORDS_PER_PAGE = 2000
+STEPS_OF_CONTEXT = 2
+# A request usually adds one message. The second figure is for those that add more.
+USUAL_TAIL, LONGEST_TAIL = 4, 200
+WHOLE_HISTORY = 1 << 30
+
+
+@dataclass(frozen=True, slots=True)
+class Page:
+    steps: list[Step]
+    has_earlier: bool
+    next: str | None
+    """The exchange that starts the next page."""
+
+
+class Timeline:
+    def __init__(self, reader: Reader, conversation: str) -> None:
+        self._reader = reader
+        self.ids = reader.ids(Filter(conversation=conversation))
+        self.positions = {id: position for position, id in enumerate(self.ids)}
+
+    def page_from(self, start: int) -> Page:
+        steps = fold(self._reader.records(self.ids[start : start + RECORDS_PER_PAGE]))
+        shown, ahead = steps[:STEPS_PER_PAGE], steps[STEPS_PER_PAGE:]
+        self._fill(shown, ahead, start)
+        end = self.positions[shown[-1].record["id"]] + 1 if shown else len(self.ids)
+        return Page(shown, start > 0, self.ids[end] if end < len(self.ids) else None)
+
+    def page_at(self, position: int) -> Page:
+        is_early = position < STEPS_PER_PAGE
+        return self.page_from(0 if is_early else self._back(position + 1, STEPS_OF_CONTEXT + 1))
+
+    def page_before(self, position: int) -> Page:
+        return self.page_from(self._back(position, STEPS_PER_PAGE))
+
+    def whole(self) -> list[Step]:
+        steps = fold(self._reader.records(self.ids))
+        self._fill(steps, [], 0, opening=WHOLE_HISTORY)
+        return steps
+
+    def _back(self, position: int, count: int) -> int:
+        earlier = self.ids[max(position - RECORDS_PER_PAGE, 0) : position]
+        steps = fold(self._reader.records(earlier))[-count:]
+        return self.positions[steps[0].tries[0]["id"]] if steps else 0
+
+    def _fill(self, steps: list[Step], ahead: list[Step], start: int, opening: int = 0) -> None:
+        records = {step.record["id"]: step.record for step in steps + ahead}
+        absent = {step.record["parent"] or "" for step in steps} - records.keys()
+        outside = self._reader.records(list(absent))
+        records.update((record["id"], record) for record in outside)
+        self._place(steps, start)
+
+        followers = _followers(steps, ahead, records)
+        endings = self._endings(steps + followers)
+        if opening and steps:
+            endings |= self._reader.endings([steps[0].record["id"]], opening)
+        explained: set[str] = set()
+        for step in steps + followers:
+            id = step.record["id"]
+            is_known = step.record["parent"] in records and not (opening and step is steps[0])
+            _read(step, endings.get(id), is_known)
+            step.sort_findings(explained)
+        _join(steps + followers, outside, records)
+
+    def _place(self, steps: list[Step], start: int) -> None:
+        before = self._reader.records(self.ids[max(start - STEPS_PER_PAGE, 0) : start])
+        latest = next((r["id"] for r in reversed(before) if was_answered(r)), None)
+        for step in steps:
+            parent = step.record["parent"]
+            step.number = self.positions[step.tries[0]["id"]] + 1
+            if parent in self.positions:
+                step.parent_number = self.positions[parent] + 1
+                step.is_fork = latest not in (None, parent)
+            latest = step.record["id"] if was_answered(step.record) else latest
+
+    def _endings(self, steps: list[Step]) -> dict[str, Ending]:
+        endings = self._reader.endings((step.record["id"] for step in steps), USUAL_TAIL)
+        short = [id for id, ending in endings.items() if ending.skipped and not _echo_end(ending)]
+        return endings | self._reader.endings(short, LONGEST_TAIL)
+
+
+def _echo_end(ending: Ending) -> int:
+    """How many of its messages reach up to the assistant's last."""
+    roles = [as_object(message).get("role") for message in ending.messages]
+    return max((n for n, role in enumerate(roles, 1) if role == "assistant"), default=0)
+
+
+def _closed_by(record: Record, records: dict[str, Record]) -> set[str]:
+    """The server calls that were open before this response, and are not after it."""
+    parent = records.get(record["parent"] or "")
+    if parent is None or not was_answered(record):
+        return set()
+    return {c["id"] for c in parent["open_calls"]} - {c["id"] for c in record["open_calls"]}
+
+
+def _followers(steps: list[Step], ahead: list[Step], records: dict[str, Record]) -> list[Step]:
+    """The steps of later pages that may hold results for this one."""
+    ids = {step.record["id"] for step in steps}
+    left_open = {call["id"] for step in steps for call in step.record["open_calls"]}
+    return [
+        step
+        for step in ahead
+        if step.record["parent"] in ids or left_open & _closed_by(step.record, records)
+    ][:STEPS_PER_PAGE]
+
+
+def _read(step: Step, ending: Ending | None, parent_is_known: bool) -> None:
+    record = step.record
+    step.received = response_items(record, ending.response if ending else None)
+    if ending is None:
+        return
+    step.has_content = True
+    step.is_thread = continued_thread(as_object(ending.envelope)) is not None
+    echoed = _echo_end(ending) if parent_is_known and not step.is_thread else 0
+    step.unseen = 0 if echoed else ending.skipped
+    step.sent = history_items(record["id"], ending.messages[echoed:], ending.skipped + echoed)
+    mark(step.sent + step.received, shown_findings(record))
+
+
+def _join(steps: list[Step], outside: list[Record], records: dict[str, Record]) -> None:
+    responses = {step.record["id"]: step.received for step in steps}
+    for record in outside:
+        calls = enumerate(record["open_calls"] + record["calls"])
+        responses[record["id"]] = [recorded_call(record["id"], n, call) for n, call in calls]
+    pairing = Pairing()
+    for step in steps:
+        asked = responses.get(step.record["parent"] or "", [])
+        pairing.recall(asked)
+        pairing.read(step.sent + step.received)
+        if step.sent and lacks_results(step.record):
+            step.sent += _missing(asked, step.sent)
+
+    followed = {step.record["parent"] for step in steps if step.sent}
+    # What a request without content answered is unknown, and so is never called a fault.
+    unknown = {step.record["parent"] for step in steps if not step.has_content}
+    closed = {id for step in steps for id in _closed_by(step.record, records)}
+    for step in steps:
+        id = step.record["id"]
+        settle(step.sent, is_followed=True)
+        settle(step.received, is_followed=id in followed)
+        still_open = {call["id"] for call in step.record["open_calls"]} - closed
+        for call in step.received:
+            if call.state != "answered" and (id in unknown or not step.has_content):
+                call.state = "open" if call.block.id in still_open else ""
+
+
+def _missing(asked: list[Item], sent: list[Item]) -> list[Item]:
+    given = {item.block.id for item in sent if item.is_result}
+    owed = (call for call in asked if is_client_call(call) and call.block.id not in given)
+    return [missing_result(call, sent[-1]) for call in owed]

@@ -1,0 +1,78 @@
+"""Cuts long text to what a page can show."""
+
+from dataclasses import dataclass
+from string import ascii_letters, digits
+
+# What is always in view, and what unfolds in place. The rest is behind a link.
+FIRST_LINES, FIRST_CHARACTERS = 6, 500
+UNFOLDED_CHARACTERS = 6000
+# An offending block is worth more room.
+ROOMY = 3
+
+MOST_DIFF_LINES = 120
+DIFF_CONTEXT_CHARACTERS = 160
+DIFF_CHANGE_CHARACTERS = 1000
+LONGEST_WORD = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    first: str
+    folded: str
+    beyond: int
+    """How many characters neither holds."""
+
+
+def cut(text: str, roomy: bool = False, whole: bool = False) -> Cut:
+    scale = ROOMY if roomy else 1
+    first = "\n".join(text[: FIRST_CHARACTERS * scale].split("\n")[: FIRST_LINES * scale])
+    rest = text[len(first) :]
+    # A fold would take as much room as it saves.
+    if len(rest) < FIRST_CHARACTERS // 5 and rest.count("\n") <= 2:
+        return Cut(text, "", 0)
+    folded = rest if whole else rest[:UNFOLDED_CHARACTERS]
+    return Cut(first, folded.removeprefix("\n"), len(rest) - len(folded))
+
+
+@dataclass(frozen=True, slots=True)
+class DiffRow:
+    sign: str
+    before: str
+    change: str = ""
+    """The part that differs, where one line replaces one other."""
+    after: str = ""
+
+
+def diff_rows(lines: list[str]) -> list[DiffRow]:
+    lines = lines[:MOST_DIFF_LINES]
+    rows = [DiffRow(line[0], _start(line[1:], DIFF_CHANGE_CHARACTERS)) for line in lines]
+    signs = " " + "".join(line[0] for line in lines) + " "
+    for n in range(len(lines) - 1):
+        if signs[n + 1 : n + 3] == "-+" and signs[n] != "-" and signs[n + 3] != "+":
+            rows[n : n + 2] = _replacement(lines[n][1:], lines[n + 1][1:])
+    return rows
+
+
+def _replacement(old: str, new: str) -> list[DiffRow]:
+    start = _shared(old, new)
+    end = _shared(old[start:][::-1], new[start:][::-1])
+    before, after = old[:start], _start(old[len(old) - end :], DIFF_CONTEXT_CHARACTERS)
+    if start > DIFF_CONTEXT_CHARACTERS:
+        before = "…" + before[-DIFF_CONTEXT_CHARACTERS:]
+    return [
+        DiffRow(sign, before, _start(line[start : len(line) - end], DIFF_CHANGE_CHARACTERS), after)
+        for sign, line in (("-", old), ("+", new))
+    ]
+
+
+def _shared(old: str, new: str) -> int:
+    """The length of their common start, in whole words where they are short."""
+    pairs = enumerate(zip(old, new, strict=False))
+    length = next((n for n, (a, b) in pairs if a != b), min(len(old), len(new)))
+    lead = old[max(length - LONGEST_WORD, 0) : length]
+    word = len(lead) - len(lead.rstrip(ascii_letters + digits))
+    return length if word == LONGEST_WORD else length - word
+
+
+def _start(text: str, most: int) -> str:
+    return text if len(text) <= most else text[:most] + "…"

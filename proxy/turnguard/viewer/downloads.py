@@ -1,0 +1,90 @@
+"""What pages cut short, in full: as JSON, as plain text, or as an export."""
+
+import asyncio
+from collections.abc import Iterator
+
+from aiohttp import hdrs, web
+from aiohttp.typedefs import Handler
+
+from turnguard.explain.blocks import in_full, pretty, readable
+from turnguard.explain.case import NO_CONTENT, Case
+from turnguard.explain.words import SHORT_ID
+from turnguard.output import inert
+from turnguard.paths import parse_path
+from turnguard.store.contents import NOT_STORED
+from turnguard.viewer.exports import FORMATS
+from turnguard.viewer.visit import NotFoundError, Records, Visit
+from turnguard_rules.message import Block
+from turnguard_rules.shape import Json
+
+
+def raw_json(visit: Visit) -> web.Response:
+    """What `show --json` prints, or the part of the request or response that `at` names."""
+    if visit.text("at"):
+        value = _value(visit)
+    else:
+        record = visit.record()
+        value = {**record, **(visit.reader.bodies(record["id"]) or NOT_STORED)}
+    return web.Response(text=inert(pretty(value)), content_type="application/json")
+
+
+def whole_text(visit: Visit) -> web.Response:
+    value = _value(visit)
+    block = Block.read((), value)
+    return _plain(in_full(block) if block.type else readable(value))
+
+
+def whole_diff(visit: Visit) -> web.Response:
+    differences = Case(visit.reader, visit.record()).differences
+    lines = [line for found in differences for line in (f"@@ {found.title} @@", *found.lines)]
+    return _plain("\n".join(lines) or "Nothing changed, or the prior turn is not stored.")
+
+
+def exporter(records: Records) -> Handler:
+    def begin(request: web.Request) -> tuple[str, Iterator[bytes]]:
+        visit = Visit(request, records)
+        record, form = visit.record(), FORMATS[visit.choice("format", FORMATS) or "jsonl"]
+        return f"turnguard-{record['id'][:SHORT_ID]}.{form.suffix}", form.write(
+            visit.reader, record
+        )
+
+    async def export(request: web.Request) -> web.StreamResponse:
+        name, parts = await asyncio.to_thread(begin, request)
+        # Before the headers go out, while a failure can still become a page.
+        part = await asyncio.to_thread(next, parts, b"")
+        response = web.StreamResponse(
+            headers={hdrs.CONTENT_DISPOSITION: f'attachment; filename="{name}"'}
+        )
+        await response.prepare(request)
+        try:
+            while part:
+                await response.write(part)
+                part = await asyncio.to_thread(next, parts, b"")
+        except ConnectionError:
+            pass
+        except Exception:
+            # Half an export must not pass for a whole one.
+            if request.transport:
+                request.transport.close()
+            raise
+        return response
+
+    return export
+
+
+def _plain(text: str) -> web.Response:
+    return web.Response(text=inert(text.replace("\r\n", "\n")))
+
+
+def _value(visit: Visit) -> Json:
+    bodies = visit.reader.bodies(visit.record()["id"])
+    if bodies is None:
+        raise NotFoundError(NO_CONTENT)
+    path = parse_path(visit.text("at"))
+    value = bodies["response" if path[0] == "response" else "request"]["body"]
+    try:
+        for step in path[1:] if path[0] in ("response", "body") else path:
+            value = value[str(step) if isinstance(value, dict) else step]
+    except (LookupError, TypeError):
+        raise NotFoundError(f"this exchange has nothing at {visit.text('at')!r}") from None
+    return value

@@ -1,0 +1,77 @@
+"""One request to the viewer, with parameters that are safe to use however they were typed."""
+
+from collections.abc import Collection
+from contextlib import suppress
+
+from aiohttp import web
+
+from turnguard.errors import UserError
+from turnguard.store.database import Database
+from turnguard.store.reader import Reader
+from turnguard.store.record import Record
+
+# Far above any real search or path, and below the engines' limits on patterns and expressions.
+LONGEST_PARAMETER = 300
+# Even as a page number, it stays within 64 bits.
+MOST_DIGITS = 15
+
+
+class NotFoundError(Exception):
+    pass
+
+
+class Records:
+    """The store, also after it has been deleted and made anew."""
+
+    def __init__(self, database: Database) -> None:
+        self.name = database.name
+        self._database = database
+        self._inode: int | None = None
+
+    def reader(self) -> Reader:
+        if file := self._database.file:
+            with suppress(FileNotFoundError):
+                inode = file.stat().st_ino
+                if self._inode not in (None, inode):
+                    # Pooled connections would go on reading the deleted file.
+                    self._database.close()
+                self._inode = inode
+        if self._database.exists:
+            self._database.prepare()
+        return Reader(self._database)
+
+
+class Visit:
+    def __init__(self, request: web.Request, records: Records) -> None:
+        self.url = request.rel_url
+        self.id = _cleaned(request.match_info.get("id", ""))
+        self.store = records.name
+        self.reader = records.reader()
+
+    def text(self, name: str) -> str:
+        return _cleaned(self.url.query.get(name, ""))
+
+    def choice(self, name: str, choices: Collection[str]) -> str | None:
+        return value if (value := self.text(name)) in choices else None
+
+    def number(self, name: str) -> int | None:
+        value = self.text(name)
+        is_number = value.isascii() and value.isdigit() and len(value) <= MOST_DIGITS
+        return int(value) if is_number else None
+
+    def link(self, path: str | None = None, **changes: str | int | None) -> str:
+        """This address, with some parameters changed. None removes one."""
+        given = {name: self.text(name) for name in self.url.query} | changes
+        query = {name: value for name, value in given.items() if value not in (None, "")}
+        return str((self.url.with_path(path) if path else self.url).with_query(query))
+
+    def record(self) -> Record:
+        try:
+            return self.reader.find(self.id)
+        except UserError as error:
+            raise NotFoundError(str(error)) from error
+
+
+def _cleaned(value: str) -> str:
+    # The engines refuse a NUL or half of a surrogate pair.
+    return "".join(c if c.isprintable() else " " for c in value[:LONGEST_PARAMETER]).strip()
