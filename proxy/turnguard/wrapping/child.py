@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from turnguard.errors import UserError
@@ -36,11 +37,23 @@ class Child:
 
 
 def _start(command: Sequence[str], environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    if not command[0]:
+        raise UserError("cannot run the command: its name is empty")
     try:
-        # Our own files close on exec. The rest are the caller's, such as a shell's <(...).
-        return subprocess.Popen(command, env=environment, close_fds=False)
+        # Not close_fds=False: that may use posix_spawn, which leaves glibc's signals ignored.
+        return subprocess.Popen(command, env=environment, pass_fds=_inherited_files())
     except OSError as error:
-        raise UserError(f"cannot run {command[0] or repr('')}: {_reason(error)}") from error
+        raise UserError(f"cannot run {command[0]}: {_reason(error)}") from error
+
+
+def _inherited_files() -> list[int]:
+    """What our caller left open, such as a shell's <(...). Our own files are not inheritable."""
+    numbers = []
+    for path in Path("/dev/fd").glob("*"):
+        with suppress(OSError):
+            if os.get_inheritable(int(path.name)):
+                numbers.append(int(path.name))
+    return numbers
 
 
 def _reason(error: OSError) -> str:
