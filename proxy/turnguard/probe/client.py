@@ -21,14 +21,9 @@ class Client:
         self._sdk = anthropic.Anthropic(
             api_key=key,
             base_url=settings.upstream,
-            # A retry or a redirect would be a request that the user has not agreed to.
+            # A retry would be a request that the user has not agreed to.
             max_retries=0,
-            http_client=anthropic.DefaultHttpxClient(
-                follow_redirects=False,
-                proxy=settings.outbound_proxy,
-                trust_env=not _is_loopback(settings.upstream),
-                verify=_tls(settings),
-            ),
+            http_client=_http_client(settings),
         )
         headers = {k: v for k, v in self._sdk.default_headers.items() if isinstance(v, str)}
         self.redactor = redactor.knowing([key, *credentials(list(headers.items()))])
@@ -71,6 +66,20 @@ def _parsed(data: bytes) -> Object:
     return {}
 
 
+def _http_client(settings: Settings) -> anthropic.DefaultHttpxClient:
+    try:
+        return anthropic.DefaultHttpxClient(
+            # Following one would be a further request, perhaps to another origin.
+            follow_redirects=False,
+            proxy=settings.outbound_proxy,
+            trust_env=not _is_loopback(settings.upstream),
+            verify=_tls(settings),
+        )
+    except (ImportError, ValueError) as error:
+        # Not the error's words, which can quote the proxy's password.
+        raise UserError("cannot use the environment's proxy; give --outbound-proxy") from error
+
+
 def _is_loopback(url: str) -> bool:
     host = urlsplit(url).hostname or ""
     return host in ("localhost", "::1") or host.startswith("127.")
@@ -83,5 +92,7 @@ def _tls(settings: Settings) -> ssl.SSLContext | bool:
     try:
         context.load_verify_locations(settings.ca_file)
     except OSError as error:
-        raise UserError(f"cannot use the CA file {settings.ca_file}: {error.strerror}") from error
+        is_unparsed = isinstance(error, ssl.SSLError)
+        reason = "it holds no PEM certificate" if is_unparsed else error.strerror
+        raise UserError(f"cannot use the CA file {settings.ca_file}: {reason}") from error
     return context
