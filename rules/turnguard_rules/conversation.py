@@ -73,6 +73,9 @@ class Conversation:
                 count += 1
         except RecursionError:
             pass
+        # Its compaction excused what came before, and the new request may not have it.
+        if self.compaction and int(self.compaction.path[1]) >= count:
+            return self.messages[:count], []
         # The message after a round must be shared too, or the round might go on.
         return self.messages[:count], [round for round in self.rounds if round.end < count]
 

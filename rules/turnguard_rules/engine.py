@@ -1,15 +1,15 @@
 """Runs each rule in isolation, and applies what holds for all of them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from itertools import islice
-from typing import ParamSpec
+from itertools import chain, islice
+from typing import Any, ParamSpec
 
 from turnguard_rules.checks import REQUEST_RULES, RESPONSE_RULES
 from turnguard_rules.checks.open_call_budget import Budget
 from turnguard_rules.conversation import Conversation
 from turnguard_rules.digest import Digest
-from turnguard_rules.finding import Finding, Group, Rule, Severity
+from turnguard_rules.finding import Finding, Group, Problem, Rule, Severity
 from turnguard_rules.link import Link, LinkKind
 from turnguard_rules.reply import Reply
 from turnguard_rules.shape import Object
@@ -29,23 +29,27 @@ class Outcome:
     """The rules that raised, by id. The others still count."""
 
     def run(self, rule: Rule[P], *args: P.args, **kwargs: P.kwargs) -> None:
-        self.add(rule.id, _findings(rule, *args, **kwargs))
-
-    def add(self, rule_id: str, findings: Iterable[Finding]) -> None:
         try:
-            found = list(islice(findings, MOST_FINDINGS_OF_A_RULE))
+            problems = rule.find(*args, **kwargs)
+            # Nearly every rule finds nothing, nearly every time.
+            if (first := next(problems, None)) is None:
+                return
+            found = (_finding(rule, problem) for problem in chain([first], problems))
+            self.add(list(islice(self._in_scope(rule, found), MOST_FINDINGS_OF_A_RULE)))
         except Exception as fault:  # noqa: BLE001 - no rule may take a request down with it
-            self.faults.append((rule_id, fault))
-            return
-        if found:
-            self.findings += found
-            self.findings.sort(key=lambda finding: _BY_SEVERITY[finding.severity])
+            self.faults.append((rule.id, fault))
+
+    def add(self, findings: list[Finding]) -> None:
+        self.findings += findings
+        self.findings.sort(key=lambda finding: _BY_SEVERITY[finding.severity])
+
+    def _in_scope(self, rule: Rule[Any], findings: Iterator[Finding]) -> Iterator[Finding]:
+        return findings
 
 
-def _findings(rule: Rule[P], *args: P.args, **kwargs: P.kwargs) -> Iterator[Finding]:
-    for found in rule.find(*args, **kwargs):
-        severity = found.severity or rule.severity
-        yield Finding(rule.id, severity, found.path, found.message, found.hint, found.subject)
+def _finding(rule: Rule[Any], found: Problem) -> Finding:
+    severity = found.severity or rule.severity
+    return Finding(rule.id, severity, found.path, found.message, found.hint, found.subject)
 
 
 class Review(Outcome):
@@ -60,20 +64,23 @@ class Review(Outcome):
             skipped = (Group.PAIRING, Group.TOOLS)
         for rule in REQUEST_RULES:
             if rule.group not in skipped:
-                self.add(rule.id, self._in_scope(rule.group, _findings(rule, request, prior)))
+                self.run(rule, request, prior)
 
     @property
     def passed(self) -> bool:
         """Whether a later request may skip the rounds that it shares with this one."""
-        return not (self._saw_error or self.faults or self.request.compaction)
+        return not (self._saw_error or self.faults)
 
-    def _in_scope(self, group: Group, findings: Iterable[Finding]) -> Iterator[Finding]:
+    def _in_scope(self, rule: Rule[Any], findings: Iterator[Finding]) -> Iterator[Finding]:
+        if rule.group is Group.OBSERVED:
+            yield from findings  # These choose for themselves how far back to look.
+            return
         request = self.request
         for finding in findings:
             if finding.severity is Severity.ERROR:
                 self._saw_error = True
                 # With resumption, a paused call is rightly resent without its result.
-                is_pairing = group in (Group.PAIRING, Group.SERVER_CALLS)
+                is_pairing = rule.group in (Group.PAIRING, Group.SERVER_CALLS)
                 excused = is_pairing and request.may_hold_paused_calls
                 if not excused and not request.is_compacted(finding.path):
                     yield finding
@@ -102,8 +109,7 @@ def review(
         guessed = Review(Conversation(body, guess, digest, now, reusable, messages_only), guess)
         known = {(finding.rule, finding.path) for finding in certain.findings}
         extra = [f for f in guessed.findings if (f.rule, f.path) not in known]
-        certain.findings += [_tentative(finding, link) for finding in extra]
-        certain.findings.sort(key=lambda finding: _BY_SEVERITY[finding.severity])
+        certain.add([_tentative(finding, link) for finding in extra])
         certain.faults += guessed.faults
     return certain
 

@@ -57,6 +57,10 @@ class Link:
     foreign: bool = False
     """The turn belongs to another credential, so the client may learn nothing of it."""
 
+    @classmethod
+    def exact(cls, candidate: Candidate) -> "Link":
+        return cls(LinkKind.EXACT, "one stored response matches", candidate, candidate.conversation)
+
     @property
     def exact_turn(self) -> Turn | None:
         return self.candidate.turn if self.candidate and self.kind is LinkKind.EXACT else None
@@ -81,7 +85,8 @@ class Trail:
     context: Context
     anchors: tuple[Anchor, ...]
     """Newest first."""
-    older: tuple[str, ...] = ()
+    older: Iterable[str] = ()
+    """The newest anchor of a few earlier turns. Seldom needed, so they are read on demand."""
 
     @classmethod
     def read(cls, body: Object, credential: str, digest: Digest) -> "Trail":
@@ -92,19 +97,15 @@ class Trail:
         echo = next(turns, [])
         question = next(turns, [])
         anchors = _anchors(_blocks(echo), digest)
-        known = {anchor.key for anchor in anchors}
-        results = (digest(block.id) for block in _blocks(answer) if block.type == TOOL_RESULT)
-        anchors += [Anchor(key, weak=True) for key in results if key not in known]
+        echoed = {block.id for block in _blocks(echo)}
+        strays = (b.id for b in _blocks(answer) if b.type == TOOL_RESULT and b.id not in echoed)
+        anchors += [Anchor(digest(id), weak=True) for id in strays]
         older = (_anchors(_blocks(turn), digest) for turn in islice(turns, 0, None, 2))
         return cls(
             Context(credential, _question(question, digest)),
             tuple(anchors[:MOST_ANCHORS]),
-            tuple(found[0].key for found in islice(older, MOST_OLDER_TURNS) if found),
+            (found[0].key for found in islice(older, MOST_OLDER_TURNS) if found) if echo else (),
         )
-
-    @property
-    def is_empty(self) -> bool:
-        return not self.anchors and not self.older
 
 
 def link(trail: Trail, lookup: Lookup) -> Link:
@@ -137,12 +138,12 @@ def _judge(candidate: Candidate, context: Context, missed: list[Anchor]) -> Link
         reason = "the credential differs"
         return Link(LinkKind.PROBABLE, reason, candidate, candidate.conversation, foreign=True)
     if context.question not in (ANY_QUESTION, candidate.context.question):
-        kind, reason = LinkKind.PROBABLE, "the user turn before the response differs"
+        reason = "the user turn before the response differs"
     elif missed:
-        kind, reason = LinkKind.PROBABLE, "the turn ends on a response that was not seen"
+        reason = "the turn ends on a response that was not seen"
     else:
-        kind, reason = LinkKind.EXACT, "one stored response matches"
-    return Link(kind, reason, candidate, candidate.conversation)
+        return Link.exact(candidate)
+    return Link(LinkKind.PROBABLE, reason, candidate, candidate.conversation)
 
 
 def _older_conversation(trail: Trail, lookup: Lookup) -> str | None:

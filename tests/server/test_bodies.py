@@ -100,7 +100,8 @@ async def test_a_body_too_large_once_decoded_is_refused(api, proxy, coding):
 
 
 @pytest.mark.parametrize(
-    ("path", "status"), [("/v1/messages", 413), ("/v1/files", 200), ("/v1/messages/count_tokens", 200)]
+    ("path", "status"),
+    [("/v1/messages", 413), ("/v1/files", 200), ("/v1/messages/count_tokens", 200)],
 )
 async def test_only_checked_paths_have_a_limit(api, proxy, http, path, status):
     async def upload():

@@ -31,13 +31,17 @@ def numbered_turn(number):
     return opening(response(*blocks, id=f"msg_{number}"), tools=[WEB_SEARCH, STOCK])
 
 
-async def test_a_follow_up_sent_the_instant_message_stop_arrives_is_linked(api, start_proxy, http, store):
+async def test_a_follow_up_sent_the_instant_message_stop_arrives_is_linked(
+    api, start_proxy, http, store
+):
     proxy = await start_proxy(**store)
     for number in range(20):
         turn, never = numbered_turn(number), asyncio.Event()
         api.will_answer(streamed(sse(events(turn.response)), never))
         headers = {"x-api-key": DUMMY_KEY}
-        async with http.post(f"{proxy.url}/v1/messages", json=turn.request, headers=headers) as stream:
+        async with http.post(
+            f"{proxy.url}/v1/messages", json=turn.request, headers=headers
+        ) as stream:
             await stream.content.readuntil(b'"message_stop"}')
             assert (await proxy.post(turn.reply(tools=EDITED))).action == "blocked"
 
@@ -80,7 +84,9 @@ async def test_another_credential_is_never_blocked_and_learns_nothing(api, start
     assert (answer.action, answer.rules) == ("forwarded", [])
     record = await proxy.record(answer)
     assert (record["link"], record["would_block"]) == ("probable", False)
-    assert [(f["rule"], f["severity"]) for f in record["findings"]] == [("tools-changed", "warning")]
+    assert [(f["rule"], f["severity"]) for f in record["findings"]] == [
+        ("tools-changed", "warning")
+    ]
 
 
 async def test_one_key_is_one_credential_in_either_header(api, proxy, http):
@@ -89,7 +95,9 @@ async def test_one_key_is_one_credential_in_either_header(api, proxy, http):
     await proxy.post(turn.request)
 
     headers = {"authorization": f"Bearer {DUMMY_KEY}"}
-    async with http.post(f"{proxy.url}/v1/messages", json=turn.reply(tools=EDITED), headers=headers) as answer:
+    async with http.post(
+        f"{proxy.url}/v1/messages", json=turn.reply(tools=EDITED), headers=headers
+    ) as answer:
         assert answer.headers["x-turnguard-action"] == "blocked"
 
 
@@ -108,19 +116,24 @@ async def test_the_question_tells_apart_responses_that_reuse_an_id(api, start_pr
     # Now two unequal turns fit, so neither may be used.
     api.will_answer(reply)
     await proxy.post(lamps.request | {"tools": EDITED})
-    answer = await proxy.post(lamps.reply(tools=EDITED))
+    answer = await proxy.post(lamps.reply())
     assert (answer.rules, (await proxy.record(answer))["link"]) == ([], "none")
 
 
 @pytest.mark.parametrize("ending", [[], [{"type": "error", "error": {"message": "Overloaded"}}]])
 async def test_a_stream_that_does_not_finish_leaves_no_turn(api, proxy, ending):
     turn = mixed_turn()
-    api.will_answer(streamed(sse([*list(events(turn.response))[:-1], *ending])), response(server_result(), "Four."))
+    api.will_answer(
+        streamed(sse([*list(events(turn.response))[:-1], *ending])),
+        response(server_result(), "Four."),
+    )
     first = await proxy.record(await proxy.post(turn.request))
 
     second = await proxy.record(await proxy.post(turn.reply(tools=EDITED)))
 
-    assert first["api_error"] == "Overloaded" if ending else "before message_stop" in first["failure"]
+    assert (
+        first["api_error"] == "Overloaded" if ending else "before message_stop" in first["failure"]
+    )
     assert (second["link"], second["findings"]) == ("none", [])
 
 
@@ -145,7 +158,9 @@ async def test_retries_and_later_turns_of_one_fault_are_one_incident(api, start_
     api.will_answer(turn.response, web.Response(status=400), broken.response, response("Bye."))
     await proxy.post(turn.request)
 
-    answers = [await proxy.post(body) for body in (broken.request, broken.request, broken.reply("Bye."))]
+    answers = [
+        await proxy.post(body) for body in (broken.request, broken.request, broken.reply("Bye."))
+    ]
 
     records = [await proxy.record(answer) for answer in answers]
     assert len({finding["incident"] for record in records for finding in record["findings"]}) == 1

@@ -1,6 +1,15 @@
 import pytest
 
-from tests.builders import call, client_turn, request, response, result, server_call, server_result, user
+from tests.builders import (
+    call,
+    client_turn,
+    request,
+    response,
+    result,
+    server_call,
+    server_result,
+    user,
+)
 from turnguard.scripted.api import error
 
 TURN = client_turn()
@@ -74,14 +83,20 @@ async def test_verdicts(api, start_proxy, body, status, verdict):
     assert (record["verdict"], record["api_error"]) == (verdict, None if status == 200 else "No.")
 
 
-async def test_a_finding_about_the_response_is_recorded_and_never_counts_as_a_block(api, start_proxy):
+async def test_a_finding_about_the_response_is_recorded_and_never_counts_as_a_block(
+    api, start_proxy
+):
     proxy = await start_proxy(strict=True)
-    failed = server_result(content={"type": "web_search_tool_result_error", "error_code": "unavailable"})
+    failed = server_result(
+        content={"type": "web_search_tool_result_error", "error_code": "unavailable"}
+    )
     api.will_answer(response(server_call(), failed, "I could not search."))
 
     record = await proxy.record(await proxy.post(request(user("Search."))))
 
-    assert [(f["rule"], f["path"]) for f in record["findings"]] == [("server-tool-error", "response.content.1")]
+    assert [(f["rule"], f["path"]) for f in record["findings"]] == [
+        ("server-tool-error", "response.content.1")
+    ]
     assert not record["would_block"]
 
 
@@ -96,7 +111,7 @@ async def test_a_rule_that_raises_is_skipped_and_the_others_count(api, proxy, mo
 
 
 @pytest.mark.parametrize(
-    "part", ["inspector.Trail", "inspector.Reply", "capture.Assembler", "handler.record_of"]
+    "part", ["inspector.Trail", "inspector.Reply", "capture.Assembler", "reporter.record_of"]
 )
 async def test_a_fault_anywhere_in_our_own_work_leaves_traffic_alone(api, proxy, monkeypatch, part):
     monkeypatch.setattr(f"turnguard.server.{part}", None)

@@ -31,7 +31,9 @@ async def test_any_method_path_and_body_pass_both_ways(api, proxy, http, method)
 
 
 async def test_a_checked_body_keeps_its_spelling(api, proxy):
-    sent = b'{ "messages":[{"content":"\\u00e9","role":"user"}], "n":1.50, "big":1%s }' % (b"0" * 30)
+    sent = b'{ "messages":[{"content":"\\u00e9","role":"user"}], "n":1.50, "big":1%s }' % (
+        b"0" * 30
+    )
     api.will_answer(response("Hi"))
 
     await proxy.post(sent, "/v1/messages?beta=true")
@@ -47,11 +49,18 @@ async def test_headers_pass_and_none_is_added(start_proxy):
         heads.append(head)
         writer.write(b"HTTP/1.1 200 Fine\r\n" + theirs + b"\r\nKeep-Alive: timeout=5\r\n\r\nok")
 
-    ours = [b"anthropic-beta: a", b"Anthropic-Beta: b", b"X-Long: " + b"x" * 20_000, b"X-Name: \xc3\xa9"]
+    ours = [
+        b"anthropic-beta: a",
+        b"Anthropic-Beta: b",
+        b"X-Long: " + b"x" * 20_000,
+        b"X-Name: \xc3\xa9",
+    ]
     async with raw_upstream(answer) as upstream:
         proxy = await start_proxy(upstream=upstream)
         for _ in range(2):
-            answered = await raw_request(proxy.url, b"\r\n".join([b"GET /v1/models HTTP/1.1", *ours]))
+            answered = await raw_request(
+                proxy.url, b"\r\n".join([b"GET /v1/models HTTP/1.1", *ours])
+            )
 
     host = b"host: " + upstream.removeprefix("http://").encode()
     for head in heads:  # The second shows that the first's cookies were not kept.
@@ -81,7 +90,9 @@ async def test_compressed_bodies_stay_compressed(api, proxy):
     sent, answered = gzip.compress(b'{"messages": []}'), gzip.compress(b"{}")
     api.will_answer(web.Response(body=answered, headers={"content-encoding": "gzip"}))
 
-    answer = await proxy.post(sent, "/v1/messages/count_tokens", headers={"content-encoding": "gzip"})
+    answer = await proxy.post(
+        sent, "/v1/messages/count_tokens", headers={"content-encoding": "gzip"}
+    )
 
     assert (api.received[0].data, api.received[0].headers["content-encoding"]) == (sent, "gzip")
     assert (answer.data, answer.headers["content-encoding"]) == (answered, "gzip")
@@ -116,7 +127,10 @@ async def test_the_upstreams_path_prefix_comes_first(api, start_proxy):
 
     answer = await proxy.post(HELLO)
 
-    assert (api.received[0].target, answer.action) == ("/gateway/anthropic/v1/messages", "forwarded")
+    assert (api.received[0].target, answer.action) == (
+        "/gateway/anthropic/v1/messages",
+        "forwarded",
+    )
 
 
 async def test_expect_continue_is_answered_here(api, proxy, http):
@@ -183,7 +197,8 @@ async def test_a_client_that_leaves_closes_the_upstream(start_proxy, answer_star
 
 
 @pytest.mark.parametrize(
-    "framing", [b"Transfer-Encoding: chunked\r\n\r\n5\r\nhello\r\n", b"Content-Length: 99\r\n\r\nhello"]
+    "framing",
+    [b"Transfer-Encoding: chunked\r\n\r\n5\r\nhello\r\n", b"Content-Length: 99\r\n\r\nhello"],
 )
 async def test_an_upstream_that_dies_breaks_the_response(start_proxy, http, framing):
     seen = asyncio.Event()

@@ -29,7 +29,11 @@ SHAPELESS_KEY = noise(40, seed="credential")
 
 def leaks(text, *secrets):
     """Any part long enough to matter."""
-    parts = (secret[at : at + 16] for secret in secrets for at in range(len(secret) // 2, len(secret) - 15))
+    parts = (
+        secret[at : at + 16]
+        for secret in secrets
+        for at in range(len(secret) // 2, len(secret) - 15)
+    )
     return [part for part in parts if part in text]
 
 
@@ -46,16 +50,26 @@ async def test_no_secret_reaches_the_log_the_store_or_a_command(api, serve, cli,
         mcp_servers=[{"name": "m", "authorization_token": OPAQUE_TOKEN}],
         stream=True,
     )
-    split_over_deltas = response(thinking(KEY), KEY, call(KEY, KEY, input={"k": KEY}), container=KEY)
+    split_over_deltas = response(
+        thinking(KEY), KEY, call(KEY, KEY, input={"k": KEY}), container=KEY
+    )
     api.will_answer(
         split_over_deltas,
         error(401, f"invalid key {SHAPELESS_KEY}"),
         web.Response(status=502, text=f"<p>{KEY}</p>", headers={"set-cookie": f"s={OPAQUE_TOKEN}"}),
         web.Response(status=400),
     )
-    headers = {"cookie": f"s={OPAQUE_TOKEN}", "user-agent": KEY, "anthropic-beta": KEY, "x-own": OPAQUE_TOKEN}
+    headers = {
+        "cookie": f"s={OPAQUE_TOKEN}",
+        "user-agent": KEY,
+        "anthropic-beta": KEY,
+        "x-own": OPAQUE_TOKEN,
+    }
     bodies = [everywhere] * 3 + [b'{"cut": "%s' % KEY.encode()]
-    answers = [await proxy.post(b, f"/v1/messages?key={OPAQUE_TOKEN}", SHAPELESS_KEY, headers) for b in bodies]
+    answers = [
+        await proxy.post(b, f"/v1/messages?key={OPAQUE_TOKEN}", SHAPELESS_KEY, headers)
+        for b in bodies
+    ]
     await raw_request(proxy.url, b"GET / HTTP/1.1\r\nx-api-key : " + KEY.encode())
     modes = {stat.S_IMODE(path.stat().st_mode) for path in data_dir.iterdir()}
     await proxy.stop()
@@ -66,7 +80,10 @@ async def test_no_secret_reaches_the_log_the_store_or_a_command(api, serve, cli,
     assert all(shown)
     assert leaks("\n".join(kept), KEY, SHAPELESS_KEY, OPAQUE_TOKEN, *SECRETS.values()) == []
     assert (modes, stat.S_IMODE(data_dir.stat().st_mode)) == ({0o600}, 0o700)
-    assert (api.received[0].body, api.received[0].headers["x-api-key"]) == (everywhere, SHAPELESS_KEY)
+    assert (api.received[0].body, api.received[0].headers["x-api-key"]) == (
+        everywhere,
+        SHAPELESS_KEY,
+    )
     assert len(json_lines(cli("log", "--json").stdout)) == 4
 
 
@@ -140,7 +157,9 @@ async def test_masking_leaves_a_clean_request_byte_for_byte_and_still_links(api,
     assert (await proxy.record(answer))["link"] == "exact"
 
 
-@pytest.mark.parametrize("settings", [{"redact_upstream": True}, {"rule": "secret-in-request=block"}])
+@pytest.mark.parametrize(
+    "settings", [{"redact_upstream": True}, {"rule": "secret-in-request=block"}]
+)
 async def test_a_body_that_cannot_be_searched_is_refused(api, start_proxy, settings):
     proxy = await start_proxy(mode="log", **settings)
 

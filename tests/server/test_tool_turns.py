@@ -148,7 +148,11 @@ async def test_the_container_is_remembered_through_many_rounds_that_omit_it(loop
 
 async def test_a_round_that_arrives_whole_in_message_start_is_remembered(api, proxy):
     turn = programmatic_turn()
-    api.will_answer(streamed(sse([{"type": "message_start", "message": turn.response}, {"type": "message_stop"}])))
+    api.will_answer(
+        streamed(
+            sse([{"type": "message_start", "message": turn.response}, {"type": "message_stop"}])
+        )
+    )
     await proxy.post(turn.request)
 
     assert (await proxy.post(turn.reply(container="container_2"))).rules == ["container-changed"]

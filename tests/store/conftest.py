@@ -33,7 +33,9 @@ class Writer:
 
     def write(self, body, response=None, age=0, **fields):
         record = {
-            **dict.fromkeys(("model", "verdict", "request_id", "api_error", "failure", "container")),
+            **dict.fromkeys(
+                ("model", "verdict", "request_id", "api_error", "failure", "container")
+            ),
             "id": f"{next(self._numbers):016x}",
             "time": iso_time(time.time() - age),
             "conversation": "c",
@@ -46,7 +48,9 @@ class Writer:
             **fields,
         }
         sent = body.get("messages") if isinstance(body, dict) else None
-        messages = [Message(*numbered) for numbered in enumerate(sent)] if isinstance(sent, list) else None
+        messages = (
+            [Message(*numbered) for numbered in enumerate(sent)] if isinstance(sent, list) else None
+        )
         contents = Contents(self.redactor, [], body, messages, [], response, 0)
         self._archive.write([Entry(record, contents)])
         return record["id"]

@@ -10,16 +10,21 @@ from alembic.migration import MigrationContext
 from tests.builders import mixed_turn
 from turnguard.errors import UserError
 from turnguard.store.database import FILE_NAME, Database, store_url
+from turnguard.store.migrations import upgrade
 from turnguard.store.private import KEY_FILE, digest_key
 from turnguard.store.reader import Filter
-from turnguard.store.tables import VERSION_TABLE, metadata
+from turnguard.store.tables import SCHEMA_VERSION, metadata, version
 
 FORMATS = sorted(Path(__file__).with_name("formats").glob("*.sql"))
 
 
-def test_the_migrations_build_the_schema_that_the_code_expects(database):
-    with database.connect() as connection:
-        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+def test_the_migrations_build_the_schema_that_a_new_store_gets(database):
+    with database.transaction() as connection:
+        metadata.drop_all(connection)
+        upgrade(connection)
+
+        context = MigrationContext.configure(connection, opts={"version_table": version.name})
+        assert context.get_current_revision() == SCHEMA_VERSION
         assert compare_metadata(context, metadata) == []
 
 
@@ -35,16 +40,18 @@ async def test_a_store_of_every_released_format_opens_whole(start_proxy, data_di
     bodies = proxy.reader.bodies(first["id"])
     assert (bodies["request"]["body"], bodies["response"]["body"]) == (turn.request, turn.response)
     assert [finding["rule"] for finding in blocked["findings"]] == ["tools-changed"]
-    assert (await proxy.post(turn.reply(tools=turn.request["tools"][:1]))).rules == ["tools-changed"]
+    assert (await proxy.post(turn.reply(tools=turn.request["tools"][:1]))).rules == [
+        "tools-changed"
+    ]
 
 
 def test_a_store_from_a_newer_version_is_refused(database, store, data_dir):
     with database.transaction() as connection:
-        connection.exec_driver_sql(f"UPDATE {VERSION_TABLE} SET version_num = '99'")
+        connection.execute(version.update(), {"version_num": "99"})
 
-    with closing(Database(store_url(store.get("store"), data_dir))) as newer:
-        with pytest.raises(UserError, match="format 99, from a newer turnguard"):
-            newer.prepare()
+    newer = Database(store_url(store.get("store"), data_dir))
+    with closing(newer), pytest.raises(UserError, match="format 99, from a newer turnguard"):
+        newer.prepare()
 
 
 def test_processes_that_start_together_agree_on_one_key(data_dir):

@@ -20,7 +20,9 @@ async def test_200_turns_take_a_fiftieth_of_their_traffic_and_are_all_rebuilt(ap
         reply = response(prose(rng, 15), call(id, "tool_1"), id=f"msg_{number}")
         api.will_answer(reply)
         # As agents do, it marks only its newest message for caching.
-        newest = user(history[-1]["content"][0] | {"cache_control": CACHE}) if number else history[0]
+        newest = (
+            user(history[-1]["content"][0] | {"cache_control": CACHE}) if number else history[0]
+        )
         body = orjson.dumps(request(*history[:-1], newest, tools=tools, system="Be brief."))
         sent[(await proxy.post(body)).id] = body
         history += [assistant(*reply["content"]), user(result(id, prose(rng, 150)))]

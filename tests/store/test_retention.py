@@ -16,7 +16,9 @@ def rows(database, table):
         return connection.scalar(select(func.count()).select_from(table))
 
 
-def test_a_kept_exchange_still_has_the_messages_that_a_deleted_one_brought(database, writer, reader):
+def test_a_kept_exchange_still_has_the_messages_that_a_deleted_one_brought(
+    database, writer, reader
+):
     body = request(user("Hi"), assistant("Hello."), user("Bye."))
     writer.write(request(user("Hi")), age=8 * DAY)
     kept = writer.write(body, age=6 * DAY)

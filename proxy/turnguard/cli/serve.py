@@ -1,9 +1,9 @@
-import asyncio
 import os
 from collections.abc import Iterable
 
 import click
 import structlog
+import uvloop
 from structlog.typing import EventDict
 
 from turnguard.cli.options import PROXY, with_settings
@@ -33,7 +33,7 @@ def serve(settings: Settings) -> None:
     sink = logs.Sink(_writer(settings), metrics.dropped.labels("log_line").inc)
     logs.configure(sink)
     try:
-        asyncio.run(_serve(settings, metrics))
+        uvloop.run(_serve(settings, metrics))
     finally:
         sink.close(FLUSH_SECONDS)
 

@@ -17,6 +17,7 @@ from turnguard.server.linker import Linker
 from turnguard.server.metrics import Metrics
 from turnguard.server.recorder import Recorder
 from turnguard.server.relay import drop_default_headers
+from turnguard.server.reporter import Reporter
 from turnguard.server.trouble import Trouble
 from turnguard.server.upstream import LONGEST_HEADER, Upstream
 from turnguard.settings import Settings
@@ -57,8 +58,10 @@ async def running_proxy(
             stack.callback(asyncio.create_task(_keep_announcing(linker)).cancel)
 
         inspector = Inspector(settings, digest, linker, trouble)
+        reporter = Reporter(settings, digest, recorder, metrics, trouble, on_record)
+        stack.callback(reporter.flush)
         handler = Handler(
-            settings, digest, redactor, upstream, inspector, recorder, metrics, trouble, on_record
+            settings, digest, redactor, upstream, inspector, reporter, metrics, trouble
         )
         runner = web.AppRunner(
             _application(handler, linker),
@@ -111,6 +114,7 @@ def _application(handler: Handler, linker: Linker) -> web.Application:
         )
 
     async def metrics(_: web.Request) -> web.Response:
+        handler.reporter.flush()
         text = generate_latest(handler.metrics.registry)
         return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_LATEST})
 

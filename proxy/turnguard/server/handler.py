@@ -2,9 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
-from enum import Enum, auto
 
 import orjson
 from aiohttp import hdrs, web
@@ -13,38 +11,17 @@ from turnguard.redaction import Redactor, credentials
 from turnguard.server import secret_guard
 from turnguard.server.answers import Refusal
 from turnguard.server.body import BATCH_LIMIT, MESSAGES_LIMIT, Body, read_body
-from turnguard.server.exchange import Exchange
+from turnguard.server.exchange import Exchange, Kind
 from turnguard.server.inspector import UNREAD, Inspector
 from turnguard.server.memory import Budget, Lease
 from turnguard.server.metrics import Metrics
-from turnguard.server.recorder import Recorder
 from turnguard.server.relay import end_to_end, relay
-from turnguard.server.summary import contents_of, record_of
+from turnguard.server.reporter import Reporter
 from turnguard.server.trouble import Trouble
 from turnguard.server.upstream import Upstream, target_of
 from turnguard.server.watcher import Watcher
 from turnguard.settings import Settings
-from turnguard.store.archive import Entry
-from turnguard.store.record import Record
 from turnguard_rules.digest import Digest
-
-
-class Kind(Enum):
-    MESSAGES = auto()
-    COUNT_TOKENS = auto()
-    BATCH = auto()
-    OTHER = auto()
-
-    @classmethod
-    def of(cls, request: web.Request) -> "Kind":
-        # By its end, since gateways put a prefix of their own before it.
-        _, found, rest = request.path.rpartition("/v1/messages")
-        if request.method != hdrs.METH_POST or not found:
-            return cls.OTHER
-        return _KINDS.get(rest.rstrip("/"), cls.OTHER)
-
-
-_KINDS = {"": Kind.MESSAGES, "/count_tokens": Kind.COUNT_TOKENS, "/batches": Kind.BATCH}
 
 
 @dataclass
@@ -54,14 +31,12 @@ class Handler:
     redactor: Redactor
     upstream: Upstream
     inspector: Inspector
-    recorder: Recorder
+    reporter: Reporter
     metrics: Metrics
     trouble: Trouble
-    on_record: Callable[[Record], None]
 
     def __post_init__(self) -> None:
         self._policy = self.settings.policy
-        self._policy_in_block_mode = self._policy.in_block_mode()
         self._guards_secrets = self._policy.blocks_secrets or self.settings.redact_upstream
         self._budget = Budget()
 
@@ -69,17 +44,17 @@ class Handler:
         headers = list(request.headers.items())
         keys = credentials(headers)
         exchange = Exchange(
+            Kind.of(request.method, request.path),
             request.method,
             target_of(request),
             headers,
             self.redactor.knowing(keys),
             self.digest(keys),
         )
-        kind = Kind.of(request)
         leases = Lease(self._budget), Lease(self._budget)
         self.metrics.open_requests.inc()
         try:
-            return await self._forward(request, exchange, kind, *leases)
+            return await self._forward(request, exchange, *leases)
         except Refusal as refusal:
             return self._refuse(exchange, refusal)
         except asyncio.CancelledError:
@@ -89,12 +64,12 @@ class Handler:
             self.metrics.open_requests.dec()
             for lease in leases:
                 lease.release()
-            self._record(exchange, kind)
+            self.reporter.add(exchange)
 
     async def _forward(
-        self, request: web.Request, exchange: Exchange, kind: Kind, inbound: Lease, outbound: Lease
+        self, request: web.Request, exchange: Exchange, inbound: Lease, outbound: Lease
     ) -> web.StreamResponse:
-        headers = end_to_end(request.headers)
+        kind, headers = exchange.kind, end_to_end(request.headers)
         watcher = Watcher(exchange, self.inspector, self.trouble, outbound)
         if kind is Kind.OTHER or (kind is Kind.BATCH and not self._guards_secrets):
             watcher.reads_body = False
@@ -105,7 +80,7 @@ class Handler:
             request, BATCH_LIMIT if kind is Kind.BATCH else MESSAGES_LIMIT, inbound
         )
         try:
-            await self._admit(exchange, kind, body)
+            await self._admit(exchange, body)
             if self.settings.redact_upstream and (
                 masked := await secret_guard.masked(exchange, body, self.settings.block_status)
             ):
@@ -119,8 +94,9 @@ class Handler:
             self.upstream, request, headers, body.sent, _our_headers(exchange), watcher
         )
 
-    async def _admit(self, exchange: Exchange, kind: Kind, body: Body) -> None:
+    async def _admit(self, exchange: Exchange, body: Body) -> None:
         """Raises Refusal unless the request may go upstream."""
+        kind = exchange.kind
         exchange.body, exchange.size = body.json, len(body.decoded or b"")
         if body.too_large and (kind is Kind.MESSAGES or self._guards_secrets):
             exchange.link = UNREAD if kind is Kind.MESSAGES else None
@@ -152,23 +128,6 @@ class Handler:
         return web.Response(
             status=refusal.status, headers=headers, body=orjson.dumps(refusal.envelope)
         )
-
-    def _record(self, exchange: Exchange, kind: Kind) -> None:
-        try:
-            conversation = self.inspector.conversation_of(exchange)
-            record = record_of(exchange, conversation, self._policy_in_block_mode, self.digest)
-            if kind in (Kind.MESSAGES, Kind.COUNT_TOKENS) or exchange.action == "blocked":
-                keeps_content = self.settings.store_content and kind is not Kind.BATCH
-                self.recorder.submit(
-                    Entry(record, contents_of(exchange) if keeps_content else None)
-                )
-            self.metrics.count(record)
-            if exchange.link:
-                self.metrics.added_latency.observe(exchange.check_seconds + exchange.save_seconds)
-            self.on_record(record)
-        except Exception as fault:  # noqa: BLE001 - the client's answer must not suffer
-            self.trouble.fault("record", fault)
-            self.trouble.dropped("record")
 
 
 def _our_headers(exchange: Exchange) -> dict[str, str]:

@@ -8,9 +8,10 @@ from typing import TypeVar
 from turnguard.server.body import Body
 from turnguard.server.exchange import Exchange
 from turnguard.server.linker import Linker
-from turnguard.server.recent import Recent
+from turnguard.server.recent import Recent, Remembered
 from turnguard.server.trouble import Trouble
 from turnguard.settings import Settings
+from turnguard_rules import Severity
 from turnguard_rules.checks.body_unreadable import body_unreadable
 from turnguard_rules.checks.secret_in_request import secret_in_request
 from turnguard_rules.conversation import Conversation
@@ -22,8 +23,9 @@ from turnguard_rules.shape import Object
 
 T = TypeVar("T")
 
-# Reading more than this holds the event loop for over a millisecond, so a thread does it.
-LARGE_BYTES = 1 << 20
+# More than this could hold the event loop for milliseconds, so a thread does the work.
+MOST_BYTES_TO_READ = 64 << 10
+MOST_BYTES_TO_COMPARE = 8 << 20
 UNREAD = Link(LinkKind.NONE, "the body was not read")
 
 
@@ -41,25 +43,37 @@ class Inspector:
     async def check(self, exchange: Exchange, body: Body) -> None:
         exchange.link = UNREAD
         if not isinstance(body.json, dict):
-            return self._report_unreadable(exchange, body)
-        trail = await _sized(
-            exchange, lambda: Trail.read(body.json, exchange.credential, self._digest)
+            self._report_unreadable(exchange, body)
+            return
+        trail = await _run(
+            lambda: Trail.read(body.json, exchange.credential, self._digest),
+            in_thread=exchange.size > MOST_BYTES_TO_COMPARE,
         )
-        link = exchange.link = await self._linker.find(trail)
-        earlier = self._recent.take(link.candidate.exchange) if link.candidate else None
-        checked = await _sized(exchange, lambda: self._review(exchange, link, earlier))
-        exchange.request = checked.request
+        recent = self._recent.take(trail)
+        link = Link.exact(recent.candidate) if recent else await self._linker.find(trail)
+        checked = await self._review(exchange, link, recent)
+        if recent and any(finding.severity is not Severity.NOTE for finding in checked.findings):
+            stored = await self._linker.find(trail)
+            if stored != link:
+                link, checked = stored, await self._review(exchange, stored, recent)
+        exchange.link, exchange.request, exchange.passed = link, checked.request, checked.passed
         exchange.body = body.json = checked.request.body
         self._collect(exchange, checked)
-        if checked.passed:
-            self._recent.keep(exchange.id, checked.request, exchange.size)
-        return None
 
-    def _review(self, exchange: Exchange, link: Link, earlier: Conversation | None) -> Review:
-        checked = review(exchange.body, link, self._digest, exchange.began, earlier)
-        scan = exchange.redactor.find
-        checked.run(secret_in_request, checked.request, scan, self._policy.blocks_secrets)
-        return checked
+    async def _review(self, exchange: Exchange, link: Link, recent: Remembered | None) -> Review:
+        earlier: Conversation | None = recent.request if recent else None
+        everywhere = self._policy.blocks_secrets
+
+        def work() -> Review:
+            checked = review(exchange.body, link, self._digest, exchange.began, earlier)
+            checked.run(secret_in_request, checked.request, exchange.redactor.find, everywhere)
+            return checked
+
+        seen = recent.size if recent and earlier and not everywhere else 0
+        is_large = (
+            exchange.size - seen > MOST_BYTES_TO_READ or exchange.size > MOST_BYTES_TO_COMPARE
+        )
+        return await _run(work, in_thread=is_large)
 
     def _report_unreadable(self, exchange: Exchange, body: Body) -> None:
         outcome = Outcome()
@@ -73,34 +87,23 @@ class Inspector:
         if request is None or link is None or capture is None:
             return
         reply = exchange.reply = Reply(request, link.exact_turn, message, capture.unread_blocks)
-        conversation = self.conversation_of(exchange)
+        conversation = exchange.name_conversation(self._digest)
         self._collect(exchange, review_reply(reply, self._budget))
         context = context_of(reply, exchange.credential, link)
         candidate = Candidate(reply.turn, context, exchange.id, conversation)
-        await self._linker.save(candidate, anchors_of(reply, context), exchange.redactor)
-
-    def conversation_of(self, exchange: Exchange) -> str:
-        if exchange.conversation is None:
-            linked = exchange.link.conversation if exchange.link else None
-            exchange.conversation = linked or self._new_conversation(exchange)
-        return exchange.conversation
-
-    def _new_conversation(self, exchange: Exchange) -> str:
-        went_well = (exchange.status or 0) in range(200, 300) and not exchange.findings
-        if went_well or exchange.link is None:
-            return exchange.id
-        # Nothing links a retry to the try before, so both take their name from how they open.
-        request = exchange.request
-        if request is None:
-            return self._digest([exchange.credential, exchange.size])
-        opening = [message.meaning.hex() for message in request.messages[:1]]
-        return self._digest([exchange.credential, opening, request.body.get("thread")])
+        # Newest first, and last the message id, which is what a thread's follow-up brings.
+        anchors = anchors_of(reply, context)
+        if keys := list(anchors.items()):
+            remembered = Remembered(candidate, request if exchange.passed else None, exchange.size)
+            self._recent.keep(keys[-1 if request.body.get("thread") else 0], remembered)
+        await self._linker.save(candidate, anchors, exchange.redactor)
 
     def _collect(self, exchange: Exchange, outcome: Outcome) -> None:
-        exchange.findings += self._policy.kept(outcome.findings)
+        if outcome.findings:
+            exchange.findings += self._policy.kept(outcome.findings)
         for rule, fault in outcome.faults:
             self._trouble.fault(rule, fault)
 
 
-async def _sized(exchange: Exchange, work: Callable[[], T]) -> T:
-    return await asyncio.to_thread(work) if exchange.size > LARGE_BYTES else work()
+async def _run(work: Callable[[], T], in_thread: bool) -> T:
+    return await asyncio.to_thread(work) if in_thread else work()

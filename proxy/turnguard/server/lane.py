@@ -5,21 +5,32 @@ import queue
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
-from sqlalchemy import Connection
-from sqlalchemy.exc import DBAPIError
-
-from turnguard.store.database import Database
+from turnguard.store.database import Database, Driver
 
 T = TypeVar("T")
 
-# A healthy store takes under a millisecond. Past this, the request goes on without it.
+# A healthy store takes about a millisecond. Past this, the request goes on without it.
 PATIENCE_SECONDS = 0.25
+# SQLite mostly answers within this time, and to sleep through it costs less than a trip
+# round the event loop. Unlike a call on the loop itself, a hung disk cannot stretch it.
+NAP_SECONDS = 0.001
+# PostgreSQL calls spend their time on the network. SQLite has one writer anyway.
+POSTGRES_THREADS = 4
 # Work that a stuck store leaves waiting. More is refused at once.
 MOST_WAITING = 4096
 
-_Job = tuple[Callable[[Connection], Any], "asyncio.Future[Any]"]
+
+class _Job(Generic[T]):
+    def __init__(self, work: Callable[[Driver], T]) -> None:
+        self.work = work
+        self.result: T
+        self.error: Exception | None = None
+        self.abandoned = False
+        self.unfinished = threading.Lock()
+        self.unfinished.acquire()
+        self.wake: Callable[[], object] | None = None
 
 
 class Lane:
@@ -29,27 +40,45 @@ class Lane:
     the shutdown too.
     """
 
-    def __init__(self, database: Database, threads: int, finish_late: bool) -> None:
+    def __init__(self, database: Database, finish_late: bool) -> None:
         """With `finish_late`, work is still done after its caller has stopped waiting."""
         self._database = database
         self._finish_late = finish_late
-        self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
-        self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(threads)]
+        self._jobs: queue.SimpleQueue[_Job[Any] | None] = queue.SimpleQueue()
+        self._waiters = 0
+        count = 1 if database.file else POSTGRES_THREADS
+        self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(count)]
         for thread in self._threads:
             thread.start()
 
-    async def run(self, work: Callable[[Connection], T]) -> T:
+    async def run(self, work: Callable[[Driver], T]) -> T:
         """Runs `work` in a transaction. Raises what it raises, or TimeoutError."""
         if self._jobs.qsize() >= MOST_WAITING:
             raise TimeoutError("too much work is waiting for it")
-        loop = asyncio.get_running_loop()
-        future: asyncio.Future[T] = loop.create_future()
-        timer = loop.call_later(PATIENCE_SECONDS, _expire, future)
-        self._jobs.put((work, future))
+        job = _Job(work)
+        self._jobs.put(job)
+        may_nap = self._database.file is not None and not self._waiters
+        if not (may_nap and job.unfinished.acquire(timeout=NAP_SECONDS)):
+            await self._wait(job)
+        if job.error:
+            raise job.error
+        return job.result
+
+    async def _wait(self, job: _Job[Any]) -> None:
+        loop, woken = asyncio.get_running_loop(), asyncio.Event()
+        job.wake = lambda: loop.call_soon_threadsafe(woken.set)
+        timer = loop.call_later(PATIENCE_SECONDS, woken.set)
+        self._waiters += 1
         try:
-            return await future
+            # Only now that `wake` is set, or the thread could finish unnoticed.
+            if job.unfinished.locked():
+                await woken.wait()
         finally:
+            self._waiters -= 1
+            job.abandoned = True
             timer.cancel()
+        if job.unfinished.locked():
+            raise TimeoutError(f"no answer within {PATIENCE_SECONDS * 1000:.0f} ms")
 
     def close(self, timeout: float) -> None:
         for _ in self._threads:
@@ -60,60 +89,42 @@ class Lane:
     def _work(self) -> None:
         session = _Session(self._database)
         while job := self._jobs.get():
-            work, future = job
-            if future.done() and not self._finish_late:
+            if job.abandoned and not self._finish_late:
                 continue
-            outcome: tuple[Any, Exception | None]
             try:
-                outcome = (session.run(work), None)
+                job.result = session.run(job.work)
             except Exception as error:  # noqa: BLE001 - handed to the caller
-                outcome = (None, error)
-            with suppress(RuntimeError):  # The loop has closed.
-                future.get_loop().call_soon_threadsafe(_settle, future, *outcome)
+                job.error = error
+            job.unfinished.release()
+            if job.wake:
+                with suppress(RuntimeError):  # The loop has closed.
+                    job.wake()
         session.close()
 
 
 class _Session:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._connection: Connection | None = None
+        self._driver: Driver | None = None
 
-    def run(self, work: Callable[[Connection], Any]) -> Any:
-        try:
-            return self._attempt(work)
-        except DBAPIError as error:
-            # The server may have restarted while this connection sat idle.
-            if not error.connection_invalidated:
-                raise
-            return self._attempt(work)
+    def run(self, work: Callable[[Driver], T]) -> T:
+        if self._driver is not None and self._database.file is None:
+            # The server may have restarted while this connection sat idle, so try twice.
+            with suppress(Exception):
+                return self._attempt(work)
+        return self._attempt(work)
 
-    def _attempt(self, work: Callable[[Connection], Any]) -> Any:
+    def _attempt(self, work: Callable[[Driver], T]) -> T:
         try:
-            connection = self._connection = (
-                self._connection or self._database.connect_for_requests()
-            )
-            result = work(connection)
-            connection.commit()
+            driver = self._driver = self._driver or self._database.connect_for_requests()
+            result = work(driver)
+            driver.commit()
         except Exception:
             self.close()
             raise
         return result
 
     def close(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection is not None:
-            with suppress(DBAPIError):
-                connection.close()
-
-
-def _expire(future: "asyncio.Future[Any]") -> None:
-    _settle(future, None, TimeoutError(f"no answer within {PATIENCE_SECONDS * 1000:.0f} ms"))
-
-
-def _settle(future: "asyncio.Future[Any]", result: Any, error: Exception | None) -> None:
-    if future.done():
-        return
-    if error is None:
-        future.set_result(result)
-    else:
-        future.set_exception(error)
+        driver, self._driver = self._driver, None
+        if driver is not None:
+            driver.close()

@@ -11,9 +11,6 @@ from turnguard.store.replicas import announce
 from turnguard.store.turns import Turns
 from turnguard_rules.link import Candidate, Context, Link, LinkKind, Trail, link
 
-# PostgreSQL calls spend their time on the network. SQLite has one writer anyway.
-POSTGRES_THREADS = 4
-
 
 class Linker:
     def __init__(self, database: Database, trouble: Trouble, key_fingerprint: str) -> None:
@@ -21,13 +18,12 @@ class Linker:
         self._trouble = trouble
         self._key_fingerprint = key_fingerprint
         self._turns = Turns(database)
-        threads = 1 if database.file else POSTGRES_THREADS
         # Apart, so that lookups go on while a save waits for a lock.
-        self._reads = Lane(database, threads, finish_late=False)
-        self._writes = Lane(database, threads, finish_late=True)
+        self._reads = Lane(database, finish_late=False)
+        self._writes = Lane(database, finish_late=True)
 
     async def find(self, trail: Trail) -> Link:
-        if trail.is_empty:
+        if not (trail.anchors or trail.older):
             return link(trail, lambda anchor, context: ())
         try:
             found = await self._reads.run(lambda db: link(trail, partial(self._turns.lookup, db)))

@@ -19,8 +19,9 @@ MOST_LISTED = 100
 LONGEST_ERROR = 4000
 
 
-def record_of(exchange: Exchange, conversation: str, policy: Policy, digest: Digest) -> Record:
+def record_of(exchange: Exchange, policy: Policy, digest: Digest) -> Record:
     """`policy` is the one that block mode would apply."""
+    conversation = exchange.name_conversation(digest)
     headers = _joined(exchange.headers)
     request = as_object(exchange.body)
     link, reply = exchange.link, exchange.reply
@@ -59,7 +60,7 @@ def record_of(exchange: Exchange, conversation: str, policy: Policy, digest: Dig
         timings=Timings(
             check_ms=_ms(exchange.check_seconds),
             first_byte_ms=exchange.first_byte_seconds and _ms(exchange.first_byte_seconds),
-            total_ms=_ms(exchange.elapsed()),
+            total_ms=_ms(exchange.total_seconds),
         ),
         api_error=_api_error(exchange),
         failure=exchange.failure or (exchange.capture.problem if exchange.capture else None),

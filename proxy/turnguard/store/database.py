@@ -6,13 +6,23 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Table, create_engine, event, inspect, make_url
+from sqlalchemy import (
+    URL,
+    ClauseElement,
+    Connection,
+    Table,
+    create_engine,
+    event,
+    inspect,
+    make_url,
+)
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from turnguard.errors import UserError
+from turnguard.store.migrations import upgrade
 from turnguard.store.private import create_private_file
-from turnguard.store.tables import SCHEMA_VERSION, VERSION_TABLE
+from turnguard.store.tables import SCHEMA_VERSION, metadata, version
 
 FILE_NAME = "turnguard.db"
 # Any number that other users of the same PostgreSQL database are unlikely to lock.
@@ -20,6 +30,12 @@ MIGRATION_LOCK = 0x7475726E67756172
 # Long enough for another process's write, and short enough to notice a stuck one.
 SQLITE_BUSY_SECONDS = 2
 POSTGRES_CONNECT_SECONDS = 3
+
+Driver = Any
+"""A connection of sqlite3 or psycopg, for work that a request waits on.
+
+SQLAlchemy still writes the statements, but running one through it takes three times as long.
+"""
 
 
 def store_url(store: str | None, data_dir: Path) -> URL:
@@ -65,6 +81,7 @@ class Database:
                 connect_args=arguments,
                 hide_parameters=True,
                 max_overflow=-1,
+                paramstyle="named" if self.file else "pyformat",
                 pool_pre_ping=self.file is None,
             )
         except ImportError as error:
@@ -98,22 +115,20 @@ class Database:
     def _migrate(self, connection: Connection) -> None:
         if self._version(connection) == SCHEMA_VERSION:
             return
-        # Imported only now: it costs a fifth of the start-up time.
-        from alembic import command
-        from alembic.config import Config
-
         # Processes that start together take turns, and the later ones find nothing to do.
         lock = "BEGIN IMMEDIATE" if self.file else f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
         connection.exec_driver_sql(lock)
-        config = Config(attributes={"connection": connection})
-        config.set_main_option("script_location", "turnguard.store:migrations")
-        command.upgrade(config, "head")
+        if (found := self._version(connection)) is None:
+            metadata.create_all(connection, checkfirst=False)
+            connection.execute(version.insert(), {"version_num": SCHEMA_VERSION})
+        elif found != SCHEMA_VERSION:
+            upgrade(connection)
         connection.commit()
 
     def _version(self, connection: Connection) -> str | None:
-        if not inspect(connection).has_table(VERSION_TABLE):
+        if not inspect(connection).has_table(version.name):
             return None
-        found = connection.exec_driver_sql(f"SELECT version_num FROM {VERSION_TABLE}").scalar()
+        found: str | None = connection.scalar(version.select())
         if found and not (found.isdigit() and int(found) <= int(SCHEMA_VERSION)):
             raise UserError(
                 f"the store {self.name} has format {found}, from a newer turnguard; this one "
@@ -125,14 +140,20 @@ class Database:
         self.prepare()
         return self._engine.connect()
 
-    def connect_for_requests(self) -> Connection:
-        """A connection for work that a request waits on. Its commits never wait for the disk."""
-        connection = self.connect()
-        connection.detach()
+    def connect_for_requests(self) -> Driver:
+        """Its commits never wait for the disk."""
+        self.prepare()
+        pooled = self._engine.raw_connection()
+        driver: Driver = pooled.driver_connection
+        pooled.detach()
         setting = "PRAGMA wal_autocheckpoint = 0" if self.file else "SET synchronous_commit = off"
-        connection.exec_driver_sql(setting)
-        connection.commit()
-        return connection
+        driver.execute(setting)
+        driver.commit()
+        return driver
+
+    def sql(self, statement: ClauseElement) -> str:
+        """For a Driver. Its values go by name."""
+        return str(statement.compile(self._engine))
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:
@@ -146,6 +167,13 @@ class Database:
         from sqlalchemy.dialects import postgresql
 
         return postgresql.insert(table)  # type: ignore[return-value]
+
+    def upsert(self, table: Table, column: str) -> sqlite.Insert:
+        """An INSERT that renews one column of a row that is already there."""
+        insert = self.insert(table)
+        return insert.on_conflict_do_update(
+            index_elements=list(table.primary_key), set_={column: insert.excluded[column]}
+        )
 
     def release_space(self) -> None:
         """Give deleted pages back to the disk. PostgreSQL's own vacuum reuses them instead."""

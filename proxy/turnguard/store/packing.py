@@ -11,10 +11,6 @@ else:
 # Most values are too short to compress alone, and repeat these words. This is part of the
 # stored format: change one byte, and nothing written before can be read.
 _COMMON = zstd.ZstdDict(
-    b'{"candidate":{"turn":{"stop_reason":"end_turn","models":["claude-"],"blocks":[{"type":"text",'
-    b'"key":""},{"type":"tool_use","key":"toolu_01","name":"","content":""}],"client_calls":[{"id":'
-    b'"open_calls":"srvtoolu_01","container_id":"container_01","system":"","prefix":[[1,"]]},'
-    b'"context":{"credential":"","question":""},"exchange":"","conversation":""}'
     b'{"fields":{"description":"","input_schema":{"type":"object","properties":{"required":['
     b'{"request_headers":,"envelope":{"model":"claude-","max_tokens":1024,"stream":true,"system":'
     b',"tools":,"messages":null},"history":,"cache_markers":[[["messages",0,"content",0],{"type":'
@@ -40,7 +36,7 @@ _COMMON = zstd.ZstdDict(
 
 class _Codec(threading.local):
     def __init__(self) -> None:
-        self.compressor = zstd.ZstdCompressor(level=1, zstd_dict=_COMMON)
+        self.compressor = zstd.ZstdCompressor(level=1, zstd_dict=_COMMON.as_digested_dict)
 
 
 _codec = _Codec()

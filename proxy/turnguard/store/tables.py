@@ -14,19 +14,24 @@ from sqlalchemy import (
 )
 
 SCHEMA_VERSION = "1"
-# Not Alembic's default, which the user's own application may keep in the same database.
-VERSION_TABLE = "turnguard_version"
 # Only INTEGER makes a key SQLite's own row id, and there it is 64 bits wide.
 RowId = BigInteger().with_variant(Integer, "sqlite")
 
 metadata = MetaData()
 
+# Alembic's, under a name that the user's own application cannot have taken.
+version = Table("turnguard_version", metadata, Column("version_num", Text, primary_key=True))
+
 turns = Table(
     "turns",
     metadata,
     Column("id", RowId, primary_key=True, autoincrement=False),
+    Column("exchange", Text, nullable=False),
+    Column("conversation", Text, nullable=False),
+    Column("credential", Text, nullable=False),
+    Column("question", Text, nullable=False),
     Column("tools", Text),
-    Column("candidate", LargeBinary, nullable=False),
+    Column("facts", Text, nullable=False),
 )
 
 anchors = Table(

@@ -2,7 +2,7 @@
 
 from alembic import context
 
-from turnguard.store.tables import VERSION_TABLE
+from turnguard.store.tables import version
 
-context.configure(connection=context.config.attributes["connection"], version_table=VERSION_TABLE)
+context.configure(connection=context.config.attributes["connection"], version_table=version.name)
 context.run_migrations()

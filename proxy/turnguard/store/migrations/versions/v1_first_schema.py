@@ -13,8 +13,12 @@ def upgrade() -> None:
     op.create_table(
         "turns",
         Column("id", RowId, primary_key=True, autoincrement=False),
+        Column("exchange", Text, nullable=False),
+        Column("conversation", Text, nullable=False),
+        Column("credential", Text, nullable=False),
+        Column("question", Text, nullable=False),
         Column("tools", Text),
-        Column("candidate", LargeBinary, nullable=False),
+        Column("facts", Text, nullable=False),
     )
     op.create_table(
         "anchors",
