@@ -46,7 +46,9 @@ async def assert_survives(api, proxy, cli, fault, *store_flags):
     assert (await proxy.post(NEEDS_THE_PRIOR)).rules == ["tools-changed"]
     assert await proxy.stop() == 0
     assert (len(proxy.logged("store_failing")), len(proxy.logged("store_recovered"))) == (1, 1)
-    stored = {record["id"] for record in json_lines(cli("log", "--all", "--json", *store_flags).stdout)}
+    stored = {
+        record["id"] for record in json_lines(cli("log", "--all", "--json", *store_flags).stdout)
+    }
     assert stored >= {answer.id for answer in during}
 
 
@@ -121,7 +123,9 @@ async def test_records_beyond_the_queue_lose_their_bodies_first(api, serve, cli,
     await proxy.stop()
 
     assert [event["what"] for event in proxy.logged("dropping")] == ["body"]
-    assert [r["id"] for r in json_lines(cli("log", "--all", "--json").stdout)] == [a.id for a in answers]
+    assert [r["id"] for r in json_lines(cli("log", "--all", "--json").stdout)] == [
+        a.id for a in answers
+    ]
 
 
 async def test_a_blocked_stdout(serve):
@@ -160,7 +164,9 @@ async def test_sigterm_lets_a_stream_finish_and_stores_its_record(api, serve, ht
         assert await answer.read() == whole
 
     assert (await proxy.wait(), proxy.stderr) == (0, "")
-    assert [r["stop_reason"] for r in json_lines(cli("log", "--all", "--json").stdout)] == ["end_turn"]
+    assert [r["stop_reason"] for r in json_lines(cli("log", "--all", "--json").stdout)] == [
+        "end_turn"
+    ]
 
 
 async def test_a_stream_that_outlasts_the_grace_is_broken_off_and_recorded(api, serve, http, cli):
@@ -183,7 +189,15 @@ def peak_megabytes(proxy):
 
 
 needs_proc = pytest.mark.skipif(not psutil.LINUX, reason="reads peak memory from /proc")
-DELTA = sse([{"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "x" * 999}}])
+DELTA = sse(
+    [
+        {
+            "type": "content_block_delta",
+            "index": 0,
+            "delta": {"type": "text_delta", "text": "x" * 999},
+        }
+    ]
+)
 OPENING = sse(list(events(response("Hi")))[:2])
 
 
@@ -231,5 +245,7 @@ async def test_uploads_and_compression_bombs_take_bounded_memory(api, serve, htt
     assert peak_megabytes(proxy) < 140
 
     api.otherwise = response(server_result())
-    await asyncio.gather(*(proxy.post(bomb, headers={"content-encoding": "gzip"}) for _ in range(12)))
+    await asyncio.gather(
+        *(proxy.post(bomb, headers={"content-encoding": "gzip"}) for _ in range(12))
+    )
     assert peak_megabytes(proxy) < 1000

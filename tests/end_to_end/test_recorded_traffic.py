@@ -5,8 +5,8 @@ import copy
 import orjson
 from aiohttp import web
 
-from tests.shared_data import recordings, reported_cases, shared_path
 from tests.harness import json_lines
+from tests.shared_data import recordings, reported_cases, shared_path
 
 
 def recorded_answer(recorded):
@@ -57,7 +57,10 @@ def breakages(body):
     for content, rules in [
         (others or [text], {"tool-result-missing"}),
         ([last, *blocks], {"tool-result-duplicate"}),
-        ([last | {"tool_use_id": "toolu_x"}, *others], {"tool-result-missing", "tool-result-orphan"}),
+        (
+            [last | {"tool_use_id": "toolu_x"}, *others],
+            {"tool-result-missing", "tool-result-orphan"},
+        ),
         ([text, *blocks], {"tool-result-not-first"}),
     ]:
         answers["content"] = content
@@ -68,7 +71,10 @@ async def test_breaking_a_real_turn_is_blocked_every_time(api, proxy):
     broken = 0
     for recording in recordings():
         for exchange in recording["exchanges"]:
-            if exchange["response"]["status"] != 200 or "count_tokens" in exchange["request"]["path"]:
+            if (
+                exchange["response"]["status"] != 200
+                or "count_tokens" in exchange["request"]["path"]
+            ):
                 continue
             for body, rules in breakages(copy.deepcopy(exchange["request"]["body"])):
                 answer = await proxy.post(body)
@@ -88,7 +94,9 @@ def is_expected(case, findings):
 
 async def test_every_reported_bug_is_named_and_its_fix_passes(api, proxy):
     for case in reported_cases():
-        answers = [await replay(api, proxy, exchange, case["name"]) for exchange in case["exchanges"]]
+        answers = [
+            await replay(api, proxy, exchange, case["name"]) for exchange in case["exchanges"]
+        ]
         *earlier, faulty = answers
         api.otherwise = web.Response()
         fixed = await proxy.post(case["fixed"], key=case["name"])

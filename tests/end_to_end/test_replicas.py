@@ -1,6 +1,15 @@
 import asyncio
 
-from tests.builders import STOCK, WEB_SEARCH, Exchange, call, mixed_turn, response, server_call, server_result
+from tests.builders import (
+    STOCK,
+    WEB_SEARCH,
+    Exchange,
+    call,
+    mixed_turn,
+    response,
+    server_call,
+    server_result,
+)
 from tests.harness import json_lines
 
 SECRET = {"TURNGUARD_SECRET": "shared"}
@@ -8,7 +17,9 @@ SECRET = {"TURNGUARD_SECRET": "shared"}
 
 async def test_replicas_that_start_together_link_each_others_turns(api, serve, cli, store):
     flags = ("--store", store["store"]) if store else ()
-    replicas = await asyncio.gather(*(serve("--mode", "block", *flags, env=SECRET) for _ in range(3)))
+    replicas = await asyncio.gather(
+        *(serve("--mode", "block", *flags, env=SECRET) for _ in range(3))
+    )
 
     turn = mixed_turn()
     for number in range(1, 10):
@@ -26,7 +37,15 @@ async def test_replicas_that_start_together_link_each_others_turns(api, serve, c
 
 
 def test_postgres_without_a_secret_stops_the_start(cli, postgres):
-    started = cli("serve", "--port", "0", "--upstream", "http://127.0.0.1:9", "--store", postgres.new_database())
+    started = cli(
+        "serve",
+        "--port",
+        "0",
+        "--upstream",
+        "http://127.0.0.1:9",
+        "--store",
+        postgres.new_database(),
+    )
 
     assert started.returncode == 2
     assert "TURNGUARD_SECRET" in started.stderr
