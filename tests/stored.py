@@ -11,7 +11,9 @@ def everything_stored(data_dir):
     """Every file as it lies on disk, and every compressed value opened up."""
     parts = [path.read_bytes() for path in data_dir.iterdir()]
     with closing(sqlite3.connect(data_dir / FILE_NAME)) as db:
-        for (table,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall():
+        for (table,) in db.execute(
+            "SELECT name FROM sqlite_master WHERE type = 'table'"
+        ).fetchall():
             values = (value for row in db.execute(f"SELECT * FROM {table}") for value in row)
             parts += [unpack(value) for value in values if isinstance(value, bytes)]
     return b"\n".join(parts).decode(errors="replace")

@@ -192,7 +192,7 @@ def _refuse_misspelled_variables() -> None:
             continue
         # Only near misses: platforms add variables of their own, such as TURNGUARD_SERVICE_HOST.
         if close := get_close_matches(
-            name.removeprefix(ENV_PREFIX).lower(), Settings.model_fields, 1, 0.75
+            name.removeprefix(ENV_PREFIX).lower(), Settings.model_fields, 1, 0.8
         ):
             raise UserError(f"unknown setting {name}; did you mean {ENV_PREFIX}{close[0].upper()}?")
 

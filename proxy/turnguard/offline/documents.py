@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import yaml
 
@@ -123,10 +123,19 @@ def _members(text: str, offset: int) -> Iterator[tuple[str | int, int]]:
         offset, index = _skip(_SEPARATOR, text, _JSON.raw_decode(text, offset)[1]), index + 1
 
 
+class _YamlLoader(yaml.composer.Composer, yaml.CSafeLoader):  # type: ignore[misc]
+    """libyaml's fast parser, under Python's composer: libyaml's crashes on deep nesting."""
+
+    def __init__(self, text: str) -> None:
+        yaml.CSafeLoader.__init__(self, text)
+        yaml.composer.Composer.__init__(self)
+
+
 def _yaml_documents(text: str) -> Iterator[Document]:
     try:
-        loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)(text)
-        while node := loader.get_node():
+        loader: Any = _YamlLoader(text)
+        while loader.check_node():
+            node = loader.get_node()
             yield Document(loader.construct_document(node), partial(_yaml_line, node))
     except yaml.MarkedYAMLError as error:
         line, column = (
