@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: demo test lint docs
+.PHONY: demo test lint docs bench
 
 demo: .venv/.product
 	@$(BIN)/turnguard demo --data-dir .demo
@@ -14,10 +14,14 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	MYPYPATH=examples $(BIN)/mypy examples/*.py
 	$(BIN)/lint-imports
 
 docs: .venv/.product
 	$(BIN)/turnguard rules --markdown > docs/rules.md
+
+bench: .venv/.dev
+	$(BIN)/python -m bench.proxies $(ARGS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

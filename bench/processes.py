@@ -1,0 +1,99 @@
+"""Starts each proxy on loopback, and reads what it costs. Linux only."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+from tests.postgres import free_port
+
+PEERS = {"mitmproxy": "mitmdump", "claude-tap": "claude-tap"}
+PEER_FOLDER = Path(".bench").resolve()
+
+
+def install_peers():
+    """Each in an environment of its own. mitmproxy 12 needs PEER_PYTHON to be 3.12 or later."""
+    for package, program in PEERS.items():
+        home = PEER_FOLDER / package
+        if not (home / "bin" / program).exists():
+            subprocess.run(
+                [os.environ.get("PEER_PYTHON", sys.executable), "-m", "venv", home], check=True
+            )
+            subprocess.run([home / "bin" / "pip", "install", "--quiet", package], check=True)
+
+
+def peer_version(package):
+    [found] = PEER_FOLDER.glob(f"{package}/lib/*/site-packages/{package.replace('-', '_')}-*-info")
+    return found.stem.partition("-")[2]
+
+
+def _command(name, port, upstream, folder):
+    program = PEER_FOLDER / name / "bin" / PEERS.get(name, "")
+    match name:
+        case "upstream":
+            return [sys.executable, "-m", "bench.upstream", port]
+        case "bare":
+            return [sys.executable, Path(__file__).with_name("bare.py"), port, upstream]
+        case "turnguard":
+            flags = ["--port", port, "--upstream", upstream, "--data-dir", folder]
+            return [sys.executable, "-m", "turnguard", "serve", *flags]
+        case "mitmproxy":
+            flags = ["--listen-host", "127.0.0.1", "-p", port, "--set", f"confdir={folder}"]
+            return [program, "--mode", f"reverse:{upstream}", "-w", f"{folder}/flows", *flags]
+    flags = ["--tap-no-launch", "--tap-no-live", "--tap-no-open", "--tap-no-update-check"]
+    flags += ["--tap-host", "127.0.0.1", "--tap-port", port, "--tap-output-dir", folder]
+    return [program, "--tap-proxy-mode", "reverse", "--tap-target", upstream, *flags]
+
+
+class Server:
+    def __init__(self, name, upstream=None, *flags):
+        self.name, self.port = name, free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self._folder = tempfile.TemporaryDirectory()
+        self.folder = self._folder.name
+        self._command = [*map(str, _command(name, self.port, upstream, self.folder)), *flags]
+
+    def __enter__(self):
+        # An environment of its own: no key, no settings and no outbound proxy.
+        env = {"PATH": os.environ["PATH"], "HOME": self.folder, "TURNGUARD_SECRET": "benchmark"}
+        started = time.perf_counter()
+        self.process = psutil.Popen(self._command, env=env, stdout=subprocess.DEVNULL)
+        while not self._is_listening():
+            if self.process.poll() is not None:
+                raise SystemExit(f"{self.name} did not start")
+            time.sleep(0.005)
+        self.seconds_to_listen = time.perf_counter() - started
+        return self
+
+    def __exit__(self, *_):
+        self.stop()
+        self._folder.cleanup()
+
+    def stop(self):
+        if self.process.poll() is None:
+            self.process.terminate()
+            self.process.wait(60)
+
+    def _is_listening(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    @property
+    def megabytes(self):
+        return self.process.memory_info().rss / 1e6
+
+    def cpu_seconds(self):
+        """Of all its threads, once its background work has died down."""
+        # The process's CPU clock, as clock_getcpuclockid(3) names it. psutil's ticks are 10 ms.
+        clock = (~self.process.pid << 3) | 2
+        used = time.clock_gettime(clock)
+        while True:
+            time.sleep(0.15)
+            before, used = used, time.clock_gettime(clock)
+            if used - before < 0.002:
+                return used

@@ -1,0 +1,182 @@
+"""turnguard beside a bare relay and two peers, in one interleaved run: `make bench`."""
+
+import argparse
+import asyncio
+import io
+import itertools
+import statistics
+import time
+import timeit
+from collections import defaultdict
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+import aiohttp
+import orjson
+
+from bench.processes import PEERS, Server, install_peers, peer_version
+from bench.traffic import Conversation
+
+seeds = itertools.count()
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    conversations: int
+    turns: int
+    shape: dict = field(default_factory=dict)
+    skips_first_sight: bool = False
+
+
+LONG = {"rounds": 90, "result_bytes": 3400, "tools": 30}
+HUGE = {"rounds": 1000, "result_bytes": 3400, "tools": 30}
+WORKLOADS = [
+    Workload("4 KB", 60, 6),
+    Workload("400 KB", 4, 20, LONG, skips_first_sight=True),
+    Workload("4 MB", 1, 20, HUGE, skips_first_sight=True),
+    Workload("500 events, in a burst", 20, 6, {"stream": "burst"}),
+    Workload("500 events, a write each", 10, 6, {"stream": "trickle"}),
+    Workload("400 KB, first seen", 20, 1, LONG | {"rounds": 100}),
+    Workload("4 MB, first seen", 4, 1, HUGE),
+]
+FIRST_EVENT = Workload("first event", 20, 6, {"stream": "short"})
+
+
+async def send(http, server, body, headers):
+    """Seconds to the first byte of the body, and to the last."""
+    started = time.perf_counter()
+    async with http.post(f"{server.url}/v1/messages", data=body, headers=headers) as answer:
+        await answer.content.readany()
+        first = time.perf_counter()
+        await answer.read()
+        assert answer.status == 200, f"{server.name} answered {answer.status}"
+    return first - started, time.perf_counter() - started
+
+
+async def run(http, server, workload):
+    """The CPU seconds of one request, and each request's times."""
+    talks = [Conversation(next(seeds), **workload.shape) for _ in range(workload.conversations)]
+    if workload.skips_first_sight:
+        for talk in talks:
+            await send(http, server, *talk.next_request())
+    before = server.cpu_seconds()
+    times = [
+        await send(http, server, *talk.next_request())
+        for talk in talks
+        for _ in range(workload.turns)
+    ]
+    return (server.cpu_seconds() - before) / len(times), times
+
+
+async def stall(http, server):
+    """The longest silence of a stream that ticks every millisecond, during a new 4 MB request."""
+    body, headers = Conversation(next(seeds), **HUGE).next_request()
+    ticking, ticking_headers = Conversation(next(seeds), stream="pings").next_request()
+    arrivals = []
+
+    async def listen(stream):
+        async for _ in stream.content.iter_any():
+            arrivals.append(time.perf_counter())
+
+    async with http.post(
+        f"{server.url}/v1/messages", data=ticking, headers=ticking_headers
+    ) as stream:
+        listening = asyncio.create_task(listen(stream))
+        await asyncio.sleep(0.02)
+        # As a file, so that this client sends it in pieces and goes on listening.
+        await send(http, server, io.BytesIO(body), headers)
+        await asyncio.sleep(0.4)  # The archive's work counts too.
+        listening.cancel()
+    return max(later - earlier for earlier, later in itertools.pairwise(arrivals))
+
+
+def table(title, columns, rows):
+    print(f"\n| {title} | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
+    for name, cells in rows.items():
+        print(f"| {name} | {' | '.join(cells)} |")
+
+
+def percentile(times, which, share):
+    return 1000 * sorted(pair[which] for pair in times)[int(share * (len(times) - 1))]
+
+
+async def compare(upstream, servers, workloads, rounds):
+    names = [server.name for server in servers]
+    time.sleep(1.5)
+    idle = [server.megabytes for server in servers]
+    cpu, times, stalls = defaultdict(list), defaultdict(list), defaultdict(list)
+    async with aiohttp.ClientSession() as http:
+        for server in servers:
+            await run(http, server, WORKLOADS[0])
+        for _, workload, server in itertools.product(
+            range(rounds), [*workloads, FIRST_EVENT], [upstream, *servers]
+        ):
+            seconds, measured = await run(http, server, workload)
+            cpu[workload.name, server.name].append(seconds)
+            times[workload.name, server.name] += measured
+        # The peers would hold an endless stream's events back, or keep them all.
+        for _, server in itertools.product(range(3 * rounds), servers[:2]):
+            stalls[server.name].append(await stall(http, server))
+
+    def added(workload, name, which, share):
+        return percentile(times[workload.name, name], which, share) - percentile(
+            times[workload.name, "upstream"], which, share
+        )
+
+    cpu_ms = {
+        w.name: [1000 * statistics.median(cpu[w.name, name]) for name in names] for w in workloads
+    }
+    table(
+        "CPU per request, ms",
+        [*names, *(f"÷ {name}" for name in names[1:])],
+        {
+            w: [*(f"{ms:.2f}" for ms in row), *(f"{row[0] / ms:.2f}" for ms in row[1:])]
+            for w, row in cpu_ms.items()
+        },
+    )
+    latency = {
+        w.name: [f"{added(w, n, 1, 0.5):.2f} / {added(w, n, 1, 0.99):.1f}" for n in names]
+        for w in workloads
+    }
+    latency["First event of a stream"] = [
+        f"{added(FIRST_EVENT, n, 0, 0.5):.2f} / {added(FIRST_EVENT, n, 0, 0.99):.1f}" for n in names
+    ]
+    table("Added latency, ms: median / p99", names, latency)
+    footprint = {
+        "Idle memory, MB": [f"{megabytes:.0f}" for megabytes in idle],
+        "Memory after the run, MB": [f"{server.megabytes:.0f}" for server in servers],
+        "Time to listen, s": [f"{server.seconds_to_listen:.2f}" for server in servers],
+    }
+    table("Footprint", names, footprint)
+    huge, _ = Conversation(0, **HUGE).next_request()
+    parse = statistics.median(timeit.repeat(lambda: orjson.loads(huge), number=1, repeat=15))
+    print(
+        f"\nParsing {len(huge) / 1e6:.1f} MB takes {1000 * parse:.1f} ms. Its first sight silences a live stream for:"
+    )
+    for name, silences in stalls.items():
+        print(f"- {name}: {1000 * statistics.median(silences):.1f} ms (median of {len(silences)})")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--only", default="", help="workloads whose name holds this")
+    options = parser.parse_args()
+    peers = [] if options.no_peers else list(PEERS)
+    if peers:
+        install_peers()
+        print(", ".join(f"{name} {peer_version(name)}" for name in peers))
+    with ExitStack() as stack:
+        upstream = stack.enter_context(Server("upstream"))
+        servers = [
+            stack.enter_context(Server(name, upstream.url))
+            for name in ("turnguard", "bare", *peers)
+        ]
+        workloads = [workload for workload in WORKLOADS if options.only in workload.name]
+        asyncio.run(compare(upstream, servers, workloads, options.rounds))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,84 @@
+"""Conversations that really grow: each request answers the response before it."""
+
+import random
+import sysconfig
+from functools import cache
+from pathlib import Path
+
+import orjson
+
+from turnguard.scripted import replies
+
+HEADERS = {
+    "accept": "application/json",
+    "accept-encoding": "gzip, deflate",
+    "anthropic-version": "2026-10-21",
+    "authorization": "Bearer benchmark-dummy-key-0000000000",
+    "content-type": "application/json",
+    "user-agent": "Anthropic/Python 2.25.0",
+    "x-stainless-arch": "x64",
+    "x-stainless-lang": "python",
+    "x-stainless-os": "Linux",
+    "x-stainless-package-version": "2.25.0",
+    "x-stainless-retry-count": "0",
+    "x-stainless-runtime": "CPython",
+}
+REMARK = "That file does not explain it, so I will read the next one before changing anything."
+
+
+@cache
+def _source_code():
+    paths = sorted(Path(sysconfig.get_path("stdlib")).glob("[a-e]*.py"))
+    return "".join(path.read_text(encoding="utf-8") for path in paths)
+
+
+def code(length, rng):
+    start = rng.randrange(len(_source_code()) - length)
+    return f"# {rng.random()}\n{_source_code()[start : start + length]}"
+
+
+def reply(turn, words=REMARK):
+    """The response to the request numbered `turn`, so neither side has to parse the other."""
+    call = replies.tool_use("tool_0", {"path": f"src/{turn}.py"}) | {"id": f"toolu_01{turn}"}
+    return replies.message(replies.text(words), call) | {"id": f"msg_01{turn}"}
+
+
+def long_reply(turn):
+    """500 events when it is streamed."""
+    return reply(turn, "It is the loop. " * 490)
+
+
+class Conversation:
+    def __init__(self, seed, rounds=0, result_bytes=200, tools=3, stream=None):
+        """It begins with `rounds` rounds that no proxy has seen. `stream` is a style."""
+        self._rng = random.Random(seed)
+        self._result_bytes = result_bytes
+        self._stream = stream
+        definitions = [
+            {
+                "name": f"tool_{number}",
+                "description": f"{REMARK} " * 3,
+                "input_schema": {"type": "object", "properties": {"path": {"type": "string"}}},
+            }
+            for number in range(tools)
+        ]
+        fields = {"model": replies.MODEL, "max_tokens": 1024, "stream": bool(stream)}
+        fields |= {"system": f"{REMARK} " * 10, "tools": definitions}
+        question = {"role": "user", "content": code(500, self._rng)}
+        self._parts = [orjson.dumps(fields | {"messages": [question]})[:-2]]
+        for _ in range(rounds):
+            self._grow()
+
+    def _grow(self):
+        turn = self._rng.randbytes(11).hex()
+        answer = reply(turn)
+        output = code(self._result_bytes, self._rng)
+        result = {"type": "tool_result", "tool_use_id": f"toolu_01{turn}", "content": output}
+        echo = {"role": "assistant", "content": answer["content"]}
+        self._parts += [orjson.dumps(echo), orjson.dumps({"role": "user", "content": [result]})]
+        return turn
+
+    def next_request(self):
+        """Its body and headers."""
+        body = b",".join(self._parts) + b"]}"
+        return body, HEADERS | {"x-turn": self._grow(), "x-style": self._stream or "json"}

@@ -1,0 +1,59 @@
+"""An API that answers at once. `python -m bench.upstream PORT`."""
+
+import asyncio
+import sys
+
+import orjson
+from aiohttp import web
+
+from bench.traffic import long_reply, reply
+from turnguard.scripted.replies import events
+
+PLACEHOLDER = "0" * 22
+BODY = orjson.dumps(reply(PLACEHOLDER))
+SHORT, LONG = list(events(reply(PLACEHOLDER))), list(events(long_reply(PLACEHOLDER)))
+TICK_SECONDS = 0.001
+everyone_is_open = asyncio.Event()
+
+
+def stream_of(turn, events=SHORT):
+    return [event.replace(PLACEHOLDER.encode(), turn.encode()) for event in events]
+
+
+async def answer(request):
+    async for _ in request.content.iter_any():
+        pass
+    turn, style = request.headers["x-turn"], request.headers["x-style"]
+    if style == "json":
+        body = BODY.replace(PLACEHOLDER.encode(), turn.encode())
+        return web.Response(body=body, content_type="application/json")
+    first, *rest = stream_of(turn, LONG if style in ("burst", "trickle") else SHORT)
+    response = web.StreamResponse(headers={"content-type": "text/event-stream"})
+    await response.prepare(request)
+    if style == "burst":
+        await response.write(first + b"".join(rest))
+        return response
+    await response.write(first)
+    if style == "held":
+        await everyone_is_open.wait()
+    elif style == "short":
+        await asyncio.sleep(2 * TICK_SECONDS)
+    while style == "pings":
+        await response.write(b": ping\n\n")
+        await asyncio.sleep(TICK_SECONDS)
+    for event in rest:
+        await response.write(event)
+    return response
+
+
+async def release(_):
+    everyone_is_open.set()
+    return web.Response()
+
+
+if __name__ == "__main__":
+    app = web.Application()
+    app.router.add_post("/v1/messages", answer)
+    app.router.add_post("/release", release)
+    options = {"access_log": None, "print": None, "handler_cancellation": True, "backlog": 4096}
+    web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), shutdown_timeout=0.1, **options)
