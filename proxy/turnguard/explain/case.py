@@ -1,5 +1,8 @@
 """One exchange beside the one that it answers."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 
 from turnguard.explain.differences import Difference, differences
@@ -24,14 +27,31 @@ def verdict_sentence(record: Record) -> str | None:
     return _VERDICTS.get(record["verdict"] or "")
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Parsed JSON has no cycles, and searching a long history for them doubles its cost."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
+
+
 class Case:
     def __init__(self, reader: Reader, record: Record) -> None:
         self.record = record
-        self.bodies = reader.bodies(record["id"])
         self.prior = reader.get(record["parent"]) if record["parent"] else None
-        self.prior_bodies = reader.bodies(self.prior["id"]) if self.prior else None
-        body = as_object(self.bodies["request"]["body"]) if self.bodies else {}
-        self.request = Conversation(body, None, Digest())
+        self.prior_bodies = None
+        with collector_paused():
+            self.bodies = reader.bodies(record["id"])
+            body = as_object(self.bodies["request"]["body"]) if self.bodies else {}
+            if self.prior and body:
+                self.prior_bodies = reader.bodies_before(self.prior["id"], record["id"], body)
+            elif self.prior:
+                self.prior_bodies = reader.bodies(self.prior["id"])
+            self.request = Conversation(body, None, Digest())
 
     @property
     def findings_by_path(self) -> dict[Path, list[FindingRecord]]:

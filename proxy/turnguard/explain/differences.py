@@ -28,7 +28,7 @@ class Difference:
 
 
 def differences(prior: Bodies, request: Conversation) -> list[Difference]:
-    before = Conversation(as_object(prior["request"]["body"]), None, Digest())
+    before = Conversation(as_object(prior["request"]["body"]), None, Digest(), earlier=request)
     response = as_object(prior["response"]["body"])
     found = (
         Difference(field, title, _diff(old, new))

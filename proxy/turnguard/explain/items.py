@@ -7,14 +7,28 @@ from typing import Literal
 from turnguard.explain.blocks import heading, in_full, pretty, readable
 from turnguard.paths import parse_path
 from turnguard.store.record import CallRecord, FindingRecord, Record
+from turnguard_rules.digest import Digest
 from turnguard_rules.message import Block
-from turnguard_rules.shape import Json, Path, as_object, as_text, dotted, shown
+from turnguard_rules.shape import Json, Path, as_list, as_object, as_text, dotted, shown
+from turnguard_rules.tools import Tool
 from turnguard_rules.vocabulary import TOOL_RESULT
 
 State = Literal["", "answered", "unanswered", "waiting", "open", "missing"]
 """`missing` stands in for a result that is not there. The others describe a call."""
 
 RESPONSE = ("response",)
+
+# These are about where a block stands or what it says, and not about how it is written.
+_CLEAR_WITHOUT_JSON = frozenset(
+    {
+        "secret-in-request",
+        "server-result-missing",
+        "sibling-text",
+        "tool-result-missing",
+        "tool-result-not-first",
+        "tool-results-split",
+    }
+)
 
 
 @dataclass(slots=True, eq=False)
@@ -47,6 +61,10 @@ class Item:
         return dotted(self.path[: 2 if self.path[0] == "messages" else 1])
 
     @property
+    def place_in_message(self) -> str:
+        return self.place[len(self.owner) + 1 :] or self.place
+
+    @property
     def kind(self) -> str:
         return shown(self.block.type) if self.block.type else ""
 
@@ -59,12 +77,18 @@ class Item:
         return self.block.type.endswith(TOOL_RESULT)
 
     @property
+    def is_json(self) -> bool:
+        """Whether it is given as it was sent, since the fault may lie in any of its fields."""
+        return any(finding["rule"] not in _CLEAR_WITHOUT_JSON for finding in self.findings)
+
+    @property
     def text(self) -> str:
         if not self.is_stored:
             return ""
-        is_plain_text = self.block.type == "text" and self.block.text and len(self.block.data) == 2
-        # The fault may lie in any field, so an offending block is given as it was sent.
-        if self.findings and not is_plain_text:
+        if self.path == ("tools",) and as_list(self.value):
+            # Their definitions run to pages, and a diff shows what matters of them.
+            return ", ".join(Tool.read(tool, Digest()).label for tool in self.value)
+        if self.is_json:
             return pretty(self.value)
         if self.block.type and self.role:
             return in_full(self.block)

@@ -1,6 +1,7 @@
 """Answers "can I turn on blocking?"."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -55,13 +56,21 @@ class Report:
 
 
 def build_report(reader: Reader, where: Filter) -> Report:
-    groups = [group for group in reader.groups(where) if group.link]
+    def judged(verdict: str) -> list[Record]:
+        return list(reader.every(replace(where, verdict=verdict)))
+
+    # Each of these reads the whole archive, and the engine works without the interpreter's lock.
+    with ThreadPoolExecutor(1) as pool:
+        counting = pool.submit(reader.rule_counts, where)
+        groups = [group for group in reader.groups(where) if group.link]
+        seen = {group.verdict for group in groups}
+        listed = {v: judged(v) if v in seen else [] for v in ("contradicted", "unexplained")}
     verdicts, links = Counter[str](), Counter[str]()
     for group in groups:
         verdicts[group.verdict or ""] += group.count
         links[group.link or ""] += group.count
     would_block = [g for g in groups if g.would_block and g.action == "forwarded"]
-    rules = reader.rule_counts(where)
+    rules = counting.result()
     rules.sort(
         key=lambda row: (list(Severity).index(Severity(row.severity)), -row.requests, row.rule)
     )
@@ -77,6 +86,6 @@ def build_report(reader: Reader, where: Filter) -> Report:
         unlinked=links["none"],
         unreadable=sum(row.requests for row in rules if row.rule == "body-unreadable"),
         rules=rules,
-        contradicted=list(reader.every(replace(where, verdict="contradicted"))),
-        unexplained=list(reader.every(replace(where, verdict="unexplained"))),
+        contradicted=listed["contradicted"],
+        unexplained=listed["unexplained"],
     )

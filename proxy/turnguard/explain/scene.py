@@ -71,8 +71,10 @@ class Scene:
         mark(answered, self.findings)
         self._pair(round, asked, answer, answered)
 
-        if self.shows_prior and any(self._is_blamed(item) for item in echoed):
-            answer = sorted(echoed + answer, key=lambda item: item.path[1])
+        if self.shows_prior:
+            # The rest of the echo would only repeat the response beside it.
+            blamed = [item for item in echoed if self._is_blamed(item)]
+            answer = sorted(blamed + answer, key=lambda item: item.path[1])
         self.asked = self._asked_pane(asked)
         self.sent = self._sent_pane(answer)
         self.answered = Pane.around("The API's answer", answered, self.focus)

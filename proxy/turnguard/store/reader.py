@@ -7,10 +7,19 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
-from sqlalchemy import ColumnElement, Connection, Executable, bindparam, func, or_, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    bindparam,
+    func,
+    literal_column,
+    or_,
+    select,
+)
 
 from turnguard.errors import UserError
-from turnguard.store.contents import Bodies, rebuild
+from turnguard.store.contents import Bodies, Side, rebuild
 from turnguard.store.database import Database
 from turnguard.store.packing import unpack
 from turnguard.store.record import Record
@@ -61,12 +70,16 @@ class Filter:
             conditions.append(exchanges.c.id.in_(select(findings.c.exchange).where(*narrowed)))
         return conditions
 
-    def on_sightings(self) -> list[ColumnElement[bool]]:
-        """The conditions on exchanges, for a query of findings, with no join unless it is due."""
+    def on_sightings(self, few: bool = False) -> list[ColumnElement[bool]]:
+        """The conditions on exchanges, for a query of findings, with no join unless it is due.
+
+        For a `few` findings it is faster to look up the exchange of each than to scan them all.
+        """
         conditions = self._on_time(findings.c.time)
         if narrowed := replace(self, since=None, until=None).on_exchanges():
-            own = select(exchanges.c.id).where(exchanges.c.id == findings.c.exchange, *narrowed)
-            conditions.append(own.exists())
+            matching = select(exchanges.c.id).where(*narrowed)
+            own = matching.where(exchanges.c.id == findings.c.exchange)
+            conditions.append(own.exists() if few else findings.c.exchange.in_(matching))
         return conditions
 
     def _on_time(self, time: ColumnElement[float]) -> list[ColumnElement[bool]]:
@@ -215,6 +228,13 @@ class Reader:
             except KeyError:
                 return None
 
+    def bodies_before(self, id: str, later: str, later_body: Json) -> Bodies | None:
+        """As `bodies`, but it may borrow from a later request, cache markers and all."""
+        with suppress(KeyError), self._database.connect() as connection:
+            if borrowed := _Pieces(connection).borrowed(id, later, later_body):
+                return borrowed
+        return self.bodies(id)
+
     def endings(self, ids: Iterable[str], most: int) -> dict[str, Ending]:
         """Each exchange's last `most` messages and its response, where they are stored.
 
@@ -224,10 +244,10 @@ class Reader:
         if not self._database.exists:
             return found
         with self._database.connect() as connection:
-            source = _Endings(connection, most)
+            source = _Pieces(connection)
             for id in ids:
                 with suppress(KeyError):
-                    found[id] = source.read(id)
+                    found[id] = source.ending(id, most)
         return found
 
     def incidents(self, where: Filter, limit: int, offset: int = 0) -> list[Incident]:
@@ -238,17 +258,21 @@ class Reader:
         self, where: Filter, limit: int, offset: int = 0
     ) -> tuple[list[Incident], int]:
         """One page of incidents, and how many match in all. That is 0 if the page is empty."""
-        conditions = [findings.c.incident.is_not(None), *where.on_findings(), *where.on_sightings()]
+        incident: ColumnElement[str] = findings.c.incident
+        if where.rule or where.severity:
+            # Hides the index, which lacks those columns and is five times slower than a scan.
+            incident = incident.concat(literal_column("''"))
+        conditions = [incident.is_not(None), *where.on_findings(), *where.on_sightings()]
         last = func.max(findings.c.time).label("last")
-        page = select(findings.c.incident, last, func.count().over().label("total"))
-        page = page.where(*conditions).group_by(findings.c.incident)
-        page = page.order_by(last.desc(), findings.c.incident.desc()).limit(limit).offset(offset)
+        page = select(incident.label("id"), last, func.count().over().label("total"))
+        page = page.where(*conditions).group_by(incident)
+        page = page.order_by(last.desc(), incident.desc()).limit(limit).offset(offset)
         rows = self._rows(page)
-        found = (self.incident(row.incident, where) for row in rows)
+        found = (self.incident(row.id, where) for row in rows)
         return [incident for incident in found if incident], rows[0].total if rows else 0
 
     def incident(self, id: str, where: Filter | None = None) -> Incident | None:
-        conditions = [findings.c.incident == id, *(where.on_sightings() if where else ())]
+        conditions = [findings.c.incident == id, *(where.on_sightings(few=True) if where else ())]
         latest = select(findings.c.exchange).where(*conditions).order_by(findings.c.time.desc())
         record = select(exchanges.c.record).where(
             exchanges.c.id == latest.limit(1).correlate(None).scalar_subquery()
@@ -281,56 +305,83 @@ class Reader:
         return [RuleCount(*key, verdicts.total(), verdicts) for key, verdicts in counts.items()]
 
 
-class _Endings:
-    """Reads the ends of histories, and walks no step of a chain twice."""
+class _Pieces:
+    """Reads parts of stored contents, and no step of a history twice.
 
-    _IN_VOLUME = pieces.c.volume == bindparam("volume")
+    Its methods raise KeyError for contents that were not stored, or are being pruned.
+    """
+
     _PLACE = select(exchanges.c.volume, exchanges.c.contents).where(
         exchanges.c.id == bindparam("id")
     )
-    _STEPS = select(pieces.c.id, pieces.c.parent, pieces.c.data).where(_IN_VOLUME)
-    _PIECES = _STEPS.where(pieces.c.id.in_(bindparam("ids", expanding=True)))
+    _IN_VOLUME = select(pieces.c.id, pieces.c.parent, pieces.c.data).where(
+        pieces.c.volume == bindparam("volume")
+    )
+    _BY_ID = _IN_VOLUME.where(pieces.c.id.in_(bindparam("ids", expanding=True)))
 
-    def __init__(self, connection: Connection, most: int) -> None:
+    def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._most = most
-        self._tails: dict[tuple[int, int | None], tuple[int, list[int]]] = {}
-        """A history's length, and the ids of its last messages."""
+        self._steps: dict[tuple[int, int], tuple[int | None, int, list[int]]] = {}
+        """A history's parent, its length, and the ids of the messages that it adds."""
 
-    def read(self, id: str) -> Ending:
-        """Raises KeyError if the contents were not stored, or are being pruned."""
+    def ending(self, id: str, most: int) -> Ending:
+        volume, manifest = self._manifest(id)
+        step, length = manifest["history"], self._length(volume, manifest["history"])
+        tail: list[int] = []
+        while step is not None and len(tail) < most:
+            step, _, added = self._steps[volume, step]
+            tail += reversed(added)
+        messages = self._values(volume, tail[:most][::-1])
+        return Ending(manifest["envelope"], length - len(messages), messages, manifest["response"])
+
+    def borrowed(self, id: str, later: str, later_body: Json) -> Bodies | None:
+        """None unless the later request only adds messages to this one."""
+        (volume, own), (later_volume, other) = self._manifest(id), self._manifest(later)
+        if own["history"] is None or other["history"] is None or volume != later_volume:
+            return None
+        steps = list(self._rows(volume, [other["history"]]))
+        extends = steps and steps[0].parent == own["history"]
+        if not extends or (own["tools"], own["system"]) != (other["tools"], other["system"]):
+            return None
+        body = own["envelope"]
+        body |= {name: later_body.get(name) for name in ("tools", "system") if name in body}
+        body["messages"] = later_body["messages"][: -len(orjson.loads(unpack(steps[0].data)))]
+        return Bodies(
+            request=Side(headers=own["request_headers"], body=body),
+            response=Side(headers=own["response_headers"], body=own["response"]),
+        )
+
+    def _manifest(self, id: str) -> tuple[int, Manifest]:
         place = self._connection.execute(self._PLACE, {"id": id}).first()
         if place is None or place.contents is None:
             raise KeyError(id)
-        manifest: Manifest = self._values(place.volume, [place.contents])[0]
-        length, tail = self._tail(place.volume, manifest["history"])
-        messages = self._values(place.volume, tail)
-        return Ending(manifest["envelope"], length - len(tail), messages, manifest["response"])
+        return place.volume, self._values(place.volume, [place.contents])[0]
 
     def _values(self, volume: int, ids: list[int]) -> list[Json]:
-        found = {row.id: row.data for row in self._pieces(volume, ids)}
+        found = {row.id: row.data for row in self._rows(volume, ids)}
         return [orjson.loads(unpack(found[id])) for id in ids]
 
-    def _pieces(self, volume: int, ids: list[int]) -> Iterator[Any]:
+    def _rows(self, volume: int, ids: list[int]) -> Iterator[Any]:
         for start in range(0, len(ids), ROWS_PER_FETCH):
             some = ids[start : start + ROWS_PER_FETCH]
-            yield from self._connection.execute(self._PIECES, {"volume": volume, "ids": some})
+            yield from self._connection.execute(self._BY_ID, {"volume": volume, "ids": some})
 
-    def _tail(self, volume: int, history: int | None) -> tuple[int, list[int]]:
-        self._tails[volume, None] = (0, [])
-        if history is not None and (volume, history) not in self._tails:
-            steps = list(self._pieces(volume, [history]))
-            if steps and (volume, steps[0].parent) not in self._tails:
-                steps = self._chain(volume, history)
-            for id, parent, data in steps:
-                length, tail = self._tails[volume, parent]
+    def _length(self, volume: int, history: int | None) -> int:
+        if history is None:
+            return 0
+        if (volume, history) not in self._steps:
+            rows = list(self._rows(volume, [history]))
+            if rows and rows[0].parent and (volume, rows[0].parent) not in self._steps:
+                rows = self._chain(volume, history)
+            for id, parent, data in rows:
                 added = orjson.loads(unpack(data))
-                self._tails[volume, id] = (length + len(added), (tail + added)[-self._most :])
-        return self._tails[volume, history]
+                before = self._steps[volume, parent][1] if parent else 0
+                self._steps[volume, id] = (parent, before + len(added), added)
+        return self._steps[volume, history][1]
 
     def _chain(self, volume: int, history: int) -> list[Any]:
-        chain = self._STEPS.where(pieces.c.id == history).cte(recursive=True)
-        chain = chain.union_all(self._STEPS.where(pieces.c.id == chain.c.parent))
+        chain = self._IN_VOLUME.where(pieces.c.id == history).cte(recursive=True)
+        chain = chain.union_all(self._IN_VOLUME.where(pieces.c.id == chain.c.parent))
         # A parent is written before its child, so ids give the order.
         rows = self._connection.execute(select(chain).order_by(chain.c.id), {"volume": volume})
-        return [row for row in rows if (volume, row.id) not in self._tails]
+        return [row for row in rows if (volume, row.id) not in self._steps]

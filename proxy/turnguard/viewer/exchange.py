@@ -4,7 +4,7 @@ import math
 
 from aiohttp import web
 
-from turnguard.explain.case import Case
+from turnguard.explain.case import Case, collector_paused
 from turnguard.explain.items import Item, history_items, mark
 from turnguard.explain.pairing import pair_history
 from turnguard.explain.scene import Scene
@@ -33,9 +33,10 @@ def overview(visit: Visit) -> web.Response:
 
 def whole_request(visit: Visit) -> web.Response:
     record = visit.record()
-    bodies = visit.reader.bodies(record["id"])
-    items = _request_items(record["id"], bodies["request"]["body"]) if bodies else []
-    mark(items, record["findings"])
+    with collector_paused():
+        bodies = visit.reader.bodies(record["id"])
+        items = _request_items(record["id"], bodies["request"]["body"]) if bodies else []
+        mark(items, record["findings"])
     pair_history(items)
     pages = math.ceil(len(items) / ITEMS_PER_PAGE)
     wanted = parse_path(visit.text("at"))

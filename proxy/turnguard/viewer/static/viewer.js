@@ -105,7 +105,13 @@ async function poll() {
 }
 
 function wireFilters(form) {
-  form.addEventListener("change", (event) => event.target.type !== "search" && form.requestSubmit());
+  // Arrow keys change a menu at every step, so someone who types submits the form themselves.
+  let isTyping = false;
+  form.addEventListener("keydown", () => (isTyping = true));
+  form.addEventListener("pointerdown", () => (isTyping = false));
+  form.addEventListener("change", ({ target }) => {
+    if (target.type !== "search" && !isTyping) form.requestSubmit();
+  });
   // Empty fields would only clutter a link that someone wants to share.
   form.addEventListener("formdata", ({ formData }) => {
     for (const [name, value] of [...formData]) if (!value) formData.delete(name);
