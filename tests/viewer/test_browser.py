@@ -1,0 +1,151 @@
+import pytest
+from playwright.async_api import expect
+
+from tests import builders as b
+from tests.harness import PATIENCE
+from tests.viewer import stories
+
+expect.set_options(timeout=PATIENCE * 1000)
+
+FOREIGN = "main :is(script, img, style, [onerror], [href^=javascript], [href^='http:'])"
+
+
+async def background(tab):
+    return await tab.evaluate("getComputedStyle(document.body).backgroundColor")
+
+
+@pytest.mark.parametrize("scripted", [True, False])
+async def test_one_click_leads_from_the_list_to_the_broken_block(story, open_tab, scripted):
+    turn = await story.play(b.mixed_turn())
+    await story.send(turn.reply(b.result(), "Be brief."))
+    await story.end()
+    tab = await open_tab(java_script_enabled=scripted)
+
+    await tab.get_by_role("searchbox").fill("sibling")
+    await tab.get_by_role("button", name="Filter").click()
+    await tab.wait_for_url("**/?q=sibling*")
+    await tab.get_by_role("link", name="sibling-text").click()
+
+    offending, still_open = tab.locator(".offending"), tab.locator(".block.open")
+    await expect(offending).to_contain_text("Be brief.")
+    await expect(offending).to_be_in_viewport()
+    await expect(still_open).to_contain_text("srvtoolu_1")
+    await expect(still_open).to_be_in_viewport()
+
+
+async def test_the_token_can_be_typed_in(browser, viewer):
+    tab = await browser.new_page()
+    await tab.goto(f"{viewer.url}/exchanges?q=lamp")
+
+    await tab.get_by_label("Token").fill(viewer.token)
+    await tab.keyboard.press("Enter")
+
+    await expect(tab.get_by_role("searchbox")).to_have_value("lamp")
+    assert tab.url == f"{viewer.url}/exchanges?q=lamp"
+    assert await tab.evaluate("document.cookie") == ""
+
+
+async def test_hostile_content_stays_text_and_fits_a_narrow_window(start_story, viewer, open_tab):
+    record = await stories.hostile(await start_story(mode="log"))
+    own = f"/exchanges/{record['id']}"
+    tab = await open_tab(viewport={"width": 380, "height": 700})
+
+    for path in ("/", "/exchanges", own, f"{own}/request", f"/conversations/{record['parent']}"):
+        await tab.goto(viewer.url + path)
+        assert "<script>window.pwned=1</script>" in await tab.inner_text("main")
+        assert await tab.locator(FOREIGN).count() == 0
+        assert await tab.evaluate("window.pwned") is None
+        assert await tab.evaluate("document.documentElement.scrollWidth") <= 380, path
+    await tab.goto(f"{viewer.url}/?q={stories.ATTACK}&rule={stories.ATTACK}")
+    assert await tab.locator(FOREIGN).count() == 0
+    assert await tab.get_by_role("searchbox").input_value() == stories.ATTACK
+
+
+async def test_the_html_export_stands_alone(start_story, viewer, open_tab, tmp_path):
+    record = await stories.hostile(await start_story(mode="log"))
+    tab = await open_tab(f"/exchanges/{record['id']}")
+    styled = await background(tab)
+    async with tab.expect_download() as download:
+        await tab.get_by_role("link", name="HTML", exact=True).click()
+    await (await download.value).save_as(tmp_path / "export.html")
+
+    await tab.goto((tmp_path / "export.html").as_uri())
+
+    assert await background(tab) == styled
+    assert await tab.locator(f"script, link, [src], a:not([href^='#']), {FOREIGN}").count() == 0
+    assert "<script>window.pwned=1</script>" in await tab.inner_text(".timeline")
+
+
+async def test_the_keyboard_is_enough(story, viewer, open_tab):
+    record = await stories.dropped_result(story, tries=2)
+    tab = await open_tab("/exchanges")
+
+    await tab.keyboard.press("?")
+    await expect(tab.get_by_role("dialog")).to_be_visible()
+    await tab.keyboard.press("Escape")
+    await tab.keyboard.type("/jk")
+    await expect(tab.get_by_role("searchbox")).to_have_value("jk")
+    await tab.keyboard.press("Escape")
+    await tab.keyboard.type("jjjk")
+    await tab.keyboard.press("Enter")
+    await tab.wait_for_url(f"{viewer.url}/exchanges/{story.ids[1]}")
+    await tab.keyboard.press("c")
+    await tab.wait_for_url(f"**/conversations/{record['conversation']}*")
+    await expect(tab.locator(".step.current")).to_contain_text("2 tries")
+
+
+async def test_a_filter_is_in_the_address(story, viewer, open_tab):
+    await stories.dropped_result(story)
+    tab = await open_tab("/exchanges")
+
+    await tab.get_by_label("Action").select_option("blocked")
+
+    await tab.wait_for_url(f"{viewer.url}/exchanges?action=blocked")
+    await expect(tab.locator(".rows li")).to_have_count(1)
+
+
+async def test_the_theme_follows_the_system_until_it_is_switched(open_tab):
+    light, dark = await open_tab(color_scheme="light"), await open_tab(color_scheme="dark")
+    assert await background(light) != await background(dark)
+
+    await light.keyboard.press("t")
+    await light.reload()
+
+    assert await background(light) == await background(dark)
+
+
+async def test_new_exchanges_arrive_without_moving_the_reader(start_story, open_tab):
+    tab = await open_tab("/exchanges")
+    await expect(tab.get_by_text("No exchanges yet")).to_be_visible()
+    story = await start_story()
+    await stories.dropped_result(story)
+    await expect(tab.locator(".rows li")).to_have_count(2)
+
+    await tab.keyboard.type("jj")
+    await story.send(b.request(b.user("Hi")), b.response("Hello."))
+
+    await expect(tab.locator("#news")).to_have_text("1 new exchange")
+    await expect(tab.locator(":focus")).to_have_text(story.ids[0][:8])
+    await expect(tab.locator(".rows li")).to_have_count(2)
+    await tab.locator("#news").click()
+    await expect(tab.locator(".rows li")).to_have_count(3)
+
+
+async def test_a_call_leads_to_its_result_on_the_next_page(story, open_tab):
+    await stories.long_loop(story, 42)
+    tab = await open_tab(f"/conversations/{story.ids[0]}")
+
+    await tab.locator("[data-call=toolu_3]").first.hover()
+    await expect(tab.locator(".paired")).to_have_count(2)
+    await tab.locator("[data-call=toolu_39]").get_by_role("link", name="result").click()
+
+    await expect(tab.get_by_text("result 39.")).to_be_in_viewport()
+
+
+async def test_a_blocks_link_leads_to_that_block(story, open_tab):
+    await stories.long_loop(story, 3)
+    tab = await open_tab(f"/exchanges/{story.ids[-1]}")
+
+    await tab.get_by_title("messages.4.content.0").click()
+
+    await expect(tab.locator(":target")).to_contain_text("result 1.")
