@@ -160,7 +160,7 @@ def test_real_cassettes_and_har_files_are_read(cli):
         (b'{"a":\n"caf\xe9"}', "0.json:2: it is not UTF-8"),
         ("interactions:\n- a: [", "neither JSON nor YAML"),
         ("[" * 100_000, "nested too deeply"),
-        ("a: " + "[" * 100_000, "nested too deeply"),
+        ("a: " + "[" * 100_000, "nesting depth"),
     ],
     ids=range(7),
 )

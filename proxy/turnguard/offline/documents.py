@@ -123,17 +123,9 @@ def _members(text: str, offset: int) -> Iterator[tuple[str | int, int]]:
         offset, index = _skip(_SEPARATOR, text, _JSON.raw_decode(text, offset)[1]), index + 1
 
 
-class _YamlLoader(yaml.composer.Composer, yaml.CSafeLoader):  # type: ignore[misc]
-    """libyaml's fast parser, under Python's composer: libyaml's crashes on deep nesting."""
-
-    def __init__(self, text: str) -> None:
-        yaml.CSafeLoader.__init__(self, text)
-        yaml.composer.Composer.__init__(self)
-
-
 def _yaml_documents(text: str) -> Iterator[Document]:
     try:
-        loader: Any = _YamlLoader(text)
+        loader: Any = yaml.CSafeLoader(text)
         while loader.check_node():
             node = loader.get_node()
             yield Document(loader.construct_document(node), partial(_yaml_line, node))
