@@ -1,6 +1,7 @@
 """The baseline: an aiohttp relay that looks at nothing. `python bare.py PORT UPSTREAM`."""
 
 import sys
+from contextlib import suppress
 
 import aiohttp
 from aiohttp import web
@@ -16,8 +17,9 @@ async def relay(request):
         headers = {k: v for k, v in up.headers.items() if k.lower() not in PER_HOP}
         response = web.StreamResponse(status=up.status, headers=headers)
         await response.prepare(request)
-        async for chunk in up.content.iter_any():
-            await response.write(chunk)
+        with suppress(ConnectionError):
+            async for chunk in up.content.iter_any():
+                await response.write(chunk)
         return response
 
 
@@ -29,4 +31,11 @@ async def session(app):
 app = web.Application(client_max_size=1 << 30)
 app.cleanup_ctx.append(session)
 app.router.add_route("*", "/{path:.*}", relay)
-web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), access_log=None, print=None)
+web.run_app(
+    app,
+    host="127.0.0.1",
+    port=int(sys.argv[1]),
+    access_log=None,
+    handler_cancellation=True,
+    print=None,
+)

@@ -23,6 +23,7 @@ HEADERS = {
     "x-stainless-retry-count": "0",
     "x-stainless-runtime": "CPython",
 }
+LONG_STYLES = ("burst", "trickle")
 REMARK = "That file does not explain it, so I will read the next one before changing anything."
 
 
@@ -44,8 +45,8 @@ def reply(turn, words=REMARK):
 
 
 def long_reply(turn):
-    """500 events when it is streamed."""
-    return reply(turn, "It is the loop. " * 490)
+    """500 events, when it is streamed four characters at a time."""
+    return reply(turn, "Yes " * 480)
 
 
 class Conversation:
@@ -71,7 +72,7 @@ class Conversation:
 
     def _grow(self):
         turn = self._rng.randbytes(11).hex()
-        answer = reply(turn)
+        answer = long_reply(turn) if self._stream in LONG_STYLES else reply(turn)
         output = code(self._result_bytes, self._rng)
         result = {"type": "tool_result", "tool_use_id": f"toolu_01{turn}", "content": output}
         echo = {"role": "assistant", "content": answer["content"]}

@@ -6,12 +6,12 @@ import sys
 import orjson
 from aiohttp import web
 
-from bench.traffic import long_reply, reply
+from bench.traffic import LONG_STYLES, long_reply, reply
 from turnguard.scripted.replies import events
 
 PLACEHOLDER = "0" * 22
 BODY = orjson.dumps(reply(PLACEHOLDER))
-SHORT, LONG = list(events(reply(PLACEHOLDER))), list(events(long_reply(PLACEHOLDER)))
+SHORT, LONG = list(events(reply(PLACEHOLDER))), list(events(long_reply(PLACEHOLDER), 4))
 TICK_SECONDS = 0.001
 everyone_is_open = asyncio.Event()
 
@@ -27,7 +27,7 @@ async def answer(request):
     if style == "json":
         body = BODY.replace(PLACEHOLDER.encode(), turn.encode())
         return web.Response(body=body, content_type="application/json")
-    first, *rest = stream_of(turn, LONG if style in ("burst", "trickle") else SHORT)
+    first, *rest = stream_of(turn, LONG if style in LONG_STYLES else SHORT)
     response = web.StreamResponse(headers={"content-type": "text/event-stream"})
     await response.prepare(request)
     if style == "burst":

@@ -1,10 +1,10 @@
 """A tolerant view of one request."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from hashlib import sha256
 
 from turnguard_rules.digest import Digest, canonical_json
+from turnguard_rules.lazy import lazy
 from turnguard_rules.message import Block, Message, normal_form, read_blocks
 from turnguard_rules.rounds import Carried, Round, read_rounds
 from turnguard_rules.shape import Json, Object, Path, as_list, as_object, as_text
@@ -100,7 +100,7 @@ class Conversation:
     def start_unseen(self) -> bool:
         return self.thread_unknown or (self.thread is not None and self.thread.start_unseen)
 
-    @cached_property
+    @lazy
     def compaction(self) -> Block | None:
         """The newest compaction block. The API ignores everything before it."""
         return next((r.compaction for r in reversed(self.rounds) if r.compaction), None)
@@ -110,14 +110,14 @@ class Conversation:
             return False
         return path < self.compaction.path
 
-    @cached_property
+    @lazy
     def server_calls(self) -> dict[str, Block]:
         """The first server call with each id, a thread's open ones among them."""
         calls = [call for round in self.rounds for call in round.server_calls]
         held = self.rounds[0].open_calls if self.thread else {}
         return {call.id: call for call in reversed(calls)} | held
 
-    @cached_property
+    @lazy
     def _running_since(self) -> dict[str, Path]:
         interim = [result for round in self.rounds for result in round.running]
         held: dict[str, Path] = dict.fromkeys(self.thread.running if self.thread else (), ())
@@ -131,7 +131,7 @@ class Conversation:
         """The same, or the interim result may be in history that the request does not show."""
         return self.is_late(result) or (result.id not in round.calls and self._hides_async_calls)
 
-    @cached_property
+    @lazy
     def _hides_async_calls(self) -> bool:
         if self.start_unseen:
             return True
@@ -159,7 +159,7 @@ class Conversation:
     def resumes_code(self) -> bool:
         return bool(self.waiting_code or self.answered_code_calls)
 
-    @cached_property
+    @lazy
     def tools(self) -> Tools | None:
         """None where they are unknown, as on a thread whose start we never saw."""
         sent = self.body.get("tools")
@@ -172,7 +172,7 @@ class Conversation:
             return self._prior.tools
         return Tools(key, tuple(Tool.read(tool, self.digest) for tool in as_list(sent)))
 
-    @cached_property
+    @lazy
     def tool_additions(self) -> list[Object]:
         return [addition for round in self.rounds for addition in round.tool_additions]
 
@@ -180,14 +180,14 @@ class Conversation:
     def holds_unlisted_tools(self) -> bool:
         return self.thread is not None and self.thread.tools_extended
 
-    @cached_property
+    @lazy
     def available_tools(self) -> list[Tool]:
         """`tools`, and those that messages define."""
         defined = (added["definition"] for added in self.tool_additions if "definition" in added)
         listed = self.tools.entries if self.tools else ()
         return [*listed, *(Tool.read(tool, self.digest) for tool in defined)]
 
-    @cached_property
+    @lazy
     def uses_async_tools(self) -> bool:
         return any(tool.type.startswith(WAIT_PREFIX) for tool in self.available_tools)
 
@@ -197,7 +197,7 @@ class Conversation:
             return True
         return any(tool.may_run_code for tool in self.available_tools)
 
-    @cached_property
+    @lazy
     def system(self) -> str | None:
         """A digest of the system prompt, or None where it is unknown."""
         if self.messages_only or self.is_thread:

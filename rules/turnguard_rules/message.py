@@ -1,10 +1,10 @@
 """One message of a request, and its blocks."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from hashlib import sha256
 
 from turnguard_rules.digest import canonical_json
+from turnguard_rules.lazy import lazy
 from turnguard_rules.shape import Json, Object, Path, as_list, as_object, as_text, shown
 from turnguard_rules.vocabulary import (
     BLOCK_TYPES,
@@ -128,13 +128,13 @@ class Message:
             data = _without_marker(data, path[2:])
         return data
 
-    @cached_property
+    @lazy
     def identity(self) -> bytes | None:
         """Equal only for messages that are equal once unmarked."""
         written = canonical_json(self.unmarked)
         return written and sha256(written).digest()
 
-    @cached_property
+    @lazy
     def meaning(self) -> bytes:
         """Equal for messages that the API reads alike, however they are spelled."""
         content = [normal_form(block.data) for block in self.blocks]

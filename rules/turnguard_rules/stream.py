@@ -1,6 +1,5 @@
 """Assembles a server-sent event stream into the message that it describes."""
 
-from collections import defaultdict
 from collections.abc import Mapping
 
 import orjson
@@ -9,46 +8,33 @@ from turnguard_rules.shape import Json, Object, as_list, as_object, as_text
 
 # A delta's type -> the field that carries its piece.
 _PIECES = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
+_DELTA = b"event: content_block_delta\ndata:"
 
 
 class EventReader:
-    """Bytes, cut anywhere, to the name and data of each whole event."""
+    """Bytes, cut anywhere, to whole events whose lines end in LF."""
 
     def __init__(self) -> None:
-        self._line = bytearray()
+        self._unfinished = bytearray()
         self._after_cr = False
-        self._name = b""
-        self._data: list[bytes] = []
-        self._data_size = 0
 
     @property
     def size(self) -> int:
-        return len(self._line) + self._data_size
+        return len(self._unfinished)
 
-    def feed(self, chunk: bytes) -> list[tuple[bytes, bytes]]:
-        if not chunk:
-            return []
-        if self._after_cr:
-            chunk = chunk.removeprefix(b"\n")
-        self._after_cr = chunk.endswith(b"\r")
-        lines = chunk.splitlines()
-        unfinished = lines.pop() if lines and not chunk.endswith((b"\n", b"\r")) else b""
-        if lines and self._line:
-            lines[0] = bytes(self._line) + lines[0]
-            self._line.clear()
-        self._line += unfinished
-
-        events = []
-        for line in lines:
-            if not line:
-                if self._data:
-                    events.append((self._name, b"\n".join(self._data)))
-                self._name, self._data, self._data_size = b"", [], 0
-            elif line[:5] == b"data:":
-                self._data.append(line[5:])
-                self._data_size += len(line)
-            elif line[:6] == b"event:":
-                self._name = line[6:]
+    def feed(self, chunk: bytes) -> list[bytes]:
+        if chunk and (self._after_cr or b"\r" in chunk):
+            chunk = chunk.removeprefix(b"\n") if self._after_cr else chunk
+            self._after_cr = chunk.endswith(b"\r")
+            chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if self._unfinished:
+            ends_an_event = b"\n\n" in self._unfinished[-1:] + chunk
+            self._unfinished += chunk
+            if not ends_an_event:
+                return []
+            chunk = bytes(self._unfinished)
+        events = chunk.split(b"\n\n")
+        self._unfinished[:] = events.pop()
         return events
 
 
@@ -64,9 +50,7 @@ class Assembler:
         self._started = False
         self._message: Object = {}
         self._blocks: dict[int, Object] = {}
-        self._pieces: defaultdict[int, defaultdict[str, list[str]]] = defaultdict(
-            lambda: defaultdict(list)
-        )
+        self._pieces: dict[int, dict[str, list[str]]] = {}
         self._unread: set[int] = set()
         self._kept = 0
 
@@ -89,20 +73,43 @@ class Assembler:
         return {**self._message, "content": list(blocks.values())}
 
     def feed(self, chunk: bytes) -> None:
-        for name, data in self._reader.feed(chunk):
+        if self.complete or self.error or self.fault:
+            return
+        for lines in self._reader.feed(chunk):
+            if lines.startswith(_DELTA) and self._add_usual_piece(lines):
+                continue
+            self._read(lines)
             if self.complete or self.error or self.fault:
                 return
-            try:
-                event = as_object(orjson.loads(data))
-            except orjson.JSONDecodeError as error:
-                if name.strip().startswith((b"message_", b"content_block_")):
-                    self.fault = f"an event is not JSON: {error.msg}"
-                continue
-            kind = event.get("type") or name.strip().decode("latin-1")
-            if kind == "content_block_delta":
-                self._add_delta(event, len(data))
-            elif self._apply(kind, event):
-                self._kept += len(data)
+
+    def _add_usual_piece(self, lines: bytes) -> bool:
+        """Nearly every event is one more piece of a field, and this is all that those cost."""
+        try:
+            event = orjson.loads(lines[len(_DELTA) :])
+            delta = event["delta"]
+            field = _PIECES[delta["type"]]
+            piece, pieces = delta[field], self._pieces[event["index"]][field]
+        except (ValueError, LookupError, TypeError):
+            return False
+        if type(piece) is not str or event.get("type") != "content_block_delta":
+            return False
+        pieces.append(piece)
+        self._kept += len(lines)
+        return True
+
+    def _read(self, lines: bytes) -> None:
+        fields = [line.partition(b":") for line in lines.split(b"\n")]
+        name = {key: value for key, _, value in fields}.get(b"event", b"").strip()
+        if not (data := b"\n".join([value for key, _, value in fields if key == b"data"])):
+            return
+        try:
+            event = as_object(orjson.loads(data))
+        except orjson.JSONDecodeError as error:
+            if name.startswith((b"message_", b"content_block_")):
+                self.fault = f"an event is not JSON: {error.msg}"
+            return
+        if self._apply(event.get("type") or name.decode("latin-1"), event):
+            self._kept += len(lines)
 
     def _apply(self, kind: Json, event: Object) -> bool:
         index = event.get("index")
@@ -117,6 +124,8 @@ class Assembler:
                     self._start(place, as_object(block))
             case "content_block_start" if isinstance(index, int):
                 self._start(index, as_object(event.get("content_block")))
+            case "content_block_delta":
+                self._add_delta(event)
             case "content_block_stop" if isinstance(index, int):
                 self._finish(index)
                 if event.get("incomplete") is True:
@@ -141,15 +150,15 @@ class Assembler:
         if block.get("type") == "fallback" and (model := as_object(block.get("to")).get("model")):
             self._message["model"] = model
 
-    def _add_delta(self, event: Object, size: int) -> None:
+    def _add_delta(self, event: Object) -> None:
         index, delta = event.get("index"), as_object(event.get("delta"))
         if not isinstance(index, int) or index not in self._blocks:
             self.fault = "a delta belongs to no block"
             return
         kind = as_text(delta.get("type"))
-        self._kept += size
         if field := _PIECES.get(kind):
-            self._pieces[index][field].append(as_text(delta.get(field)))
+            pieces = self._pieces.setdefault(index, {}).setdefault(field, [])
+            pieces.append(as_text(delta.get(field)))
             return
         block = self._blocks[index]
         if kind == "signature_delta":

@@ -15,7 +15,7 @@ from turnguard.redaction import Redactor, credentials
 from turnguard.settings import Settings
 from turnguard_rules import Finding, Severity
 from turnguard_rules.checks import CALLER_RULES
-from turnguard_rules.checks.body_unreadable import body_unreadable
+from turnguard_rules.checks.body_unreadable import body_unreadable, not_json
 from turnguard_rules.checks.secret_in_request import secret_in_request
 from turnguard_rules.digest import Digest
 from turnguard_rules.engine import Outcome, review, review_reply
@@ -102,8 +102,9 @@ def _read_request(recorded: Recorded) -> Object:
     try:
         parsed = orjson.loads(sent)
     except orjson.JSONDecodeError as error:
-        where = f" at line {error.lineno}, column {error.colno}" if isinstance(sent, bytes) else ""
-        raise ValueError(f"it is not JSON: {error.msg}{where}") from error
+        # A position means something only in the bytes that were sent.
+        reason = not_json(error) if isinstance(sent, bytes) else f"it is not JSON: {error.msg}"
+        raise ValueError(reason) from error
     if not isinstance(parsed, dict):
         raise ValueError("it is not a JSON object")
     return parsed

@@ -120,14 +120,17 @@ def _field_secret(masker: Masker, value: str | float, place: Place) -> str | Non
     )
 
 
-def find(masker: Masker, root: object) -> Iterator[tuple[Path, str]]:
+def find(masker: Masker, plain_keys: set[str], root: object) -> Iterator[tuple[Path, str]]:
     # No recursion and no depth limit: what is too deep to store would still reach the API.
     pending: list[tuple[Any, Place, _Trail]] = [(root, Place.TOP, None)]
     while pending:
         value, place, trail = pending.pop()
         if isinstance(value, dict):
-            members = []
+            members: list[tuple[Any, Place, _Trail]] = []
             for key, item in value.items():
+                if key in plain_keys and len(key) < masker.short and place not in INHERITING:
+                    members.append((item, _ANYWHERE, (trail, key)))
+                    continue
                 inner = (trail, shown := masker.text(key))
                 if shown != key:
                     yield from ((_path(inner), kind) for kind in masker.kinds(key))

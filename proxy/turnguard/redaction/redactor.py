@@ -44,7 +44,7 @@ class Redactor:
 
     def find(self, value: object) -> Iterator[tuple[Path, str]]:
         """The path and kind of each secret. A key that holds one is masked in the path."""
-        return records.find(self._masker, value)
+        return records.find(self._masker, self._plain_keys, value)
 
     def headers(self, headers: Iterable[tuple[str, str]]) -> dict[str, str]:
         """Known headers scanned, credentials and cookies masked, the rest `[omitted]`."""

@@ -1,7 +1,7 @@
 """Reads a request's body so that it can be both checked and forwarded as it came."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import dataclass
 
 import orjson
@@ -9,6 +9,7 @@ from aiohttp import StreamReader, hdrs, web
 
 from turnguard.codings import Decoder, TooLargeError, UndecodableError
 from turnguard.server.memory import Lease
+from turnguard_rules.checks.body_unreadable import not_json
 from turnguard_rules.shape import Json
 
 # The API's own limits.
@@ -29,20 +30,34 @@ class Body:
     """Nothing is wrong with the body: the proxy is holding too many others."""
 
 
-async def read_body(request: web.Request, limit: int, lease: Lease) -> Body:
+async def read_body(
+    request: web.Request, limit: int, lease: Lease, parse: Callable[[bytes], Json]
+) -> Body:
     chunks: list[bytes] = []
     size = request.content_length or 0
     received = 0
-    while size <= limit and lease.covers(received):
-        if not (chunk := await request.content.readany()):
-            return await _parse(b"".join(chunks), request, limit, lease)
-        chunks.append(chunk)
-        received += len(chunk)
+    while size <= limit and lease.covers(received) and not request.content.at_eof():
+        chunks.append(await request.content.readany())
+        received += len(chunks[-1])
         size = max(size, received)
-    return _not_held(_resume(chunks, request.content), size, limit)
+    if size > limit or not request.content.at_eof() or not lease.covers(received):
+        return _not_held(_resume(chunks, request.content), size, limit)
+    sent = b"".join(chunks)
+    chunks.clear()
+
+    body = Body(sent, sent)
+    if codings := request.headers.getall(hdrs.CONTENT_ENCODING, ()):
+        # In a thread: a few kilobytes can take a tenth of a second to reach the limit.
+        body = await asyncio.to_thread(_decode, sent, codings, limit, lease)
+    if body.decoded is not None:
+        try:
+            body.json = parse(body.decoded)
+        except orjson.JSONDecodeError as error:
+            body.unreadable = not_json(error)
+    return body
 
 
-async def _parse(sent: bytes, request: web.Request, limit: int, lease: Lease) -> Body:
+def _decode(sent: bytes, codings: Iterable[str], limit: int, lease: Lease) -> Body:
     largest = 0
 
     def may_hold(size: int) -> bool:
@@ -50,19 +65,12 @@ async def _parse(sent: bytes, request: web.Request, limit: int, lease: Lease) ->
         largest = size
         return size <= limit and lease.covers(len(sent) + size)
 
-    decoded = sent
     try:
-        if codings := request.headers.getall(hdrs.CONTENT_ENCODING, ()):
-            # In a thread: a few kilobytes can take a tenth of a second to reach the limit.
-            decoded = await asyncio.to_thread(Decoder(codings).decode, sent, may_hold)
-        return Body(sent, decoded, orjson.loads(decoded))
+        return Body(sent, Decoder(codings).decode(sent, may_hold))
     except TooLargeError:
         return _not_held(sent, largest, limit)
     except UndecodableError as error:
         return Body(sent, unreadable=str(error))
-    except orjson.JSONDecodeError as error:
-        where = f"line {error.lineno}, column {error.colno}"
-        return Body(sent, decoded, unreadable=f"it is not JSON: {error.msg} at {where}")
 
 
 def _not_held(sent: bytes | AsyncIterator[bytes], size: int, limit: int) -> Body:

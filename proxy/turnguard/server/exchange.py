@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from turnguard.redaction import Redactor
-from turnguard.server.answers import Refusal
 from turnguard.server.capture import Capture
 from turnguard.store.record import Action
 from turnguard_rules import Finding
@@ -50,7 +49,8 @@ class Exchange:
     clock: float = field(default_factory=time.perf_counter)
 
     body: Json = None
-    size: int = 0
+    data: bytes = b""
+    """The body, decoded."""
     request: Conversation | None = None
     passed: bool = False
     """Whether the request's history is free of errors."""
@@ -63,7 +63,8 @@ class Exchange:
     response_headers: Sequence[tuple[str, str]] = ()
     capture: Capture | None = None
     reply: Reply | None = None
-    refusal: Refusal | None = None
+    refusal: Json = None
+    """The body of our own answer, if we gave one."""
     failure: str | None = None
 
     check_seconds: float = 0
@@ -71,6 +72,10 @@ class Exchange:
     first_byte_seconds: float | None = None
     total_seconds: float = 0
     _conversation: str | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.data)
 
     def elapsed(self) -> float:
         return time.perf_counter() - self.clock

@@ -76,9 +76,8 @@ class Handler:
             stream = request.content.iter_any() if request.body_exists else None
             return await relay(self.upstream, request, headers, stream, {}, watcher)
 
-        body = await read_body(
-            request, BATCH_LIMIT if kind is Kind.BATCH else MESSAGES_LIMIT, inbound
-        )
+        limit = BATCH_LIMIT if kind is Kind.BATCH else MESSAGES_LIMIT
+        body = await read_body(request, limit, inbound, self.inspector.recent.parse)
         try:
             await self._admit(exchange, body)
             if self.settings.redact_upstream and (
@@ -97,7 +96,7 @@ class Handler:
     async def _admit(self, exchange: Exchange, body: Body) -> None:
         """Raises Refusal unless the request may go upstream."""
         kind = exchange.kind
-        exchange.body, exchange.size = body.json, len(body.decoded or b"")
+        exchange.body, exchange.data = body.json, body.decoded or b""
         if body.too_large and (kind is Kind.MESSAGES or self._guards_secrets):
             exchange.link = UNREAD if kind is Kind.MESSAGES else None
             raise Refusal(413, f"The body was not sent, as {body.unreadable}, the API's limit.")
@@ -120,7 +119,7 @@ class Handler:
             secret_guard.require_readable(body, status)
 
     def _refuse(self, exchange: Exchange, refusal: Refusal) -> web.Response:
-        exchange.refusal, exchange.status = refusal, refusal.status
+        exchange.refusal, exchange.status = refusal.envelope, refusal.status
         if not any(map(self._policy.blocks, exchange.findings)):
             exchange.failure = str(refusal)
         headers = {**refusal.headers, **_our_headers(exchange)}

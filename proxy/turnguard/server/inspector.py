@@ -38,7 +38,7 @@ class Inspector:
         self._digest = digest
         self._linker = linker
         self._trouble = trouble
-        self._recent = Recent()
+        self.recent = Recent()
 
     async def check(self, exchange: Exchange, body: Body) -> None:
         exchange.link = UNREAD
@@ -49,7 +49,7 @@ class Inspector:
             lambda: Trail.read(body.json, exchange.credential, self._digest),
             in_thread=exchange.size > MOST_BYTES_TO_COMPARE,
         )
-        recent = self._recent.take(trail)
+        recent = self.recent.take(trail)
         link = Link.exact(recent.candidate) if recent else await self._linker.find(trail)
         checked = await self._review(exchange, link, recent)
         if recent and any(finding.severity is not Severity.NOTE for finding in checked.findings):
@@ -69,7 +69,7 @@ class Inspector:
             checked.run(secret_in_request, checked.request, exchange.redactor.find, everywhere)
             return checked
 
-        seen = recent.size if recent and earlier and not everywhere else 0
+        seen = len(recent.data) if recent and earlier and not everywhere else 0
         is_large = (
             exchange.size - seen > MOST_BYTES_TO_READ or exchange.size > MOST_BYTES_TO_COMPARE
         )
@@ -94,8 +94,8 @@ class Inspector:
         # Newest first, and last the message id, which is what a thread's follow-up brings.
         anchors = anchors_of(reply, context)
         if keys := list(anchors.items()):
-            remembered = Remembered(candidate, request if exchange.passed else None, exchange.size)
-            self._recent.keep(keys[-1 if request.body.get("thread") else 0], remembered)
+            remembered = Remembered(candidate, request if exchange.passed else None, exchange.data)
+            self.recent.keep(keys[-1 if request.body.get("thread") else 0], remembered)
         await self._linker.save(candidate, anchors, exchange.redactor)
 
     def _collect(self, exchange: Exchange, outcome: Outcome) -> None:

@@ -18,6 +18,7 @@ def tune_process() -> None:
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
     # By default a busy thread keeps the event loop waiting 5 ms at a time.
     sys.setswitchinterval(0.0005)
-    # Parsed JSON has no cycles, yet every 700 new objects would start a search for them.
+    # Every search for cycles stops all streams. These keep the young searches short, and make
+    # a search of the remembered conversations, which hold no cycles, rare.
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(5_000, 0, 200)

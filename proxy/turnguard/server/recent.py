@@ -2,12 +2,18 @@
 
 from dataclasses import dataclass
 
+import orjson
+
+from turnguard.server.shortcut import parse_follow_up
 from turnguard_rules.conversation import Conversation
 from turnguard_rules.link import Candidate, Context, Trail
+from turnguard_rules.shape import Json
 
-# Room for dozens of long agent sessions. Parsed, they take about three times this much.
-MOST_BYTES = 32 << 20
+# Room for dozens of long agent sessions. Parsed, they take about four times this much.
+MOST_BYTES = 24 << 20
 MOST_TURNS = 256
+# Below this, a shortcut saves less than it costs to find.
+LONG_BYTES = 64 << 10
 
 _Key = tuple[str, Context]
 
@@ -17,7 +23,8 @@ class Remembered:
     candidate: Candidate
     request: Conversation | None
     """The request that the turn answered, if it passed its checks."""
-    size: int
+    data: bytes
+    """That request as it was sent."""
 
 
 class Recent:
@@ -29,10 +36,10 @@ class Recent:
 
     def keep(self, key: _Key, remembered: Remembered) -> None:
         # Two turns under one key are a tie, which the store settles.
-        if self._pop(key) or remembered.size > MOST_BYTES:
+        if self._pop(key) or len(remembered.data) > MOST_BYTES:
             return
         self._turns[key] = remembered
-        self._bytes += remembered.size
+        self._bytes += len(remembered.data)
         while self._bytes > MOST_BYTES or len(self._turns) > MOST_TURNS:
             self._pop(next(iter(self._turns)))
 
@@ -40,7 +47,16 @@ class Recent:
         """Only once: its follow-up takes its place, and a fork can ask the store."""
         return self._pop((trail.anchors[0].key, trail.context)) if trail.anchors else None
 
+    def parse(self, data: bytes) -> Json:
+        """As `orjson.loads`, but a long follow-up takes its history from the request before."""
+        for turn in reversed(self._turns.values()) if len(data) > LONG_BYTES else ():
+            # Conversations open alike, so look at what a request held near its end.
+            late = slice(len(turn.data) * 7 // 8, len(turn.data) * 7 // 8 + 256)
+            if turn.request and len(turn.data) > LONG_BYTES and data[late] == turn.data[late]:
+                return parse_follow_up(data, turn.data, turn.request.body) or orjson.loads(data)
+        return orjson.loads(data)
+
     def _pop(self, key: _Key) -> Remembered | None:
         remembered = self._turns.pop(key, None)
-        self._bytes -= remembered.size if remembered else 0
+        self._bytes -= len(remembered.data) if remembered else 0
         return remembered

@@ -98,10 +98,19 @@ async def _pass_on(
 ) -> web.StreamResponse:
     headers = end_to_end(answer.headers)
     headers.update(added)
+    absent = [name for name in _RESPONSE_DEFAULTS if name not in headers]
+    content = answer.content
+    if answer.content_length and content.is_eof() and content.total_bytes == answer.content_length:
+        # It is all here already, so one write will do.
+        body = content.read_nowait()
+        await observer.see(body, last=True)
+        whole = web.Response(status=answer.status, reason=answer.reason, headers=headers, body=body)
+        whole[_NOT_FROM_UPSTREAM] = absent
+        return whole
     response = web.StreamResponse(status=answer.status, reason=answer.reason, headers=headers)
-    response[_NOT_FROM_UPSTREAM] = [name for name in _RESPONSE_DEFAULTS if name not in headers]
+    response[_NOT_FROM_UPSTREAM] = absent
     try:
-        async with aclosing(_chunks(answer.content)) as chunks:
+        async with aclosing(_chunks(content)) as chunks:
             await response.prepare(request)
             async for chunk, last in chunks:
                 await observer.see(chunk, last)
@@ -122,9 +131,6 @@ class _UpstreamBrokeError(Exception):
 
 async def _chunks(content: aiohttp.StreamReader) -> AsyncGenerator[tuple[bytes, bool], None]:
     """Each chunk, and whether it is the last."""
-    if content.is_eof() and content.exception() is None:
-        yield content.read_nowait(), True
-        return
     # A reader that has failed discards what it holds, so a task empties it while we write.
     queue: asyncio.Queue[tuple[bytes, bool] | Exception] = asyncio.Queue(READ_AHEAD)
 

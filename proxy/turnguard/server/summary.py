@@ -17,6 +17,7 @@ from turnguard_rules.vocabulary import DIRECT_CALLER
 # A record must stay small whatever a client or an upstream sends.
 MOST_LISTED = 100
 LONGEST_ERROR = 4000
+_OUR_OWN = frozenset({"id", "time", "conversation", "parent", "link_reason", "timings"})
 
 
 def record_of(exchange: Exchange, policy: Policy, digest: Digest) -> Record:
@@ -65,7 +66,9 @@ def record_of(exchange: Exchange, policy: Policy, digest: Digest) -> Record:
         api_error=_api_error(exchange),
         failure=exchange.failure or (exchange.capture.problem if exchange.capture else None),
     )
-    return cast(Record, exchange.redactor.json(fields))
+    # The rest is our own, and scanning it would only cost time.
+    theirs = {name: value for name, value in fields.items() if value and name not in _OUR_OWN}
+    return fields | cast(Record, exchange.redactor.json(theirs))
 
 
 def contents_of(exchange: Exchange) -> Contents:
@@ -77,7 +80,7 @@ def contents_of(exchange: Exchange) -> Contents:
         request=exchange.body,
         messages=exchange.request.messages if exchange.request and has_messages else None,
         response_headers=exchange.response_headers,
-        response=refusal.envelope if refusal else capture.body if capture else None,
+        response=refusal or (capture.body if capture else None),
         size=exchange.size + (capture.size if capture else 0),
     )
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import orjson
-from sqlalchemy import update
+from sqlalchemy import bindparam, update
 
 from turnguard.store import tables
 from turnguard.store.database import Database
@@ -38,9 +38,15 @@ class Archive:
         self._volume_bytes = max_size / VOLUMES_IN_THE_CAP
         self._on_fault = on_fault
         self._volume: Volume | None = None
+        self._insert_piece = database.sql(tables.pieces.insert())
         # A commit can succeed and still be reported as lost, and its batch is then sent again.
-        self._insert_exchange = database.insert(tables.exchanges).on_conflict_do_nothing()
-        self._insert_finding = database.insert(tables.findings).on_conflict_do_nothing()
+        exchange = database.insert(tables.exchanges).on_conflict_do_nothing().inline()
+        numbered_by_the_store = tables.exchanges.c.sequence
+        given: Row = {c.name: bindparam(c.name) for c in tables.exchanges.c if c is not numbered_by_the_store}
+        self._insert_exchange = database.sql(exchange.values(given))
+        self._insert_finding = database.sql(
+            database.insert(tables.findings).on_conflict_do_nothing()
+        )
 
     def write(self, entries: Sequence[Entry]) -> int:
         """Write all of the entries or none. Returns the bytes added."""
@@ -75,11 +81,13 @@ class Archive:
                 claim, {"written": time.time(), "bytes": volume.bytes}
             ).rowcount:
                 return None
-            if pieces:
-                connection.execute(tables.pieces.insert(), pieces)
-            connection.execute(self._insert_exchange, exchanges)
-            if findings:
-                connection.execute(self._insert_finding, findings)
+            for sql, rows in (
+                (self._insert_piece, pieces),
+                (self._insert_exchange, exchanges),
+                (self._insert_finding, findings),
+            ):
+                if rows:
+                    connection.exec_driver_sql(sql, rows)
         return size
 
     def _add(self, volume: Volume, entry: Entry) -> int | None:

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from json import JSONDecodeError
 
 from turnguard_rules.finding import Group, Problem, Severity, rule
 
@@ -30,3 +31,8 @@ def body_unreadable(reason: str) -> Iterator[Problem]:
     else:
         hint = "Send one JSON object, in UTF-8, with a Content-Encoding that matches it."
     yield Problem(("body",), f"The body was not checked: {reason}.", hint)
+
+
+def not_json(error: JSONDecodeError) -> str:
+    """The reason for a body that did not parse."""
+    return f"it is not JSON: {error.msg} at line {error.lineno}, column {error.colno}"

@@ -1,0 +1,22 @@
+"""`functools.cached_property`, without its lock.
+
+In Python 3.11 that lock is shared by all instances of a class, so a thread that reads one
+huge request would hold up every other request.
+"""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+
+
+class lazy(Generic[T]):  # noqa: N801 - a decorator
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
+        self.__doc__ = compute.__doc__
+
+    def __get__(self, instance: object, owner: type | None = None) -> T:
+        if instance is None:
+            raise AttributeError(self._compute.__name__)
+        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+        return value
