@@ -1,7 +1,7 @@
 """Checking time against the length of a history: `python -m bench.linear`.
 
 Ten times the messages should cost at most about twelve times as much. The garbage collector
-is set as in the proxy. With Python's own setting (`--default-gc`), its full passes add about half
+is set as in the commands. With Python's own setting (`--default-gc`), its full passes add about half
 to the time of the longest histories.
 """
 
@@ -23,7 +23,7 @@ from turnguard_rules.shape import Object
 
 SIZES = (1_000, 10_000, 100_000)
 REPEATS = 3
-PROXY_GC_THRESHOLD = 20_000
+GC_THRESHOLD = 20_000
 DIGEST = Digest(b"bench")
 TOOLS = [b.WEB_SEARCH, b.CODE_EXECUTION, b.STOCK_FROM_CODE]
 
@@ -89,7 +89,7 @@ def exchange(body: Object) -> None:
 
 def main() -> None:
     if "--default-gc" not in sys.argv:
-        gc.set_threshold(PROXY_GC_THRESHOLD)
+        gc.set_threshold(GC_THRESHOLD)
     print(f"{'messages':28}" + "".join(f"{size:>12,}" for size in SIZES) + "   growth")
     for name, pair in HISTORIES.items():
         times = [seconds(pair, size) for size in SIZES]

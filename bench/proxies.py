@@ -151,9 +151,8 @@ async def compare(upstream, servers, workloads, rounds):
     table("Footprint", names, footprint)
     huge, _ = Conversation(0, **HUGE).next_request()
     parse = statistics.median(timeit.repeat(lambda: orjson.loads(huge), number=1, repeat=15))
-    print(
-        f"\nParsing {len(huge) / 1e6:.1f} MB takes {1000 * parse:.1f} ms. Its first sight silences a live stream for:"
-    )
+    print(f"\nParsing {len(huge) / 1e6:.1f} MB takes {1000 * parse:.1f} ms.")
+    print("Its first sight silences a live stream for:")
     for name, silences in stalls.items():
         print(f"- {name}: {1000 * statistics.median(silences):.1f} ms (median of {len(silences)})")
 

@@ -24,7 +24,8 @@ from turnguard.scripted.api import ScriptedAPI
 from turnguard.scripted.replies import MODEL, message, text, tool_use
 from turnguard.store.archive import Archive, Entry
 from turnguard.store.database import Database, store_url
-from turnguard.store.reader import Filter, Reader
+from turnguard.store.filter import Filter
+from turnguard.store.reader import Reader
 from turnguard.store.record import CallRecord, FindingRecord, Record, Timings, iso_time
 from turnguard.store.volume import Contents
 from turnguard_rules.message import Message

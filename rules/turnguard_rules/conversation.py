@@ -19,6 +19,13 @@ def continued_thread(body: Object) -> str | None:
     return as_text(thread.get("previous_message_id")) if thread.get("type") == "continue" else None
 
 
+def _is_same(one: Json, other: Json) -> bool:
+    try:
+        return bool(one == other)
+    except RecursionError:
+        return False
+
+
 class Conversation:
     def __init__(
         self,
@@ -44,10 +51,16 @@ class Conversation:
         self.rounds: list[Round] = []
         if earlier and not self.is_thread and not earlier.is_thread:
             self.messages, self.rounds = earlier._shared_with(sent)
+            if _is_same(body.get("tools"), earlier.body.get("tools")):
+                self.tools = earlier.tools
+            if _is_same(body.get("system"), earlier.body.get("system")):
+                self.system = earlier.system
         shared = len(self.messages)
         self.messages += [Message(index, sent[index]) for index in range(shared, len(sent))]
         # Pointing at the shared messages frees their freshly parsed copies.
-        self.body = {**body, "messages": [m.data for m in self.messages]} if shared else body
+        self.body: Object = (
+            {**body, "messages": [m.data for m in self.messages]} if shared else body
+        )
 
         self.new_rounds = list(self._read_new_rounds())
         """The rounds that no earlier request has shown to be free of errors."""
@@ -66,13 +79,10 @@ class Conversation:
 
     def _shared_with(self, sent: list[Json]) -> tuple[list[Message], list[Round]]:
         count = 0
-        try:
-            for message, data in zip(self.messages, sent, strict=False):
-                if message.data != data:
-                    break
-                count += 1
-        except RecursionError:
-            pass
+        for message, data in zip(self.messages, sent, strict=False):
+            if message.data is not data and not _is_same(message.data, data):
+                break
+            count += 1
         # Its compaction excused what came before, and the new request may not have it.
         if self.compaction and int(self.compaction.path[1]) >= count:
             return self.messages[:count], []

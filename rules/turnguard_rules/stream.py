@@ -4,38 +4,11 @@ from collections.abc import Mapping
 
 import orjson
 
+from turnguard_rules.events import EventReader
 from turnguard_rules.shape import Json, Object, as_list, as_object, as_text
 
 # A delta's type -> the field that carries its piece.
 _PIECES = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
-_DELTA = b"event: content_block_delta\ndata:"
-
-
-class EventReader:
-    """Bytes, cut anywhere, to whole events whose lines end in LF."""
-
-    def __init__(self) -> None:
-        self._unfinished = bytearray()
-        self._after_cr = False
-
-    @property
-    def size(self) -> int:
-        return len(self._unfinished)
-
-    def feed(self, chunk: bytes) -> list[bytes]:
-        if chunk and (self._after_cr or b"\r" in chunk):
-            chunk = chunk.removeprefix(b"\n") if self._after_cr else chunk
-            self._after_cr = chunk.endswith(b"\r")
-            chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        if self._unfinished:
-            ends_an_event = b"\n\n" in self._unfinished[-1:] + chunk
-            self._unfinished += chunk
-            if not ends_an_event:
-                return []
-            chunk = bytes(self._unfinished)
-        events = chunk.split(b"\n\n")
-        self._unfinished[:] = events.pop()
-        return events
 
 
 class Assembler:
@@ -73,47 +46,23 @@ class Assembler:
         return {**self._message, "content": list(blocks.values())}
 
     def feed(self, chunk: bytes) -> None:
-        if self.complete or self.error or self.fault:
-            return
-        for lines in self._reader.feed(chunk):
-            if lines.startswith(_DELTA) and self._add_usual_piece(lines):
-                continue
-            self._read(lines)
+        for name, data in self._reader.feed(chunk):
             if self.complete or self.error or self.fault:
                 return
-
-    def _add_usual_piece(self, lines: bytes) -> bool:
-        """Nearly every event is one more piece of a field, and this is all that those cost."""
-        try:
-            event = orjson.loads(lines[len(_DELTA) :])
-            delta = event["delta"]
-            field = _PIECES[delta["type"]]
-            piece, pieces = delta[field], self._pieces[event["index"]][field]
-        except (ValueError, LookupError, TypeError):
-            return False
-        if type(piece) is not str or event.get("type") != "content_block_delta":
-            return False
-        pieces.append(piece)
-        self._kept += len(lines)
-        return True
-
-    def _read(self, lines: bytes) -> None:
-        fields = [line.partition(b":") for line in lines.split(b"\n")]
-        name = {key: value for key, _, value in fields}.get(b"event", b"").strip()
-        if not (data := b"\n".join([value for key, _, value in fields if key == b"data"])):
-            return
-        try:
-            event = as_object(orjson.loads(data))
-        except orjson.JSONDecodeError as error:
-            if name.startswith((b"message_", b"content_block_")):
-                self.fault = f"an event is not JSON: {error.msg}"
-            return
-        if self._apply(event.get("type") or name.decode("latin-1"), event):
-            self._kept += len(lines)
+            try:
+                event = as_object(orjson.loads(data))
+            except orjson.JSONDecodeError as error:
+                if name.startswith((b"message_", b"content_block_")):
+                    self.fault = f"an event is not JSON: {error.msg}"
+                continue
+            if self._apply(event.get("type") or name.decode("latin-1"), event):
+                self._kept += len(data)
 
     def _apply(self, kind: Json, event: Object) -> bool:
         index = event.get("index")
         match kind:
+            case "content_block_delta":
+                self._add_delta(event)
             case "message_start" if self._started:
                 self.fault = "a second message starts"
             case "message_start":
@@ -124,8 +73,6 @@ class Assembler:
                     self._start(place, as_object(block))
             case "content_block_start" if isinstance(index, int):
                 self._start(index, as_object(event.get("content_block")))
-            case "content_block_delta":
-                self._add_delta(event)
             case "content_block_stop" if isinstance(index, int):
                 self._finish(index)
                 if event.get("incomplete") is True:

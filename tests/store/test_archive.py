@@ -3,8 +3,8 @@ import pytest
 from tests.builders import CACHE, STOCK, assistant, call, request, response, result, text, user
 from tests.redaction.made_up import anthropic_key, media
 from turnguard.errors import UserError
+from turnguard.store.filter import Filter
 from turnguard.store.follow import Follower
-from turnguard.store.reader import Filter
 
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": media()}}
 OPENING = [user("Hi"), assistant(call()), user(result())]

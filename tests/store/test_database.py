@@ -10,9 +10,9 @@ from alembic.migration import MigrationContext
 from tests.builders import mixed_turn
 from turnguard.errors import UserError
 from turnguard.store.database import FILE_NAME, Database, store_url
+from turnguard.store.filter import Filter
 from turnguard.store.migrations import upgrade
 from turnguard.store.private import KEY_FILE, digest_key
-from turnguard.store.reader import Filter
 from turnguard.store.tables import SCHEMA_VERSION, metadata, version
 
 FORMATS = sorted(Path(__file__).with_name("formats").glob("*.sql"))

@@ -5,7 +5,7 @@ from tests.harness import eventually
 from tests.redaction.made_up import noise
 from tests.stored import bytes_on_disk, everything_stored
 from turnguard.store import tables
-from turnguard.store.reader import Filter
+from turnguard.store.filter import Filter
 from turnguard.store.retention import prune
 
 DAY = 86_400

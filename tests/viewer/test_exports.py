@@ -11,7 +11,7 @@ from tests.viewer import stories
 from turnguard.explain.markdown import fenced
 from turnguard.output import inert
 from turnguard.scripted.api import error
-from turnguard.store.reader import Filter
+from turnguard.store.filter import Filter
 from turnguard.viewer.exports import FORMATS
 
 

@@ -9,7 +9,7 @@ from tests import builders as b
 from tests.harness import eventually
 from tests.viewer import stories
 from turnguard.scripted.api import error
-from turnguard.store.reader import Filter
+from turnguard.store.filter import Filter
 from turnguard.viewer import exchange, lists
 from turnguard_rules import RULES
 

@@ -1,5 +1,7 @@
 """The `turnguard` command. Each subcommand is one module, imported only when it runs."""
 
+import atexit
+import gc
 import io
 import sys
 from importlib import import_module
@@ -51,6 +53,10 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
+    # Parsed JSON holds no cycles. By default, looking for them would make a history of ten
+    # times the length take up to eighteen times as long, and would slow the exit too.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     try:
         turnguard()
     except UserError as error:

@@ -9,8 +9,9 @@ from turnguard.cli.options import STORE, json_option, since_option, with_setting
 from turnguard.cli.records import nothing_stored, opened_store, print_json
 from turnguard.explain.manual import require_rule
 from turnguard.settings import Settings
+from turnguard.store.filter import Filter
 from turnguard.store.follow import Follower
-from turnguard.store.reader import Filter, Reader
+from turnguard.store.reader import Reader
 from turnguard.store.record import Record
 from turnguard.terminal.feed import Feed
 from turnguard.terminal.listing import print_incidents

@@ -4,7 +4,8 @@ from turnguard.cli.options import STORE, with_settings
 from turnguard.cli.records import nothing_stored, opened_store
 from turnguard.settings import Settings
 from turnguard.store import retention
-from turnguard.store.reader import Filter, Reader
+from turnguard.store.filter import Filter
+from turnguard.store.reader import Reader
 from turnguard.terminal.screen import counted
 
 

@@ -4,7 +4,8 @@ from turnguard.cli.options import STORE, json_option, since_option, with_setting
 from turnguard.cli.records import nothing_stored, opened_store, print_json
 from turnguard.explain.report import build_report
 from turnguard.settings import Settings
-from turnguard.store.reader import Filter, Reader
+from turnguard.store.filter import Filter
+from turnguard.store.reader import Reader
 from turnguard.terminal.report import print_report
 from turnguard.terminal.screen import Screen
 

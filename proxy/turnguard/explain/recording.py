@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from turnguard.output import json_line
 from turnguard.store.contents import NOT_STORED
-from turnguard.store.reader import Filter, Reader
+from turnguard.store.filter import Filter
+from turnguard.store.reader import Reader
 from turnguard.store.record import Record
 
 

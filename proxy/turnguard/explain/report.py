@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
-from turnguard.store.reader import Filter, Reader, RuleCount
+from turnguard.store.filter import Filter
+from turnguard.store.reader import Reader, RuleCount
 from turnguard.store.record import Record
 from turnguard_rules import Severity
 

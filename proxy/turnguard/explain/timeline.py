@@ -13,7 +13,9 @@ from turnguard.explain.items import (
 )
 from turnguard.explain.pairing import Pairing, is_client_call, settle
 from turnguard.explain.steps import Step, fold, was_answered
-from turnguard.store.reader import Ending, Filter, Reader
+from turnguard.store.contents import Ending
+from turnguard.store.filter import Filter
+from turnguard.store.reader import Reader
 from turnguard.store.record import Record, shown_findings
 from turnguard_rules.conversation import continued_thread
 from turnguard_rules.shape import as_object

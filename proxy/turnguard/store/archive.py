@@ -42,7 +42,9 @@ class Archive:
         # A commit can succeed and still be reported as lost, and its batch is then sent again.
         exchange = database.insert(tables.exchanges).on_conflict_do_nothing().inline()
         numbered_by_the_store = tables.exchanges.c.sequence
-        given: Row = {c.name: bindparam(c.name) for c in tables.exchanges.c if c is not numbered_by_the_store}
+        given: Row = {
+            c.name: bindparam(c.name) for c in tables.exchanges.c if c is not numbered_by_the_store
+        }
         self._insert_exchange = database.sql(exchange.values(given))
         self._insert_finding = database.sql(
             database.insert(tables.findings).on_conflict_do_nothing()

@@ -1,6 +1,7 @@
 """Watches the archive for new exchanges."""
 
-from turnguard.store.reader import Filter, Reader
+from turnguard.store.filter import Filter
+from turnguard.store.reader import Reader
 from turnguard.store.record import Record
 
 # Replicas can commit their batches out of order, so each poll looks back this many rows.

@@ -3,100 +3,28 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import orjson
 from sqlalchemy import (
     ColumnElement,
-    Connection,
     Executable,
-    bindparam,
     func,
     literal_column,
-    or_,
     select,
 )
 
 from turnguard.errors import UserError
-from turnguard.store.contents import Bodies, Side, rebuild
+from turnguard.store.contents import Bodies, ContentReader, Ending
 from turnguard.store.database import Database
+from turnguard.store.filter import Filter
 from turnguard.store.packing import unpack
 from turnguard.store.record import Record
-from turnguard.store.tables import exchanges, findings, pieces
-from turnguard.store.volume import Manifest
+from turnguard.store.tables import exchanges, findings
 from turnguard_rules.shape import Json
 
 ROWS_PER_FETCH = 1000
-
-
-@dataclass(frozen=True, slots=True)
-class Filter:
-    flagged: bool = False
-    """Only exchanges with an error or a warning, and those that failed."""
-    rule: str | None = None
-    severity: str | None = None
-    action: str | None = None
-    verdict: str | None = None
-    conversation: str | None = None
-    incident: str | None = None
-    since: float | None = None
-    until: float | None = None
-    after: int | None = None
-    """Only those stored since `latest_sequence` gave this number."""
-    search: str = ""
-    """Words that must all occur in ids, model, tool names, findings or the API's error."""
-
-    def on_findings(self) -> list[ColumnElement[bool]]:
-        wanted = {"rule": self.rule, "severity": self.severity, "incident": self.incident}
-        return [findings.c[name] == value for name, value in wanted.items() if value]
-
-    def on_exchanges(self) -> list[ColumnElement[bool]]:
-        wanted = {"action": self.action, "verdict": self.verdict, "conversation": self.conversation}
-        conditions = [exchanges.c[name] == value for name, value in wanted.items() if value]
-        conditions += self._on_time(exchanges.c.time)
-        if self.after is not None:
-            conditions.append(exchanges.c.sequence > self.after)
-        searched = (exchanges.c.words, exchanges.c.id, exchanges.c.conversation)
-        for word in self.search.lower().replace("\0", " ").split():
-            conditions.append(or_(*(c.contains(word, autoescape=True) for c in searched)))
-        return conditions
-
-    def conditions(self) -> list[ColumnElement[bool]]:
-        conditions = self.on_exchanges()
-        if self.flagged:
-            conditions.append(exchanges.c.flagged)
-        if narrowed := self.on_findings():
-            conditions.append(exchanges.c.id.in_(select(findings.c.exchange).where(*narrowed)))
-        return conditions
-
-    def on_sightings(self, few: bool = False) -> list[ColumnElement[bool]]:
-        """The conditions on exchanges, for a query of findings, with no join unless it is due.
-
-        For a `few` findings it is faster to look up the exchange of each than to scan them all.
-        """
-        conditions = self._on_time(findings.c.time)
-        if narrowed := replace(self, since=None, until=None).on_exchanges():
-            matching = select(exchanges.c.id).where(*narrowed)
-            own = matching.where(exchanges.c.id == findings.c.exchange)
-            conditions.append(own.exists() if few else findings.c.exchange.in_(matching))
-        return conditions
-
-    def _on_time(self, time: ColumnElement[float]) -> list[ColumnElement[bool]]:
-        since = [] if self.since is None else [time >= self.since]
-        return since if self.until is None else [*since, time <= self.until]
-
-
-@dataclass(frozen=True, slots=True)
-class Ending:
-    """The part of an exchange that earlier ones do not hold."""
-
-    envelope: Json
-    """The request, with null for its messages, system prompt and tools."""
-    skipped: int
-    messages: list[Json]
-    """The last ones, without cache markers. `skipped` more come before them."""
-    response: Json
 
 
 @dataclass(frozen=True, slots=True)
@@ -217,21 +145,14 @@ class Reader:
 
     def bodies(self, id: str) -> Bodies | None:
         """None if content is not stored, was dropped under load, or has been pruned."""
-        rows = self._rows(
-            select(exchanges.c.volume, exchanges.c.contents).where(exchanges.c.id == id)
-        )
-        if not rows or rows[0].contents is None:
-            return None
-        with self._database.connect() as connection:
-            try:
-                return rebuild(connection, *rows[0])
-            except KeyError:
-                return None
+        with suppress(KeyError), self._database.connect() as connection:
+            return ContentReader(connection).whole(id)
+        return None
 
     def bodies_before(self, id: str, later: str, later_body: Json) -> Bodies | None:
         """As `bodies`, but it may borrow from a later request, cache markers and all."""
         with suppress(KeyError), self._database.connect() as connection:
-            if borrowed := _Pieces(connection).borrowed(id, later, later_body):
+            if borrowed := ContentReader(connection).borrowed(id, later, later_body):
                 return borrowed
         return self.bodies(id)
 
@@ -244,7 +165,7 @@ class Reader:
         if not self._database.exists:
             return found
         with self._database.connect() as connection:
-            source = _Pieces(connection)
+            source = ContentReader(connection)
             for id in ids:
                 with suppress(KeyError):
                     found[id] = source.ending(id, most)
@@ -303,85 +224,3 @@ class Reader:
         for rule, severity, verdict, count in self._rows(query):
             counts.setdefault((rule, severity), Counter())[verdict or ""] += count
         return [RuleCount(*key, verdicts.total(), verdicts) for key, verdicts in counts.items()]
-
-
-class _Pieces:
-    """Reads parts of stored contents, and no step of a history twice.
-
-    Its methods raise KeyError for contents that were not stored, or are being pruned.
-    """
-
-    _PLACE = select(exchanges.c.volume, exchanges.c.contents).where(
-        exchanges.c.id == bindparam("id")
-    )
-    _IN_VOLUME = select(pieces.c.id, pieces.c.parent, pieces.c.data).where(
-        pieces.c.volume == bindparam("volume")
-    )
-    _BY_ID = _IN_VOLUME.where(pieces.c.id.in_(bindparam("ids", expanding=True)))
-
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._steps: dict[tuple[int, int], tuple[int | None, int, list[int]]] = {}
-        """A history's parent, its length, and the ids of the messages that it adds."""
-
-    def ending(self, id: str, most: int) -> Ending:
-        volume, manifest = self._manifest(id)
-        step, length = manifest["history"], self._length(volume, manifest["history"])
-        tail: list[int] = []
-        while step is not None and len(tail) < most:
-            step, _, added = self._steps[volume, step]
-            tail += reversed(added)
-        messages = self._values(volume, tail[:most][::-1])
-        return Ending(manifest["envelope"], length - len(messages), messages, manifest["response"])
-
-    def borrowed(self, id: str, later: str, later_body: Json) -> Bodies | None:
-        """None unless the later request only adds messages to this one."""
-        (volume, own), (later_volume, other) = self._manifest(id), self._manifest(later)
-        if own["history"] is None or other["history"] is None or volume != later_volume:
-            return None
-        steps = list(self._rows(volume, [other["history"]]))
-        extends = steps and steps[0].parent == own["history"]
-        if not extends or (own["tools"], own["system"]) != (other["tools"], other["system"]):
-            return None
-        body = own["envelope"]
-        body |= {name: later_body.get(name) for name in ("tools", "system") if name in body}
-        body["messages"] = later_body["messages"][: -len(orjson.loads(unpack(steps[0].data)))]
-        return Bodies(
-            request=Side(headers=own["request_headers"], body=body),
-            response=Side(headers=own["response_headers"], body=own["response"]),
-        )
-
-    def _manifest(self, id: str) -> tuple[int, Manifest]:
-        place = self._connection.execute(self._PLACE, {"id": id}).first()
-        if place is None or place.contents is None:
-            raise KeyError(id)
-        return place.volume, self._values(place.volume, [place.contents])[0]
-
-    def _values(self, volume: int, ids: list[int]) -> list[Json]:
-        found = {row.id: row.data for row in self._rows(volume, ids)}
-        return [orjson.loads(unpack(found[id])) for id in ids]
-
-    def _rows(self, volume: int, ids: list[int]) -> Iterator[Any]:
-        for start in range(0, len(ids), ROWS_PER_FETCH):
-            some = ids[start : start + ROWS_PER_FETCH]
-            yield from self._connection.execute(self._BY_ID, {"volume": volume, "ids": some})
-
-    def _length(self, volume: int, history: int | None) -> int:
-        if history is None:
-            return 0
-        if (volume, history) not in self._steps:
-            rows = list(self._rows(volume, [history]))
-            if rows and rows[0].parent and (volume, rows[0].parent) not in self._steps:
-                rows = self._chain(volume, history)
-            for id, parent, data in rows:
-                added = orjson.loads(unpack(data))
-                before = self._steps[volume, parent][1] if parent else 0
-                self._steps[volume, id] = (parent, before + len(added), added)
-        return self._steps[volume, history][1]
-
-    def _chain(self, volume: int, history: int) -> list[Any]:
-        chain = self._IN_VOLUME.where(pieces.c.id == history).cte(recursive=True)
-        chain = chain.union_all(self._IN_VOLUME.where(pieces.c.id == chain.c.parent))
-        # A parent is written before its child, so ids give the order.
-        rows = self._connection.execute(select(chain).order_by(chain.c.id), {"volume": volume})
-        return [row for row in rows if (volume, row.id) not in self._steps]

@@ -43,7 +43,11 @@ class Screen:
         self.line((title, "bold"), (f"  {remark}" if remark else "", "dim"))
 
     def _print(self, text: Text, indent: int) -> None:
-        self.console.print(Text(" " * indent) + text, soft_wrap=True)
+        if self.console.is_terminal:
+            self.console.print(Text(" " * indent) + text, soft_wrap=True)
+        else:
+            # Rich would take ten times as long to write the same characters.
+            print(" " * indent + text.plain, file=self.console.file, flush=True)
 
 
 def _assemble(parts: tuple[Part, ...]) -> Text:

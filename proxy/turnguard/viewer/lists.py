@@ -9,7 +9,7 @@ from typing import get_args
 from aiohttp import web
 
 from turnguard.explain.report import VERDICTS
-from turnguard.store.reader import Filter
+from turnguard.store.filter import Filter
 from turnguard.store.record import Action
 from turnguard.units import parse_duration
 from turnguard.viewer.rendering import page
