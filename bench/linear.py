@@ -1,7 +1,7 @@
 """Checking time against the length of a history: `python -m bench.linear`.
 
-Ten times the messages should cost at most about twelve times as much. The garbage collector
-is set as in the commands. With Python's own setting (`--default-gc`), its full passes add about half
+Ten times the messages should cost at most about twelve times as much. The garbage collector is
+set as in the commands. With Python's own setting (`--default-gc`), its full passes add about half
 to the time of the longest histories.
 """
 

@@ -9,9 +9,11 @@ from turnguard_rules.conversation import Conversation
 from turnguard_rules.link import Candidate, Context, Trail
 from turnguard_rules.shape import Json
 
-# Room for dozens of long agent sessions. Parsed, they take about four times this much.
+# Room for dozens of long agent sessions, or over a thousand short ones.
+# Parsed, they take about four times this much.
 MOST_BYTES = 24 << 20
-MOST_TURNS = 256
+# What even the shortest request counts for.
+OVERHEAD_BYTES = 12 << 10
 # Below this, a shortcut saves less than it costs to find.
 LONG_BYTES = 64 << 10
 
@@ -26,6 +28,10 @@ class Remembered:
     data: bytes
     """That request as it was sent."""
 
+    @property
+    def size(self) -> int:
+        return len(self.data) + OVERHEAD_BYTES
+
 
 class Recent:
     """It cannot know of a second candidate, so the store must confirm whatever is reported."""
@@ -36,11 +42,11 @@ class Recent:
 
     def keep(self, key: _Key, remembered: Remembered) -> None:
         # Two turns under one key are a tie, which the store settles.
-        if self._pop(key) or len(remembered.data) > MOST_BYTES:
+        if self._pop(key) or remembered.size > MOST_BYTES:
             return
         self._turns[key] = remembered
-        self._bytes += len(remembered.data)
-        while self._bytes > MOST_BYTES or len(self._turns) > MOST_TURNS:
+        self._bytes += remembered.size
+        while self._bytes > MOST_BYTES:
             self._pop(next(iter(self._turns)))
 
     def take(self, trail: Trail) -> Remembered | None:
@@ -58,5 +64,5 @@ class Recent:
 
     def _pop(self, key: _Key) -> Remembered | None:
         remembered = self._turns.pop(key, None)
-        self._bytes -= len(remembered.data) if remembered else 0
+        self._bytes -= remembered.size if remembered else 0
         return remembered
