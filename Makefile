@@ -22,6 +22,7 @@ docs: .venv/.product
 
 bench: .venv/.dev
 	$(BIN)/python -m bench.proxies $(ARGS)
+	$(BIN)/python -m bench.redaction
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

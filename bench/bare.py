@@ -1,6 +1,7 @@
 """The baseline: an aiohttp relay that looks at nothing. `python bare.py PORT UPSTREAM`."""
 
 import sys
+from collections.abc import AsyncIterator
 from contextlib import suppress
 
 import aiohttp
@@ -10,7 +11,7 @@ PER_HOP = {"host", "connection", "transfer-encoding"}
 SESSION = web.AppKey("session", aiohttp.ClientSession)
 
 
-async def relay(request):
+async def relay(request: web.Request) -> web.StreamResponse:
     headers = {k: v for k, v in request.headers.items() if k.lower() not in PER_HOP}
     url, data = sys.argv[2] + request.raw_path, await request.read()
     async with request.app[SESSION].request(request.method, url, headers=headers, data=data) as up:
@@ -23,7 +24,7 @@ async def relay(request):
         return response
 
 
-async def session(app):
+async def session(app: web.Application) -> AsyncIterator[None]:
     async with aiohttp.ClientSession(auto_decompress=False) as app[SESSION]:
         yield
 

@@ -25,7 +25,7 @@ REQUESTS, CLIENTS, SAMPLES = 100_000, 8, 10
 MOST_GROWTH = 1.1
 
 
-def stored(server, store=None):
+def stored(server: Server, store: str | None = None) -> Counter[str]:
     """How many exchanges have each link and action."""
     server.stop()
     with closing(Database(store_url(store, Path(server.folder)))) as database:
@@ -35,21 +35,27 @@ def stored(server, store=None):
         return counts
 
 
-async def post(http, server, body, headers):
+async def post(
+    http: aiohttp.ClientSession, server: Server, body: bytes, headers: dict[str, str]
+) -> aiohttp.ClientResponse:
     async with http.post(f"{server.url}/v1/messages", data=body, headers=headers) as answer:
         await answer.read()
         return answer
 
 
-async def concurrent_streams(http, upstream):
+async def concurrent_streams(http: aiohttp.ClientSession, upstream: Server) -> bool:
     talks = [Conversation(seed, stream="held") for seed in range(STREAMS)]
     with Server("turnguard", upstream.url) as proxy:
 
-        async def open_stream(body, headers):
+        async def open_stream(
+            body: bytes, headers: dict[str, str]
+        ) -> tuple[aiohttp.ClientResponse, bytes]:
             answer = await http.post(f"{proxy.url}/v1/messages", data=body, headers=headers)
             return answer, b"".join(stream_of(headers["x-turn"]))
 
-        async def finish(talk, answer, expected):
+        async def finish(
+            talk: Conversation, answer: aiohttp.ClientResponse, expected: bytes
+        ) -> bool:
             is_intact = await answer.read() == expected
             await post(http, proxy, *talk.next_request())
             return is_intact
@@ -65,8 +71,8 @@ async def concurrent_streams(http, upstream):
     return intact == STREAMS and counts == {"first forwarded": STREAMS, "exact forwarded": STREAMS}
 
 
-async def alternating_replicas(http, upstream):
-    async def converse(seed, replicas):
+async def alternating_replicas(http: aiohttp.ClientSession, upstream: Server) -> bool:
+    async def converse(seed: int, replicas: tuple[Server, Server]) -> int:
         talk, caught = Conversation(seed), 0
         await post(http, replicas[1], *talk.next_request())
         for replica in itertools.islice(itertools.cycle(replicas), REPLICA_TURNS):
@@ -94,10 +100,10 @@ async def alternating_replicas(http, upstream):
     return caught == sent
 
 
-async def flat_memory(http, upstream):
+async def flat_memory(http: aiohttp.ClientSession, upstream: Server) -> bool:
     seeds = itertools.count()
 
-    async def client(proxy, conversations):
+    async def client(proxy: Server, conversations: int) -> None:
         for seed in itertools.islice(seeds, conversations):
             talk = Conversation(seed, stream="short" if seed % 10 == 0 else None)
             for _ in range(5):
@@ -118,7 +124,7 @@ async def flat_memory(http, upstream):
     return samples[-1] <= samples[1] * MOST_GROWTH and counts.total() == REQUESTS
 
 
-async def main():
+async def main() -> bool:
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as http:
         with Server("upstream") as upstream:
             claims = (concurrent_streams, alternating_replicas, flat_memory)

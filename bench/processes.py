@@ -16,7 +16,7 @@ PEERS = {"mitmproxy": "mitmdump", "claude-tap": "claude-tap"}
 PEER_FOLDER = Path(".bench").resolve()
 
 
-def install_peers():
+def install_peers() -> None:
     """Each in an environment of its own. mitmproxy 12 needs PEER_PYTHON to be 3.12 or later."""
     for package, program in PEERS.items():
         home = PEER_FOLDER / package
@@ -27,12 +27,12 @@ def install_peers():
             subprocess.run([home / "bin" / "pip", "install", "--quiet", package], check=True)
 
 
-def peer_version(package):
+def peer_version(package: str) -> str:
     [found] = PEER_FOLDER.glob(f"{package}/lib/*/site-packages/{package.replace('-', '_')}-*-info")
     return found.stem.partition("-")[2]
 
 
-def _command(name, port, upstream, folder):
+def _command(name: str, port: int, upstream: str, folder: str) -> list[object]:
     program = PEER_FOLDER / name / "bin" / PEERS.get(name, "")
     match name:
         case "upstream":
@@ -51,18 +51,21 @@ def _command(name, port, upstream, folder):
 
 
 class Server:
-    def __init__(self, name, upstream=None, *flags):
+    def __init__(self, name: str, upstream: str = "", *flags: str) -> None:
         self.name, self.port = name, free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         self._folder = tempfile.TemporaryDirectory()
         self.folder = self._folder.name
         self._command = [*map(str, _command(name, self.port, upstream, self.folder)), *flags]
 
-    def __enter__(self):
+    def __enter__(self) -> "Server":
         # An environment of its own: no key, no settings and no outbound proxy.
         env = {"PATH": os.environ["PATH"], "HOME": self.folder, "TURNGUARD_SECRET": "benchmark"}
+        chatter = subprocess.DEVNULL if self.name in PEERS else None
         started = time.perf_counter()
-        self.process = psutil.Popen(self._command, env=env, stdout=subprocess.DEVNULL)
+        self.process = psutil.Popen(
+            self._command, env=env, stdout=subprocess.DEVNULL, stderr=chatter
+        )
         while not self._is_listening():
             if self.process.poll() is not None:
                 raise SystemExit(f"{self.name} did not start")
@@ -70,24 +73,24 @@ class Server:
         self.seconds_to_listen = time.perf_counter() - started
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, *_: object) -> None:
         self.stop()
         self._folder.cleanup()
 
-    def stop(self):
+    def stop(self) -> None:
         if self.process.poll() is None:
             self.process.terminate()
             self.process.wait(60)
 
-    def _is_listening(self):
+    def _is_listening(self) -> bool:
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
     @property
-    def megabytes(self):
+    def megabytes(self) -> float:
         return self.process.memory_info().rss / 1e6
 
-    def cpu_seconds(self):
+    def cpu_seconds(self) -> float:
         """Of all its threads, once its background work has died down."""
         # The process's CPU clock, as clock_getcpuclockid(3) names it. psutil's ticks are 10 ms.
         clock = (~self.process.pid << 3) | 2

@@ -10,12 +10,16 @@ import timeit
 from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import Any
 
 import aiohttp
 import orjson
 
 from bench.processes import PEERS, Server, install_peers, peer_version
 from bench.traffic import Conversation
+
+Times = tuple[float, float]
+"""Seconds to the first byte of a response's body, and to the last."""
 
 seeds = itertools.count()
 
@@ -25,7 +29,7 @@ class Workload:
     name: str
     conversations: int
     turns: int
-    shape: dict = field(default_factory=dict)
+    shape: dict[str, Any] = field(default_factory=dict)
     skips_first_sight: bool = False
 
 
@@ -40,11 +44,12 @@ WORKLOADS = [
     Workload("400 KB, first seen", 20, 1, LONG | {"rounds": 100}),
     Workload("4 MB, first seen", 4, 1, HUGE),
 ]
-FIRST_EVENT = Workload("first event", 20, 6, {"stream": "short"})
+FIRST_EVENT = Workload("First event of a stream", 20, 6, {"stream": "short"})
 
 
-async def send(http, server, body, headers):
-    """Seconds to the first byte of the body, and to the last."""
+async def send(
+    http: aiohttp.ClientSession, server: Server, body: bytes | io.BytesIO, headers: dict[str, str]
+) -> Times:
     started = time.perf_counter()
     async with http.post(f"{server.url}/v1/messages", data=body, headers=headers) as answer:
         await answer.content.readany()
@@ -54,7 +59,9 @@ async def send(http, server, body, headers):
     return first - started, time.perf_counter() - started
 
 
-async def run(http, server, workload):
+async def run(
+    http: aiohttp.ClientSession, server: Server, workload: Workload
+) -> tuple[float, list[Times]]:
     """The CPU seconds of one request, and each request's times."""
     talks = [Conversation(next(seeds), **workload.shape) for _ in range(workload.conversations)]
     if workload.skips_first_sight:
@@ -69,13 +76,13 @@ async def run(http, server, workload):
     return (server.cpu_seconds() - before) / len(times), times
 
 
-async def stall(http, server):
+async def stall(http: aiohttp.ClientSession, server: Server) -> float:
     """The longest silence of a stream that ticks every millisecond, during a new 4 MB request."""
     body, headers = Conversation(next(seeds), **HUGE).next_request()
     ticking, ticking_headers = Conversation(next(seeds), stream="pings").next_request()
     arrivals = []
 
-    async def listen(stream):
+    async def listen(stream: aiohttp.ClientResponse) -> None:
         async for _ in stream.content.iter_any():
             arrivals.append(time.perf_counter())
 
@@ -91,58 +98,68 @@ async def stall(http, server):
     return max(later - earlier for earlier, later in itertools.pairwise(arrivals))
 
 
-def table(title, columns, rows):
+@dataclass
+class Results:
+    """`cpu` and `times` go by workload and server."""
+
+    names: list[str]
+    cpu: dict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
+    times: dict[tuple[str, str], list[Times]] = field(default_factory=lambda: defaultdict(list))
+    stalls: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+
+    def cpu_row(self, workload: Workload) -> list[str]:
+        ours, *theirs = (1000 * statistics.median(self.cpu[workload.name, n]) for n in self.names)
+        return [f"{figure:.2f}" for figure in (ours, *theirs, *(ours / ms for ms in theirs))]
+
+    def latency_row(self, workload: Workload) -> list[str]:
+        def percentile(name: str, share: float) -> float:
+            times = self.times[workload.name, name]
+            seconds = sorted(first if workload is FIRST_EVENT else last for first, last in times)
+            return 1000 * seconds[int(share * (len(seconds) - 1))]
+
+        def added(name: str, share: float) -> float:
+            return percentile(name, share) - percentile("upstream", share)
+
+        return [f"{added(name, 0.5):.2f} / {added(name, 0.99):.1f}" for name in self.names]
+
+
+async def measure(
+    upstream: Server, servers: list[Server], workloads: list[Workload], rounds: int
+) -> Results:
+    results = Results([server.name for server in servers])
+    async with aiohttp.ClientSession() as http:
+        for server in servers:
+            await run(http, server, WORKLOADS[0])
+        for _, workload, server in itertools.product(
+            range(rounds), workloads, [upstream, *servers]
+        ):
+            seconds, times = await run(http, server, workload)
+            results.cpu[workload.name, server.name].append(seconds)
+            results.times[workload.name, server.name] += times
+        # The peers would hold an endless stream's events back, or keep them all.
+        for _, server in itertools.product(range(3 * rounds), servers[:2]):
+            results.stalls[server.name].append(await stall(http, server))
+    return results
+
+
+def table(title: str, columns: list[str], rows: dict[str, list[str]]) -> None:
     print(f"\n| {title} | {' | '.join(columns)} |\n|{'---|' * (len(columns) + 1)}")
     for name, cells in rows.items():
         print(f"| {name} | {' | '.join(cells)} |")
 
 
-def percentile(times, which, share):
-    return 1000 * sorted(pair[which] for pair in times)[int(share * (len(times) - 1))]
-
-
-async def compare(upstream, servers, workloads, rounds):
-    names = [server.name for server in servers]
+def compare(
+    upstream: Server, servers: list[Server], workloads: list[Workload], rounds: int
+) -> None:
     time.sleep(1.5)
     idle = [server.megabytes for server in servers]
-    cpu, times, stalls = defaultdict(list), defaultdict(list), defaultdict(list)
-    async with aiohttp.ClientSession() as http:
-        for server in servers:
-            await run(http, server, WORKLOADS[0])
-        for _, workload, server in itertools.product(
-            range(rounds), [*workloads, FIRST_EVENT], [upstream, *servers]
-        ):
-            seconds, measured = await run(http, server, workload)
-            cpu[workload.name, server.name].append(seconds)
-            times[workload.name, server.name] += measured
-        # The peers would hold an endless stream's events back, or keep them all.
-        for _, server in itertools.product(range(3 * rounds), servers[:2]):
-            stalls[server.name].append(await stall(http, server))
+    results = asyncio.run(measure(upstream, servers, [*workloads, FIRST_EVENT], rounds))
 
-    def added(workload, name, which, share):
-        return percentile(times[workload.name, name], which, share) - percentile(
-            times[workload.name, "upstream"], which, share
-        )
-
-    cpu_ms = {
-        w.name: [1000 * statistics.median(cpu[w.name, name]) for name in names] for w in workloads
-    }
-    table(
-        "CPU per request, ms",
-        [*names, *(f"÷ {name}" for name in names[1:])],
-        {
-            w: [*(f"{ms:.2f}" for ms in row), *(f"{row[0] / ms:.2f}" for ms in row[1:])]
-            for w, row in cpu_ms.items()
-        },
-    )
-    latency = {
-        w.name: [f"{added(w, n, 1, 0.5):.2f} / {added(w, n, 1, 0.99):.1f}" for n in names]
-        for w in workloads
-    }
-    latency["First event of a stream"] = [
-        f"{added(FIRST_EVENT, n, 0, 0.5):.2f} / {added(FIRST_EVENT, n, 0, 0.99):.1f}" for n in names
-    ]
-    table("Added latency, ms: median / p99", names, latency)
+    names = results.names
+    ratios = [f"÷ {name}" for name in names[1:]]
+    table("CPU per request, ms", names + ratios, {w.name: results.cpu_row(w) for w in workloads})
+    latencies = {w.name: results.latency_row(w) for w in (*workloads, FIRST_EVENT)}
+    table("Added latency, ms: median / p99", names, latencies)
     footprint = {
         "Idle memory, MB": [f"{megabytes:.0f}" for megabytes in idle],
         "Memory after the run, MB": [f"{server.megabytes:.0f}" for server in servers],
@@ -153,11 +170,11 @@ async def compare(upstream, servers, workloads, rounds):
     parse = statistics.median(timeit.repeat(lambda: orjson.loads(huge), number=1, repeat=15))
     print(f"\nParsing {len(huge) / 1e6:.1f} MB takes {1000 * parse:.1f} ms.")
     print("Its first sight silences a live stream for:")
-    for name, silences in stalls.items():
+    for name, silences in results.stalls.items():
         print(f"- {name}: {1000 * statistics.median(silences):.1f} ms (median of {len(silences)})")
 
 
-def main():
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--no-peers", action="store_true")
@@ -174,7 +191,7 @@ def main():
             for name in ("turnguard", "bare", *peers)
         ]
         workloads = [workload for workload in WORKLOADS if options.only in workload.name]
-        asyncio.run(compare(upstream, servers, workloads, options.rounds))
+        compare(upstream, servers, workloads, options.rounds)
 
 
 if __name__ == "__main__":

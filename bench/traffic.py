@@ -8,6 +8,7 @@ from pathlib import Path
 import orjson
 
 from turnguard.scripted import replies
+from turnguard_rules.shape import Object
 
 HEADERS = {
     "accept": "application/json",
@@ -28,29 +29,36 @@ REMARK = "That file does not explain it, so I will read the next one before chan
 
 
 @cache
-def _source_code():
+def _source_code() -> str:
     paths = sorted(Path(sysconfig.get_path("stdlib")).glob("[a-e]*.py"))
     return "".join(path.read_text(encoding="utf-8") for path in paths)
 
 
-def code(length, rng):
+def code(length: int, rng: random.Random) -> str:
     start = rng.randrange(len(_source_code()) - length)
     return f"# {rng.random()}\n{_source_code()[start : start + length]}"
 
 
-def reply(turn, words=REMARK):
+def reply(turn: str, words: str = REMARK) -> Object:
     """The response to the request numbered `turn`, so neither side has to parse the other."""
     call = replies.tool_use("tool_0", {"path": f"src/{turn}.py"}) | {"id": f"toolu_01{turn}"}
     return replies.message(replies.text(words), call) | {"id": f"msg_01{turn}"}
 
 
-def long_reply(turn):
+def long_reply(turn: str) -> Object:
     """500 events, when it is streamed four characters at a time."""
     return reply(turn, "Yes " * 480)
 
 
 class Conversation:
-    def __init__(self, seed, rounds=0, result_bytes=200, tools=3, stream=None):
+    def __init__(
+        self,
+        seed: int,
+        rounds: int = 0,
+        result_bytes: int = 200,
+        tools: int = 3,
+        stream: str | None = None,
+    ) -> None:
         """It begins with `rounds` rounds that no proxy has seen. `stream` is a style."""
         self._rng = random.Random(seed)
         self._result_bytes = result_bytes
@@ -70,7 +78,7 @@ class Conversation:
         for _ in range(rounds):
             self._grow()
 
-    def _grow(self):
+    def _grow(self) -> str:
         turn = self._rng.randbytes(11).hex()
         answer = long_reply(turn) if self._stream in LONG_STYLES else reply(turn)
         output = code(self._result_bytes, self._rng)
@@ -79,7 +87,7 @@ class Conversation:
         self._parts += [orjson.dumps(echo), orjson.dumps({"role": "user", "content": [result]})]
         return turn
 
-    def next_request(self):
+    def next_request(self) -> tuple[bytes, dict[str, str]]:
         """Its body and headers."""
         body = b",".join(self._parts) + b"]}"
         return body, HEADERS | {"x-turn": self._grow(), "x-style": self._stream or "json"}

@@ -16,11 +16,11 @@ TICK_SECONDS = 0.001
 everyone_is_open = asyncio.Event()
 
 
-def stream_of(turn, events=SHORT):
+def stream_of(turn: str, events: list[bytes] = SHORT) -> list[bytes]:
     return [event.replace(PLACEHOLDER.encode(), turn.encode()) for event in events]
 
 
-async def answer(request):
+async def answer(request: web.Request) -> web.StreamResponse:
     async for _ in request.content.iter_any():
         pass
     turn, style = request.headers["x-turn"], request.headers["x-style"]
@@ -46,7 +46,7 @@ async def answer(request):
     return response
 
 
-async def release(_):
+async def release(_: web.Request) -> web.Response:
     everyone_is_open.set()
     return web.Response()
 

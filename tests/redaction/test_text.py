@@ -129,7 +129,7 @@ def test_a_name_or_position_gives_a_password_away(context, secret):
         ("MAPS_KEY=§", OPAQUE_TOKEN),
         ("API Key: §", OPAQUE_TOKEN),
         ("token: §", "123e4567-e89b-12d3-a456-426614174000"),
-        ("//registry.npmjs.org/:_authToken=§", OPAQUE_TOKEN),
+        ("//registry.example.com/:_authToken=§", OPAQUE_TOKEN),
         ("Authorization: Basic §", "bWU6aHVu" + "dGVyMg=="),
     ],
 )

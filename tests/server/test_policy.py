@@ -111,7 +111,14 @@ async def test_a_rule_that_raises_is_skipped_and_the_others_count(api, proxy, mo
 
 
 @pytest.mark.parametrize(
-    "part", ["inspector.Trail", "inspector.Reply", "capture.Assembler", "reporter.record_of"]
+    "part",
+    [
+        "inspector.Trail",
+        "recent.Recent.parse",
+        "inspector.Reply",
+        "capture.Assembler",
+        "reporter.record_of",
+    ],
 )
 async def test_a_fault_anywhere_in_our_own_work_leaves_traffic_alone(api, proxy, monkeypatch, part):
     monkeypatch.setattr(f"turnguard.server.{part}", None)

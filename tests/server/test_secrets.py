@@ -167,3 +167,12 @@ async def test_a_body_that_cannot_be_searched_is_refused(api, start_proxy, setti
         answer = await proxy.post(b'{"system": "\\ud83d %s"}' % KEY.encode(), path)
         assert (answer.status, answer.action) == (400, "blocked")
     assert api.received == []
+
+
+async def test_a_search_for_secrets_that_fails_sends_nothing(api, start_proxy, monkeypatch):
+    proxy = await start_proxy(mode="log", rule="secret-in-request=block")
+    monkeypatch.setattr("turnguard.redaction.records.find", None)
+
+    for path, sent in on_every_path(request(user(KEY))).items():
+        assert (await proxy.post(sent, path)).status == 503
+    assert api.received == []

@@ -77,7 +77,7 @@ class Handler:
             return await relay(self.upstream, request, headers, stream, {}, watcher)
 
         limit = BATCH_LIMIT if kind is Kind.BATCH else MESSAGES_LIMIT
-        body = await read_body(request, limit, inbound, self.inspector.recent.parse)
+        body = await read_body(request, limit, inbound, self.inspector.parse)
         try:
             await self._admit(exchange, body)
             if self.settings.redact_upstream and (

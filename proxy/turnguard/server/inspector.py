@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TypeVar
 
+import orjson
+
 from turnguard.server.body import Body
 from turnguard.server.exchange import Exchange
 from turnguard.server.linker import Linker
@@ -19,7 +21,7 @@ from turnguard_rules.digest import Digest
 from turnguard_rules.engine import Outcome, Review, review, review_reply
 from turnguard_rules.link import Candidate, Link, LinkKind, Trail, anchors_of, context_of
 from turnguard_rules.reply import Reply
-from turnguard_rules.shape import Object
+from turnguard_rules.shape import Json, Object
 
 T = TypeVar("T")
 
@@ -38,7 +40,15 @@ class Inspector:
         self._digest = digest
         self._linker = linker
         self._trouble = trouble
-        self.recent = Recent()
+        self._recent = Recent()
+
+    def parse(self, data: bytes) -> Json:
+        try:
+            shortcut = self._recent.parse(data)
+        except Exception as fault:  # noqa: BLE001 - the long way is still open
+            self._trouble.fault("shortcut", fault)
+            shortcut = None
+        return shortcut or orjson.loads(data)
 
     async def check(self, exchange: Exchange, body: Body) -> None:
         exchange.link = UNREAD
@@ -49,7 +59,7 @@ class Inspector:
             lambda: Trail.read(body.json, exchange.credential, self._digest),
             in_thread=exchange.size > MOST_BYTES_TO_COMPARE,
         )
-        recent = self.recent.take(trail)
+        recent = self._recent.take(trail)
         link = Link.exact(recent.candidate) if recent else await self._linker.find(trail)
         checked = await self._review(exchange, link, recent)
         if recent and any(finding.severity is not Severity.NOTE for finding in checked.findings):
@@ -59,6 +69,11 @@ class Inspector:
         exchange.link, exchange.request, exchange.passed = link, checked.request, checked.passed
         exchange.body = body.json = checked.request.body
         self._collect(exchange, checked)
+        # No finding must not pass for no secret.
+        if self._policy.blocks_secrets and (
+            fault := dict(checked.faults).get(secret_in_request.id)
+        ):
+            raise fault
 
     async def _review(self, exchange: Exchange, link: Link, recent: Remembered | None) -> Review:
         earlier: Conversation | None = recent.request if recent else None
@@ -95,7 +110,7 @@ class Inspector:
         anchors = anchors_of(reply, context)
         if keys := list(anchors.items()):
             remembered = Remembered(candidate, request if exchange.passed else None, exchange.data)
-            self.recent.keep(keys[-1 if request.body.get("thread") else 0], remembered)
+            self._recent.keep(keys[-1 if request.body.get("thread") else 0], remembered)
         await self._linker.save(candidate, anchors, exchange.redactor)
 
     def _collect(self, exchange: Exchange, outcome: Outcome) -> None:

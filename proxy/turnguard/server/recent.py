@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass
 
-import orjson
-
 from turnguard.server.shortcut import parse_follow_up
 from turnguard_rules.conversation import Conversation
 from turnguard_rules.link import Candidate, Context, Trail
-from turnguard_rules.shape import Json
+from turnguard_rules.shape import Object
 
 # Room for dozens of long agent sessions, or over a thousand short ones.
 # Parsed, they take about four times this much.
@@ -53,14 +51,14 @@ class Recent:
         """Only once: its follow-up takes its place, and a fork can ask the store."""
         return self._pop((trail.anchors[0].key, trail.context)) if trail.anchors else None
 
-    def parse(self, data: bytes) -> Json:
-        """As `orjson.loads`, but a long follow-up takes its history from the request before."""
+    def parse(self, data: bytes) -> Object | None:
+        """A long follow-up, with its history taken from the request before. None for any other."""
         for turn in reversed(self._turns.values()) if len(data) > LONG_BYTES else ():
             # Conversations open alike, so look at what a request held near its end.
             late = slice(len(turn.data) * 7 // 8, len(turn.data) * 7 // 8 + 256)
             if turn.request and len(turn.data) > LONG_BYTES and data[late] == turn.data[late]:
-                return parse_follow_up(data, turn.data, turn.request.body) or orjson.loads(data)
-        return orjson.loads(data)
+                return parse_follow_up(data, turn.data, turn.request.body)
+        return None
 
     def _pop(self, key: _Key) -> Remembered | None:
         remembered = self._turns.pop(key, None)
