@@ -26,6 +26,12 @@ def _is_same(one: Json, other: Json) -> bool:
         return False
 
 
+def _is_same_json(one: Json, other: Json) -> bool:
+    """Stricter, since a shared message is also what gets stored: to Python, 1 equals true."""
+    written = canonical_json(one)
+    return written is not None and written == canonical_json(other)
+
+
 class Conversation:
     def __init__(
         self,
@@ -80,7 +86,7 @@ class Conversation:
     def _shared_with(self, sent: list[Json]) -> tuple[list[Message], list[Round]]:
         count = 0
         for message, data in zip(self.messages, sent, strict=False):
-            if message.data is not data and not _is_same(message.data, data):
+            if message.data is not data and not _is_same_json(message.data, data):
                 break
             count += 1
         # Its compaction excused what came before, and the new request may not have it.

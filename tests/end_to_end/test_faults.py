@@ -4,12 +4,14 @@ import asyncio
 import gzip
 import os
 import resource
+import shutil
 import signal
 import sqlite3
 from contextlib import closing, contextmanager
 
 import aiohttp
 import psutil
+import psycopg
 import pytest
 from aiohttp import web
 
@@ -249,3 +251,43 @@ async def test_uploads_and_compression_bombs_take_bounded_memory(api, serve, htt
         *(proxy.post(bomb, headers={"content-encoding": "gzip"}) for _ in range(12))
     )
     assert peak_megabytes(proxy) < 1000
+
+
+async def test_sigterm_lets_an_upload_finish(api, serve, http):
+    proxy = await serve()
+    api.will_answer(response("Hi"))
+
+    async def upload():
+        yield b'{"messages": '
+        await eventually(lambda: proxy.metric("turnguard_open_requests"))
+        proxy.process.terminate()
+        await eventually(lambda: proxy.logged("stopping"))
+        yield b'[{"role": "user", "content": "Hi"}]}'
+
+    async with http.post(f"{proxy.url}/v1/messages", data=upload()) as answer:
+        assert (answer.status, answer.headers["connection"]) == (200, "close")
+    assert await proxy.wait() == 0
+
+
+async def test_a_store_that_is_wiped_is_begun_again(api, serve, cli, data_dir, store):
+    flags = ("--store", store["store"]) if store else ()
+    proxy = await serve("--mode", "block", *flags, env={"TURNGUARD_SECRET": "shared"})
+    api.otherwise = TURN.response
+    before = await proxy.post(TURN.request)
+    await eventually(lambda: before.id in cli("log", "--all", "--json", *flags).stdout)
+
+    if store:
+        with psycopg.connect(store["store"]) as connection:
+            connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    else:
+        shutil.rmtree(data_dir)
+        await eventually(lambda: proxy.logged("store_replaced"))
+
+    async def caught():
+        await proxy.post(TURN.request)
+        answer = await proxy.post(NEEDS_THE_PRIOR)
+        return answer if answer.rules == ["tools-changed"] else None
+
+    after = await eventually(caught)
+    await proxy.stop()
+    assert after.id in cli("log", "--json", *flags).stdout

@@ -1,4 +1,6 @@
 import asyncio
+import sqlite3
+from contextlib import closing
 
 import orjson
 import pytest
@@ -22,6 +24,7 @@ from tests.builders import (
 )
 from tests.harness import DUMMY_KEY
 from tests.wire import streamed
+from turnguard.store.database import FILE_NAME
 
 EDITED = [WEB_SEARCH, STOCK | {"description": "New."}]
 
@@ -165,3 +168,17 @@ async def test_retries_and_later_turns_of_one_fault_are_one_incident(api, start_
     records = [await proxy.record(answer) for answer in answers]
     assert len({finding["incident"] for record in records for finding in record["findings"]}) == 1
     assert all(record["findings"] for record in records)
+
+
+async def test_a_turn_that_the_store_has_yet_to_take_still_prevents_a_false_block(
+    api, proxy, data_dir
+):
+    first, second = mixed_turn(), mixed_turn(tools=EDITED)
+    api.will_answer(first.response, second.response)
+    api.otherwise = response(server_result(), "Four.")
+    await proxy.post(first.request)
+
+    with closing(sqlite3.connect(data_dir / FILE_NAME)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        await proxy.post(second.request)
+        assert [(await proxy.post(turn.reply())).rules for turn in (first, second)] == [[], []]

@@ -1,6 +1,8 @@
 import asyncio
 import gzip
 import random
+import socket
+import struct
 
 import aiohttp
 import pytest
@@ -259,3 +261,34 @@ async def test_a_request_is_never_sent_twice(start_proxy, http, method):
         proxy = await start_proxy(upstream=upstream)
         async with http.request(method, f"{proxy.url}/v1/messages") as answer:
             assert (answer.status, len(heads)) == (502, 1)
+
+
+@pytest.mark.parametrize("ending", ["bytes that are no chunk", "a reset"])
+async def test_a_break_that_looks_like_silence_or_an_end_is_still_a_break(
+    start_proxy, http, ending
+):
+    seen = asyncio.Event()
+
+    async def answer(_, __, writer):
+        framing = (
+            b"\r\nhello"
+            if ending == "a reset"
+            else b"Transfer-Encoding: chunked\r\n\r\n5\r\nhello\r\n"
+        )
+        writer.write(b"HTTP/1.1 200 OK\r\n" + framing)
+        await seen.wait()
+        if ending == "a reset":
+            no_linger = struct.pack("ii", 1, 0)
+            writer.get_extra_info("socket").setsockopt(
+                socket.SOL_SOCKET, socket.SO_LINGER, no_linger
+            )
+        else:
+            writer.write(b"HTTP/1.1 502 Bad Gateway\r\n\r\n")
+
+    async with raw_upstream(answer) as upstream:
+        proxy = await start_proxy(upstream=upstream)
+        async with http.post(f"{proxy.url}/v1/messages", json=HELLO) as answered:
+            assert await answered.content.readexactly(5) == b"hello"
+            seen.set()
+            with pytest.raises(aiohttp.ClientPayloadError):
+                await answered.read()

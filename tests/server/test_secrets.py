@@ -176,3 +176,25 @@ async def test_a_search_for_secrets_that_fails_sends_nothing(api, start_proxy, m
     for path, sent in on_every_path(request(user(KEY))).items():
         assert (await proxy.post(sent, path)).status == 503
     assert api.received == []
+
+
+@pytest.mark.parametrize(
+    "settings", [{"redact_upstream": True}, {"rule": "secret-in-request=block"}]
+)
+@pytest.mark.parametrize(
+    "body",
+    [
+        orjson.dumps(request(user(KEY))).decode(),
+        {"messages": KEY},
+        {"messages": [KEY]},
+        request(user(result(content={"id": KEY, "password": OPAQUE_TOKEN}))),
+    ],
+    ids=["encoded twice", "a string", "strings", "an object as a result"],
+)
+async def test_no_shape_of_body_lets_a_secret_leave(api, start_proxy, settings, body):
+    proxy = await start_proxy(mode="log", **settings)
+
+    for path in ("/v1/messages", "/v1/messages/count_tokens"):
+        await proxy.post(body, path)
+
+    assert leaks(repr([seen.data for seen in api.received]), KEY, OPAQUE_TOKEN) == []

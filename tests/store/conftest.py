@@ -9,7 +9,6 @@ from turnguard.store.database import Database, store_url
 from turnguard.store.reader import Reader
 from turnguard.store.record import iso_time
 from turnguard.store.volume import Contents
-from turnguard_rules.message import Message
 
 
 @pytest.fixture
@@ -47,11 +46,7 @@ class Writer:
             "calls": [],
             **fields,
         }
-        sent = body.get("messages") if isinstance(body, dict) else None
-        messages = (
-            [Message(*numbered) for numbered in enumerate(sent)] if isinstance(sent, list) else None
-        )
-        contents = Contents(self.redactor, [], body, messages, [], response, 0)
+        contents = Contents(self.redactor, [], body, (), [], response, 0)
         self._archive.write([Entry(record, contents)])
         return record["id"]
 

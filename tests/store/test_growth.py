@@ -31,3 +31,13 @@ async def test_200_turns_take_a_fiftieth_of_their_traffic_and_are_all_rebuilt(ap
     assert bytes_on_disk(data_dir) <= sum(map(len, sent.values())) / 50
     for id, body in sent.items():
         assert proxy.reader.bodies(id)["request"]["body"] == orjson.loads(body)
+
+
+async def test_token_counts_share_their_history_too(api, proxy, data_dir):
+    rng, history, api.otherwise = random.Random(1), [], {"input_tokens": 1}
+    for _ in range(100):
+        history += [user(prose(rng, 150)), assistant("Noted.")]
+        await proxy.post(request(*history), "/v1/messages/count_tokens")
+    await proxy.stop()
+
+    assert bytes_on_disk(data_dir) < 3 * len(orjson.dumps(history))

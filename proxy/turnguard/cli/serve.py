@@ -1,4 +1,5 @@
 import os
+import sys
 from collections.abc import Iterable
 
 import click
@@ -50,7 +51,7 @@ async def _serve(settings: Settings, metrics: Metrics) -> None:
 
 def _writer(settings: Settings) -> logs.Write:
     # Not sys.stdout: a thread that is stuck holding its lock would abort the exit.
-    stdout = open(os.dup(1), "w", encoding="utf-8", closefd=False)  # noqa: SIM115
+    stdout = open(os.dup(1) if sys.stdout else os.devnull, "w", encoding="utf-8")  # noqa: PTH123, SIM115
     if settings.log_format == "console" or (settings.log_format == "auto" and stdout.isatty()):
         from turnguard.terminal.events import EventPrinter
         from turnguard.terminal.screen import Screen

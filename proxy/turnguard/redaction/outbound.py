@@ -4,7 +4,9 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
-from turnguard.redaction.masker import Masker
+from turnguard.redaction.masker import Masker, encode
+from turnguard.redaction.names import Hint, hint
+from turnguard.redaction.values import is_secret_field
 
 # The API matches these against other parts of the request, or against its own records.
 _REFERENCES = frozenset(
@@ -64,23 +66,30 @@ class _Editor:
         self.changed = False
 
     def request(self, request: dict[str, Any]) -> None:
-        if "system" in request:
-            request["system"] = self._content(request["system"])
-        for message in _items(request.get("messages")):
-            if isinstance(message, dict) and message.get("role") != "assistant":
-                self._content(message)
+        # Whatever their shape: the API may refuse a request, but by then it has seen it.
+        for field in ("system", "messages"):
+            if field in request:
+                request[field] = self._content(request[field], is_message=field == "messages")
 
-    def _content(self, value: Any) -> Any:
+    def _content(self, value: Any, name: str = "", is_message: bool = False) -> Any:
         if isinstance(value, str):
-            masked = self._masker.secrets_only(value)
+            named = hint(name)
+            is_secret = named is not Hint.NONE and is_secret_field(encode(value), named)
+            if is_secret and not self._masker.scanner.allows(encode(value)):
+                masked = self._masker.mask(value)
+            else:
+                masked = self._masker.secrets_only(value)
             self.changed |= masked != value
             return masked
         if isinstance(value, list):
-            return [self._content(item) for item in value]
-        if isinstance(value, dict) and value.get("type") not in _KEPT_BLOCKS:
+            return [self._content(item, name, is_message) for item in value]
+        if not isinstance(value, dict) or value.get("type") in _KEPT_BLOCKS:
+            return value
+        if not (is_message and value.get("role") == "assistant"):
+            spared = _REFERENCES | _SEALED if "type" in value else ()
             for key, item in value.items():
-                if key not in _REFERENCES and key not in _SEALED and not _is_media(key, item):
-                    value[key] = self._content(item)
+                if key not in spared and not _is_media(key, item):
+                    value[key] = self._content(item, key)
         return value
 
 

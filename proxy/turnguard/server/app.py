@@ -19,7 +19,7 @@ from turnguard.server.recorder import Recorder
 from turnguard.server.relay import drop_default_headers
 from turnguard.server.reporter import Reporter
 from turnguard.server.trouble import Trouble
-from turnguard.server.upstream import LONGEST_HEADER, Upstream
+from turnguard.server.upstream import LONGEST_HEADER, MOST_HEADERS, Upstream
 from turnguard.settings import Settings
 from turnguard.store.database import Database, store_url
 from turnguard.store.private import digest_key
@@ -71,11 +71,13 @@ async def running_proxy(
             handler_cancellation=True,
             max_line_size=LONGEST_HEADER,
             max_field_size=LONGEST_HEADER,
-            # aiohttp waits this long twice.
-            shutdown_timeout=settings.grace / 2,
+            max_headers=MOST_HEADERS,
+            # After the grace, only for the last bytes of responses that have ended.
+            shutdown_timeout=0.5,
         )
         url = await stack.enter_async_context(listen(runner, settings.host, settings.port))
         upstream.refuse_loop([address[:2] for address in runner.addresses])
+        stack.push_async_callback(handler.open_requests.drain, runner, settings.grace)
         yield url
 
 
@@ -120,6 +122,7 @@ def _application(handler: Handler, linker: Linker) -> web.Application:
 
     app = web.Application()
     app.on_response_prepare.append(drop_default_headers)
+    app.on_response_prepare.append(handler.open_requests.on_response)
     app.router.add_get("/_turnguard/health", health)
     app.router.add_get("/_turnguard/metrics", metrics)
     app.router.add_route("*", "/{path:(?s:.*)}", handler.handle)

@@ -24,7 +24,7 @@ class Body:
     decoded: bytes | None = None
     json: Json = None
     unreadable: str | None = None
-    """Why there is no `json`."""
+    """Why `json` is not an object."""
     too_large: bool = False
     no_room: bool = False
     """Nothing is wrong with the body: the proxy is holding too many others."""
@@ -54,6 +54,8 @@ async def read_body(
             body.json = parse(body.decoded)
         except orjson.JSONDecodeError as error:
             body.unreadable = not_json(error)
+        else:
+            body.unreadable = None if isinstance(body.json, dict) else "it is not a JSON object"
     return body
 
 

@@ -11,6 +11,7 @@ from turnguard.redaction import Redactor, credentials
 from turnguard.server import secret_guard
 from turnguard.server.answers import Refusal
 from turnguard.server.body import BATCH_LIMIT, MESSAGES_LIMIT, Body, read_body
+from turnguard.server.draining import OpenRequests
 from turnguard.server.exchange import Exchange, Kind
 from turnguard.server.inspector import UNREAD, Inspector
 from turnguard.server.memory import Budget, Lease
@@ -39,6 +40,8 @@ class Handler:
         self._policy = self.settings.policy
         self._guards_secrets = self._policy.blocks_secrets or self.settings.redact_upstream
         self._budget = Budget()
+        self.open_requests = OpenRequests()
+        self.metrics.open_requests.set_function(lambda: self.open_requests.count)
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         headers = list(request.headers.items())
@@ -52,16 +55,15 @@ class Handler:
             self.digest(keys),
         )
         leases = Lease(self._budget), Lease(self._budget)
-        self.metrics.open_requests.inc()
         try:
-            return await self._forward(request, exchange, *leases)
+            with self.open_requests.one_more():
+                return await self._forward(request, exchange, *leases)
         except Refusal as refusal:
             return self._refuse(exchange, refusal)
         except asyncio.CancelledError:
             exchange.broke("the client left, or the proxy was stopped")
             raise
         finally:
-            self.metrics.open_requests.dec()
             for lease in leases:
                 lease.release()
             self.reporter.add(exchange)

@@ -52,8 +52,8 @@ class Inspector:
 
     async def check(self, exchange: Exchange, body: Body) -> None:
         exchange.link = UNREAD
-        if not isinstance(body.json, dict):
-            self._report_unreadable(exchange, body)
+        if body.unreadable:
+            self._report_unreadable(exchange, body.unreadable, body.no_room)
             return
         trail = await _run(
             lambda: Trail.read(body.json, exchange.credential, self._digest),
@@ -63,9 +63,10 @@ class Inspector:
         link = Link.exact(recent.candidate) if recent else await self._linker.find(trail)
         checked = await self._review(exchange, link, recent)
         if recent and any(finding.severity is not Severity.NOTE for finding in checked.findings):
-            stored = await self._linker.find(trail)
-            if stored != link:
-                link, checked = stored, await self._review(exchange, stored, recent)
+            # It may be tried again, or belong to another request that is still to come.
+            self._recent.keep(trail.anchors[0].key, trail.context, recent)
+            if (confirmed := await self._confirm(trail, recent.candidate)) != link:
+                link, checked = confirmed, await self._review(exchange, confirmed, recent)
         exchange.link, exchange.request, exchange.passed = link, checked.request, checked.passed
         exchange.body = body.json = checked.request.body
         self._collect(exchange, checked)
@@ -75,13 +76,21 @@ class Inspector:
         ):
             raise fault
 
+    async def _confirm(self, trail: Trail, candidate: Candidate) -> Link:
+        stored = await self._linker.find(trail)
+        if stored.exact_turn and stored.exact_turn != candidate.turn:
+            # The store has yet to hear of ours.
+            return Link(LinkKind.NONE, "several responses carry the same id")
+        return stored
+
     async def _review(self, exchange: Exchange, link: Link, recent: Remembered | None) -> Review:
         earlier: Conversation | None = recent.request if recent else None
         everywhere = self._policy.blocks_secrets
 
         def work() -> Review:
             checked = review(exchange.body, link, self._digest, exchange.began, earlier)
-            checked.run(secret_in_request, checked.request, exchange.redactor.find, everywhere)
+            if self._policy.rules.get(secret_in_request.id) != "off":
+                checked.run(secret_in_request, checked.request, exchange.redactor.find, everywhere)
             return checked
 
         seen = len(recent.data) if recent and earlier and not everywhere else 0
@@ -90,11 +99,11 @@ class Inspector:
         )
         return await _run(work, in_thread=is_large)
 
-    def _report_unreadable(self, exchange: Exchange, body: Body) -> None:
+    def _report_unreadable(self, exchange: Exchange, reason: str, is_our_fault: bool) -> None:
         outcome = Outcome()
-        outcome.run(body_unreadable, body.unreadable or "it is not a JSON object")
+        outcome.run(body_unreadable, reason)
         # Our own lack of room is no reason to block, even under --strict.
-        outcome.findings = [replace(found, tentative=body.no_room) for found in outcome.findings]
+        outcome.findings = [replace(found, tentative=is_our_fault) for found in outcome.findings]
         self._collect(exchange, outcome)
 
     async def remember(self, exchange: Exchange, message: Object) -> None:
@@ -110,7 +119,7 @@ class Inspector:
         anchors = anchors_of(reply, context)
         if keys := list(anchors.items()):
             remembered = Remembered(candidate, request if exchange.passed else None, exchange.data)
-            self._recent.keep(keys[-1 if request.body.get("thread") else 0], remembered)
+            self._recent.keep(*keys[-1 if request.body.get("thread") else 0], remembered)
         await self._linker.save(candidate, anchors, exchange.redactor)
 
     def _collect(self, exchange: Exchange, outcome: Outcome) -> None:

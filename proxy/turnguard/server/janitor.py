@@ -1,4 +1,4 @@
-"""Applies retention while the proxy serves."""
+"""Applies retention while the proxy serves, and notices a store that was deleted."""
 
 import threading
 import time
@@ -39,6 +39,8 @@ class Janitor:
         settings = self._settings
         due, written = 0.0, 0
         while not self._stopping.wait(TICK_SECONDS):
+            if self._database.reopen_if_replaced():
+                log.warning("store_replaced", effect="Its file was deleted. A new one is begun.")
             growth = self._recorder.bytes_written - written
             if time.monotonic() < due and growth < settings.max_size / VOLUMES_IN_THE_CAP:
                 continue

@@ -106,8 +106,12 @@ class _Session:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._driver: Driver | None = None
+        self._generation = database.generation
 
     def run(self, work: Callable[[Driver], T]) -> T:
+        if self._generation != self._database.generation:
+            self._generation = self._database.generation
+            self.close()
         if self._driver is not None and self._database.file is None:
             # The server may have restarted while this connection sat idle, so try twice.
             with suppress(Exception):
@@ -121,6 +125,7 @@ class _Session:
             driver.commit()
         except Exception:
             self.close()
+            self._database.doubt_schema()
             raise
         return result
 

@@ -38,9 +38,10 @@ class Recent:
         self._turns: dict[_Key, Remembered] = {}
         self._bytes = 0
 
-    def keep(self, key: _Key, remembered: Remembered) -> None:
-        # Two turns under one key are a tie, which the store settles.
-        if self._pop(key) or remembered.size > MOST_BYTES:
+    def keep(self, anchor: str, context: Context, remembered: Remembered) -> None:
+        key = anchor, context
+        self._pop(key)
+        if remembered.size > MOST_BYTES:
             return
         self._turns[key] = remembered
         self._bytes += remembered.size

@@ -30,8 +30,11 @@ RETRY_SECONDS = 1
 class Recorder:
     def __init__(self, database: Database, max_size: int, trouble: Trouble) -> None:
         self.bytes_written = 0
+        self._database = database
         self._archive = Archive(database, max_size, lambda fault: trouble.fault("redaction", fault))
         self._trouble = trouble
+        # A larger one would push every other record out of the store.
+        self._largest_body = max_size // 2 + BODY_OVERHEAD_BYTES
         self._queue: deque[Entry] = deque()
         self._queued_bytes = 0
         self._closing = False
@@ -44,7 +47,8 @@ class Recorder:
             waiting = len(self._queue)
             if waiting >= (MOST_RECORDS if is_flagged(entry.record) else MOST_QUIET_RECORDS):
                 return self._trouble.dropped("record")
-            if entry.contents and self._queued_bytes + _weight(entry) > MOST_BODY_BYTES:
+            room = min(MOST_BODY_BYTES - self._queued_bytes, self._largest_body)
+            if entry.contents and _weight(entry) > room:
                 entry.contents = None
                 self._trouble.dropped("body")
             self._queue.append(entry)
@@ -95,6 +99,7 @@ class Recorder:
             is_our_fault = isinstance(error, DataError | IntegrityError)
             if isinstance(error, DBAPIError | UserError) and not is_our_fault:
                 self._trouble.store_failed("archive", error)
+                self._database.doubt_schema()
                 return False
             self._trouble.fault("archive", error)
             self._trouble.dropped("record", len(batch))

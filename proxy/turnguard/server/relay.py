@@ -1,8 +1,6 @@
 """Moves bytes between the client and the upstream. It knows nothing of JSON."""
 
-import asyncio
-import os
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import aclosing
 from typing import Protocol
 
@@ -11,6 +9,7 @@ from aiohttp import hdrs, web
 from multidict import CIMultiDict, MultiMapping
 
 from turnguard.server.answers import Refusal
+from turnguard.server.chunks import UpstreamBrokeError, chunks_of, reason_of
 from turnguard.server.upstream import Upstream
 
 # These describe one connection, not the message. We have already answered any Expect.
@@ -29,8 +28,6 @@ _PER_HOP = frozenset(
         "upgrade",
     }
 )
-# Chunks read ahead of a slow client. Beyond this, TCP makes the upstream wait.
-READ_AHEAD = 4
 
 _NOT_FROM_UPSTREAM = web.ResponseKey("not_from_upstream", list)
 _RESPONSE_DEFAULTS = (hdrs.SERVER, hdrs.CONTENT_TYPE, hdrs.DATE)
@@ -79,9 +76,9 @@ async def relay(
     try:
         answer = await upstream.send(request, headers, body)
     except aiohttp.SocketTimeoutError:
-        raise Refusal(504, f"{upstream.url} did not answer in time.") from None
+        raise Refusal(504, f"{upstream.url.origin()} did not answer in time.") from None
     except (aiohttp.ClientError, OSError) as error:
-        raise Refusal(502, f"cannot reach {upstream.url}: {_reason(error)}.") from None
+        raise Refusal(502, f"no answer from {upstream.url.origin()}: {reason_of(error)}.") from None
     try:
         observer.begin(answer.status, answer.headers)
         return await _pass_on(answer, request, added, observer)
@@ -110,12 +107,12 @@ async def _pass_on(
     response = web.StreamResponse(status=answer.status, reason=answer.reason, headers=headers)
     response[_NOT_FROM_UPSTREAM] = absent
     try:
-        async with aclosing(_chunks(content)) as chunks:
+        async with aclosing(chunks_of(answer)) as chunks:
             await response.prepare(request)
             async for chunk, last in chunks:
                 await observer.see(chunk, last)
                 await (response.write_eof(chunk) if last else response.write(chunk))
-    except _UpstreamBrokeError as error:
+    except UpstreamBrokeError as error:
         observer.broke(f"the upstream broke off: {error}")
         # Ending the response properly would tell the client that it is whole.
         if request.transport is not None:
@@ -123,53 +120,3 @@ async def _pass_on(
     except ConnectionError:
         observer.broke("the client left")
     return response
-
-
-class _UpstreamBrokeError(Exception):
-    pass
-
-
-async def _chunks(content: aiohttp.StreamReader) -> AsyncGenerator[tuple[bytes, bool], None]:
-    """Each chunk, and whether it is the last."""
-    # A reader that has failed discards what it holds, so a task empties it while we write.
-    queue: asyncio.Queue[tuple[bytes, bool] | Exception] = asyncio.Queue(READ_AHEAD)
-
-    async def read() -> None:
-        last = False
-        try:
-            while not last:
-                chunk = await content.readany()
-                last = content.at_eof()
-                await queue.put((chunk, last))
-        except Exception as error:  # noqa: BLE001 - handed to the writer
-            await queue.put(error)
-
-    reader = asyncio.create_task(read())
-    try:
-        while not isinstance(item := await queue.get(), Exception):
-            yield item
-            if item[1]:
-                return
-        raise _UpstreamBrokeError(_reason(item))
-    finally:
-        reader.cancel()
-
-
-def _reason(error: Exception) -> str:
-    """In our own words: aiohttp's can quote a proxy's password or a response's bytes."""
-    match error:
-        case TimeoutError():
-            return "it timed out"
-        case aiohttp.ClientSSLError():
-            return "its TLS certificate is not trusted, or it does not speak TLS (see --ca-file)"
-        case aiohttp.ClientHttpProxyError():
-            return f"the outbound proxy answered {error.status}"
-        case aiohttp.ClientProxyConnectionError():
-            return "the outbound proxy does not answer"
-        case aiohttp.ClientConnectorDNSError():
-            return "its name does not resolve"
-        case aiohttp.ClientResponseError():
-            return "its answer is not HTTP"
-        case OSError(errno=int(number)):
-            return os.strerror(number).lower()
-    return "it closed the connection"

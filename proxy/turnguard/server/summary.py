@@ -73,12 +73,11 @@ def record_of(exchange: Exchange, policy: Policy, digest: Digest) -> Record:
 
 def contents_of(exchange: Exchange) -> Contents:
     capture, refusal = exchange.capture, exchange.refusal
-    has_messages = isinstance(as_object(exchange.body).get("messages"), list)
     return Contents(
         redactor=exchange.redactor,
         request_headers=exchange.headers,
         request=exchange.body,
-        messages=exchange.request.messages if exchange.request and has_messages else None,
+        messages=exchange.request.messages if exchange.request else (),
         response_headers=exchange.response_headers,
         response=refusal or (capture.body if capture else None),
         size=exchange.size + (capture.size if capture else 0),

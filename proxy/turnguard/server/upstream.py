@@ -16,8 +16,10 @@ from turnguard.settings import Settings
 
 # aiohttp's default of 8 KB refuses long tokens and cookies that the API takes.
 LONGEST_HEADER = 256 << 10
+MOST_HEADERS = 1024
 # Enough for a slow TLS handshake through a proxy, and far below the SDKs' timeout.
 CONNECT_SECONDS = 10
+IDLE_SECONDS = 15
 
 _ADDED_BY_AIOHTTP = (hdrs.ACCEPT, hdrs.ACCEPT_ENCODING, hdrs.USER_AGENT, hdrs.CONTENT_TYPE)
 
@@ -29,7 +31,10 @@ class Upstream:
         self._proxy = settings.outbound_proxy or _proxy_from_environment(self.url)
         silence = settings.upstream_timeout
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=_tls(settings)),
+            # An idle connection can keep a stale read timer, so it must go before that fires.
+            connector=aiohttp.TCPConnector(
+                limit=0, ssl=_tls(settings), keepalive_timeout=min(IDLE_SECONDS, silence / 2)
+            ),
             # No total: a healthy stream can run for an hour.
             timeout=aiohttp.ClientTimeout(connect=CONNECT_SECONDS, sock_read=silence),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -37,6 +42,7 @@ class Upstream:
             auto_decompress=False,
             max_line_size=LONGEST_HEADER,
             max_field_size=LONGEST_HEADER,
+            max_headers=MOST_HEADERS,
         )
         # aiohttp resends a GET, PUT or DELETE whose connection drops, and has no public switch.
         self._session._retry_connection = False

@@ -68,6 +68,9 @@ class Database:
     def __init__(self, url: URL) -> None:
         self.file = Path(url.database or "") if url.drivername == "sqlite" else None
         self.name = display_name(url)
+        self.generation = 0
+        """Rises when the file is replaced, after which older connections write to nowhere."""
+        self._inode: int | None = None
         self._migrated = False
         self._migrating = threading.Lock()
         if self.file:
@@ -110,7 +113,25 @@ class Database:
                 raise
             except DBAPIError as error:
                 raise UserError(f"cannot use the store {self.name}: {reason_of(error)}") from error
-            self._migrated = True
+            self._migrated, self._inode = True, self._current_inode()
+
+    def doubt_schema(self) -> None:
+        """After a failure: the database may have been dropped and made again."""
+        self._migrated = False
+
+    def reopen_if_replaced(self) -> bool:
+        """For when someone deletes the records under a running proxy."""
+        if self._inode is None or self._inode == self._current_inode():
+            return False
+        self._engine.dispose()
+        self._migrated, self._inode = False, None
+        self.generation += 1
+        return True
+
+    def _current_inode(self) -> int | None:
+        with suppress(OSError):
+            return self.file.stat().st_ino if self.file else None
+        return None
 
     def _migrate(self, connection: Connection) -> None:
         if self._version(connection) == SCHEMA_VERSION:

@@ -49,7 +49,7 @@ class Turns:
         self._upsert_anchor = database.sql(database.upsert(anchors, "turn"))
         self._upsert_toolset = database.sql(database.upsert(toolsets, "used"))
         self._toolsets: dict[str, Tools] = {}
-        self._refreshed: dict[str, float] = {}
+        self._refreshed: dict[tuple[str, Driver], float] = {}
 
     def lookup(self, driver: Driver, anchor: str, context: Context | None) -> Sequence[Candidate]:
         values = {"anchor": _number(anchor.encode())}
@@ -106,7 +106,9 @@ class Turns:
 
     def _save_tools(self, driver: Driver, tools: Tools, redactor: Redactor) -> str | None:
         now = time.time()
-        if now - self._refreshed.get(tools.key, 0) > TOOLSET_REFRESH_SECONDS:
+        # By connection, since a new one may lead to a new, empty store.
+        key = tools.key, driver
+        if now - self._refreshed.get(key, 0) > TOOLSET_REFRESH_SECONDS:
             written = _TOOLS.dump_json(tools, exclude_defaults=True)
             if _holds_secret(written, redactor):
                 return None
@@ -115,7 +117,7 @@ class Turns:
             )
             # Only a committed row may be relied on by later turns.
             driver.commit()
-            _remember(self._refreshed, tools.key, now)
+            _remember(self._refreshed, key, now)
         return tools.key
 
 
@@ -125,7 +127,7 @@ def _holds_secret(written: bytes, redactor: Redactor) -> bool:
     return redactor.text(words) != words
 
 
-def _remember(cache: dict[str, Any], key: str, value: object) -> None:
+def _remember(cache: dict[Any, Any], key: object, value: object) -> None:
     if len(cache) >= MOST_CACHED_TOOLSETS:
         cache.clear()
     cache[key] = value

@@ -22,7 +22,7 @@ from turnguard.store.ids import new_id
 from turnguard.store.packing import pack
 from turnguard_rules.digest import canonical_json
 from turnguard_rules.message import Message
-from turnguard_rules.shape import Json, Object
+from turnguard_rules.shape import Json, as_object
 
 # Content outlives the retention period by at most this long.
 LIFETIME_SECONDS = 3600
@@ -39,8 +39,8 @@ class Contents:
     redactor: Redactor
     request_headers: Sequence[tuple[str, str]]
     request: Json
-    messages: Sequence[Message] | None
-    """The request's `messages`, where it has such a list."""
+    messages: Sequence[Message]
+    """The request's messages if the checks have read them, with the digests that they hold."""
     response_headers: Sequence[tuple[str, str]]
     response: Json
     size: int
@@ -81,11 +81,14 @@ class Volume:
         system: int | list[int] | None = None
         tools = history = None
         markers: list[Any] = []
-        if contents.messages is not None:
-            request: Object = contents.request
+        request = as_object(contents.request)
+        if isinstance(request.get("messages"), list):
+            messages = contents.messages or [
+                Message(*each) for each in enumerate(request["messages"])
+            ]
             envelope = {k: None if k in _APART else value for k, value in request.items()}
-            history = self._add_history(contents.messages, redactor)
-            markers = [m for sent in contents.messages for m in sent.cache_markers.items()]
+            history = self._add_history(messages, redactor)
+            markers = [m for sent in messages for m in sent.cache_markers.items()]
             if request.get("tools") is not None:
                 tools = self._add_field("tools", request["tools"], redactor)
             if isinstance(request.get("system"), list):

@@ -45,9 +45,12 @@ def secret_in_request(request: Conversation, scan: Scan, everywhere: bool) -> It
     places: list[tuple[Path, Json]] = [(("messages", m.index), m.data) for m in messages]
     if everywhere:
         places.insert(0, (("system",), request.body.get("system")))
+        if not messages:
+            places.append((("messages",), request.body.get("messages")))
+    depths: dict[Path, int] = {("system",): 1, ("messages",): 0}
     for root, value in places:
         # Deeper keys are the client's own words, so the path stops at the block.
-        depth = 1 if root == ("system",) else 2
+        depth = depths.get(root, 2)
         kinds: dict[Path, dict[str, None]] = {}
         for path, kind in scan(value):
             kinds.setdefault((*root, *path[:depth]), {})[kind] = None
