@@ -8,7 +8,7 @@ We call them anchors.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from itertools import islice
+from itertools import chain, islice
 
 from turnguard_rules.conversation import continued_thread
 from turnguard_rules.digest import Digest
@@ -96,13 +96,15 @@ class Trail:
         answer = next(turns, [])
         echo = next(turns, [])
         question = next(turns, [])
-        anchors = _anchors(_blocks(echo), digest)
+        previous = next(turns, [])
+        anchors = _sharpened(_anchors(_blocks(echo), digest), previous, digest)
         echoed = {block.id for block in _blocks(echo)}
         strays = (b.id for b in _blocks(answer) if b.type == TOOL_RESULT and b.id not in echoed)
         anchors += [Anchor(digest(id), weak=True) for id in strays]
-        older = (_anchors(_blocks(turn), digest) for turn in islice(turns, 0, None, 2))
+        earlier = chain([previous], islice(turns, 1, None, 2))
+        older = (_anchors(_blocks(turn), digest) for turn in earlier)
         return cls(
-            Context(credential, _question(question, digest)),
+            Context(credential, _meaning(question, digest)),
             tuple(anchors[:MOST_ANCHORS]),
             (found[0].key for found in islice(older, MOST_OLDER_TURNS) if found) if echo else (),
         )
@@ -159,18 +161,27 @@ def context_of(reply: Reply, credential: str, found: Link) -> Context:
     question = request.newest_user_turn
     if not question and request.thread and found.candidate:
         return Context(credential, found.candidate.context.question)
-    return Context(credential, _question(question, request.digest))
+    return Context(credential, _meaning(question, request.digest))
 
 
 def anchors_of(reply: Reply, context: Context) -> dict[str, Context]:
     """The keys to store a reply under, each with the context that a request will bring."""
     digest = reply.request.digest
     inherited = {anchor.key for anchor in _anchors(reply.resumed, digest)}
-    keys = [anchor.key for anchor in _anchors([*reply.resumed, *reply.blocks], digest)]
-    anchors = {key: context for key in keys if key not in inherited}
+    own = [a for a in _anchors([*reply.resumed, *reply.blocks], digest) if a.key not in inherited]
+    previous = next((r for r in reversed(reply.request.rounds) if r.user_messages), None)
+    own = _sharpened(own, previous.assistant_messages if previous else [], digest)
+    anchors = {anchor.key: context for anchor in own}
     if message_id := as_text(reply.message.get("id")):
         anchors[_thread_anchor(message_id, digest).key] = Context(context.credential, ANY_QUESTION)
     return anchors
+
+
+def _sharpened(anchors: list[Anchor], previous: list[Message], digest: Digest) -> list[Anchor]:
+    """Many conversations answer "thanks" alike. The assistant turn before tells them apart."""
+    if len(anchors) != 1 or not anchors[0].weak or not previous:
+        return anchors
+    return [Anchor(digest([anchors[0].key, _meaning(previous, digest)]), weak=True), *anchors]
 
 
 def _thread_anchor(message_id: str, digest: Digest) -> Anchor:
@@ -218,5 +229,5 @@ def _blocks(turn: list[Message]) -> list[Block]:
     return [block for message in turn for block in message.blocks]
 
 
-def _question(turn: list[Message], digest: Digest) -> str:
+def _meaning(turn: list[Message], digest: Digest) -> str:
     return digest.of_bytes(b"".join(message.meaning for message in turn))

@@ -10,11 +10,19 @@ from dataclasses import dataclass, field
 
 from turnguard_rules.message import Block, Message
 from turnguard_rules.shape import Object, Path, as_list, as_object, as_text
-from turnguard_rules.vocabulary import SERVER_CALLS, TOOL_RESULT, TOOL_USE, USER_CONTENT
+from turnguard_rules.vocabulary import (
+    SERVER_CALLS,
+    SERVER_RESULTS,
+    TOOL_RESULT,
+    TOOL_USE,
+    USER_CONTENT,
+)
 
 # Real turns leave a handful open. Each round holds its own copy, so without a cap a
 # history that never closes its calls would cost the square of its length.
 MOST_CARRIED_CALLS = 64
+# Misplaced blocks too, apart from an MCP result, which the request schema allows here.
+_ENDS_THE_TURN = (USER_CONTENT | SERVER_RESULTS | {TOOL_USE}) - {"mcp_tool_result"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +114,7 @@ class Round:
             self._note_references(block, block.inner)
             if block.is_running:
                 self.running.append(block)
-        elif block.type in USER_CONTENT or block.type == TOOL_USE:
+        elif block.type in _ENDS_THE_TURN:
             self.remarks.append(block)
         elif block.is_summary:
             self._note_compaction(block)

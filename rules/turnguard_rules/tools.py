@@ -1,8 +1,9 @@
 """A snapshot of a request's `tools`: enough to say what changed, and no definition's text."""
 
+import re
 from dataclasses import dataclass
 
-from turnguard_rules.digest import Digest
+from turnguard_rules.digest import Digest, canonical_json
 from turnguard_rules.message import significant
 from turnguard_rules.shape import Json, as_list, as_object, as_text, listed, shown
 from turnguard_rules.vocabulary import (
@@ -12,6 +13,8 @@ from turnguard_rules.vocabulary import (
     WEB_PREFIXES,
     WEB_RUNS_CODE_SINCE,
 )
+
+_WHOLE_FLOAT = re.compile(rb"\.0(?<=\d\.0)(?=[,\]}]|$)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +40,7 @@ class Tool:
         kind = as_text(data.get("type"))
         return cls(
             name=as_text(data.get("name")),
-            fields={key: digest(field) for key, field in data.items() if key != "name"},
+            fields={key: _digest_of(field, digest) for key, field in data.items() if key != "name"},
             type=kind,
             mcp_server=as_text(data.get("mcp_server_name")),
             deferred=data.get("defer_loading") is True,
@@ -59,6 +62,11 @@ class Tool:
     @property
     def is_toolset(self) -> bool:
         return "toolset" in self.type
+
+
+def _digest_of(field: Json, digest: Digest) -> str:
+    # A trip through JavaScript turns 1.0 into 1, which changes no schema.
+    return digest.of_bytes(_WHOLE_FLOAT.sub(b"", canonical_json(field) or b""))
 
 
 def _runs_code(kind: str, callers: list[Json]) -> bool:

@@ -3,9 +3,14 @@
 A name that is in no table here is never a violation.
 """
 
+import re
+
 TOOL_USE = "tool_use"
 TOOL_RESULT = "tool_result"
 MCP_CALL = "mcp_tool_use"
+
+VALID_ID = re.compile(r"[a-zA-Z0-9_-]+")
+SERVER_ID_PREFIXES = ("srvtoolu_", "mcptoolu_")
 
 SERVER_CALLS = frozenset({"server_tool_use", MCP_CALL})
 SERVER_RESULTS = frozenset(

@@ -8,6 +8,7 @@ from contextlib import suppress
 
 import orjson
 import pytest
+from aiohttp import web
 
 from tests.builders import (
     STOCK,
@@ -174,3 +175,28 @@ def test_a_file_that_is_no_store_gets_one_line(cli, data_dir):
 
     assert (listed.returncode, listed.stderr.count("\n")) == (2, 1)
     assert "not a database" in listed.stderr
+
+
+async def test_a_diff_shows_a_change_at_the_end_of_a_long_line(api, proxy, cli):
+    def tools(time):
+        return [WEB_SEARCH, STOCK | {"description": f"{'Counts lamps. ' * 30}As of {time}."}]
+
+    turn = mixed_turn(tools=tools("10:00"))
+    api.will_answer(turn.response)
+    await proxy.post(turn.request)
+    answer = await proxy.post(turn.reply(tools=tools("10:01")))
+    await proxy.stop()
+
+    shown = cli("show", answer.id).stdout
+
+    assert "As of 10:00" in shown
+    assert "As of 10:01" in shown
+
+
+async def test_one_request_with_many_faults_hides_no_other(api, proxy, cli):
+    api.will_answer(web.json_response({"message": "Over budget"}, status=400))
+    await proxy.post(request(user("Hi")))
+    await proxy.post(request(user("Hi"), assistant(*(call(f"toolu_{n}") for n in range(80)))))
+    await proxy.stop()
+
+    assert "API: Over budget" in cli("log").stdout

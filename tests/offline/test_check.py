@@ -209,3 +209,19 @@ def test_secrets_are_masked(check):
         output = check(saved, flags=flags).stdout
         assert "[redacted:" in output
         assert key[20:40] not in output
+
+
+def test_json_lines_may_open_with_a_line_that_is_no_json(check):
+    checked = check(f"Starting agent\n{json.dumps(BROKEN)}\n")
+
+    assert (checked.returncode, rules(checked)) == (2, [["sibling-text"]])
+
+
+def test_other_plain_ways_to_save_a_conversation(check):
+    pairs = [{"request": TURN.request, "response": TURN.response}, {"request": NEEDS_THE_PRIOR}]
+    chat = {"id": 7, "messages": TURN.reply()["messages"]}
+    dated = "messages:\n- {role: user, content: Hi, 2026-01-01: 2026-01-02}"
+
+    checked = check("\n".join(map(json.dumps, pairs)), json.dumps(chat), dated)
+
+    assert rules(checked) == [[], ["tools-changed"], [], []]

@@ -10,6 +10,7 @@ from tests.builders import (
     STOCK,
     WEB_SEARCH,
     Exchange,
+    assistant,
     call,
     events,
     mixed_turn,
@@ -182,3 +183,33 @@ async def test_a_turn_that_the_store_has_yet_to_take_still_prevents_a_false_bloc
         other.execute("BEGIN EXCLUSIVE")
         await proxy.post(second.request)
         assert [(await proxy.post(turn.reply())).rules for turn in (first, second)] == [[], []]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+async def test_chats_that_end_in_the_same_pleasantry_stay_apart(api, start_proxy, restart):
+    proxy, api.otherwise = await start_proxy(), response("You're welcome!")
+    chats = [
+        [user(f"Count the {item}s."), assistant(f"Four {item}s."), user("Thanks")]
+        for item in ("lamp", "chair")
+    ]
+    firsts = [await proxy.post(request(*chat)) for chat in chats]
+    proxy = await start_proxy() if restart else proxy
+
+    seconds = [
+        await proxy.post(request(*chat, assistant("You're welcome!"), user("Bye")))
+        for chat in chats
+    ]
+
+    assert [(await proxy.record(second))["parent"] for second in seconds] == [f.id for f in firsts]
+
+
+async def test_chats_that_cannot_be_told_apart_still_count_as_two(api, proxy):
+    api.otherwise = response("Hi!")
+    firsts = [await proxy.post(request(user("Hello"))) for _ in range(2)]
+
+    seconds = [
+        await proxy.post(request(user("Hello"), assistant("Hi!"), user(ask)))
+        for ask in ("Lamps?", "Chairs?")
+    ]
+
+    assert {(await proxy.record(second))["parent"] for second in seconds} == {f.id for f in firsts}

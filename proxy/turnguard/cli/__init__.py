@@ -3,6 +3,8 @@
 import atexit
 import gc
 import io
+import os
+import signal
 import sys
 from importlib import import_module
 
@@ -30,6 +32,14 @@ COMMANDS = (
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
+
+    def invoke(self, ctx: click.Context) -> None:
+        try:
+            super().invoke(ctx)
+        except BrokenPipeError:
+            # Click would exit with 1, which here means a broken turn.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(128 + signal.SIGPIPE)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:

@@ -14,7 +14,7 @@ from turnguard.store.follow import Follower
 from turnguard.store.reader import Reader
 from turnguard.store.record import Record
 from turnguard.terminal.feed import Feed
-from turnguard.terminal.listing import print_incidents
+from turnguard.terminal.listing import newest_incidents, print_incidents
 from turnguard.terminal.screen import Screen
 
 DEFAULT_LIMIT = 30
@@ -65,7 +65,7 @@ def log(
                 if follower:
                     follower.skip(record)
         else:
-            shown = print_incidents(screen, reader.incidents(where, most))
+            shown = print_incidents(screen, newest_incidents(reader, where, most))
 
         if not reader.latest_sequence():
             remarks.line(nothing_stored(database))

@@ -6,6 +6,9 @@ from turnguard.terminal.screen import SEVERITY_STYLES, Screen
 from turnguard_rules import RULES
 from turnguard_rules.finding import Group
 
+# Columns that hold a rule's id, severity and summary on one line.
+WIDE = 112
+
 
 @click.command()
 @click.argument("id", required=False)
@@ -34,4 +37,9 @@ def _print_list(screen: Screen) -> None:
         for rule in RULES.values():
             if rule.group is group:
                 severity = (f"{rule.severity:<8}", SEVERITY_STYLES[rule.severity])
-                screen.row(f"{rule.id:<{width}}  ", severity, rule.summary, indent=2)
+                name = f"{rule.id:<{width}}  "
+                if screen.console.width >= WIDE:
+                    screen.row(name, severity, rule.summary, indent=2)
+                else:
+                    screen.row(name, severity, indent=2)
+                    screen.line((rule.summary, "dim"), indent=4)

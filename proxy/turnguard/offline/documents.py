@@ -17,10 +17,11 @@ from turnguard_rules.shape import Json, Path
 # A file is parsed whole, which takes several times its size in memory.
 MOST_BYTES = 1 << 30
 # JSON Lines can go on after a broken line, but a file that is all broken should stop.
-MOST_FAULTS = 10
+MOST_FAULTS = 100
 
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
 _SEPARATOR = re.compile(r"[ \t\r\n]*[,:]?[ \t\r\n]*")
+_YAML_DATE = "tag:yaml.org,2002:timestamp"
 _JSON = json.JSONDecoder()
 
 
@@ -40,7 +41,8 @@ class Document:
 def read_documents(file: BinaryIO) -> Iterator[Document | BrokenFileError]:
     try:
         text = _text(file)
-        is_json = text.startswith(("{", "["), _skip(_SPACE, text, 0))
+        # JSON Lines may open with a banner, or with half a line from `tail`.
+        is_json = text.startswith(("{", "["), _skip(_SPACE, text, 0)) or '\n{"' in text
         yield from _json_documents(text) if is_json else _yaml_documents(text)
     except BrokenFileError as error:
         yield error
@@ -79,8 +81,10 @@ def _skip(pattern: re.Pattern[str], text: str, offset: int) -> int:
 def _json_documents(text: str) -> Iterator[Document | BrokenFileError]:
     """One after another, so JSON Lines and pretty-printed files read alike."""
     start, line, counted, faults = _skip(_SPACE, text, 0), 1, 0, 0
-    while start < len(text) and faults < MOST_FAULTS:
+    while start < len(text):
         line, counted = line + text.count("\n", counted, start), start
+        if faults >= MOST_FAULTS:
+            raise BrokenFileError("too many broken lines; from here on it was not checked", line)
         try:
             value, end = _JSON.raw_decode(text, start)
         except ValueError as error:
@@ -126,6 +130,10 @@ def _members(text: str, offset: int) -> Iterator[tuple[str | int, int]]:
 def _yaml_documents(text: str) -> Iterator[Document]:
     try:
         loader: Any = yaml.CSafeLoader(text)
+        # To JSON, a date is a string.
+        loader.yaml_constructors = loader.yaml_constructors | {
+            _YAML_DATE: yaml.CSafeLoader.construct_yaml_str
+        }
         while loader.check_node():
             node = loader.get_node()
             yield Document(loader.construct_document(node), partial(_yaml_line, node))

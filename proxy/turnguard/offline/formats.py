@@ -10,6 +10,9 @@ from turnguard_rules.shape import Json, Object, Path, as_list, as_object, as_tex
 
 Headers = list[tuple[str, str]]
 
+# Messages beside none of these are a saved chat, whose tools are unknown.
+_REQUEST_FIELDS = frozenset({"model", "max_tokens", "tools", "container", "thread"})
+
 
 @dataclass(frozen=True, slots=True)
 class Recorded:
@@ -42,7 +45,9 @@ def requests_in(value: Json, where: Path = ()) -> Iterator[Recorded]:
         return
     document = as_object(value)
     if isinstance(document.get("messages"), list):
-        yield Recorded(where, document, messages_only=len(document) == 1)
+        yield Recorded(where, document, messages_only=_REQUEST_FIELDS.isdisjoint(document))
+    elif "messages" in as_object(document.get("request")):
+        yield Recorded((*where, "request"), document["request"], response=document.get("response"))
     elif isinstance(document.get("request"), dict):
         yield from _exchange(document, where)
     else:

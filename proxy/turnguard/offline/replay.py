@@ -97,7 +97,7 @@ def _read_request(recorded: Recorded) -> Object:
     sent = (
         _bytes(body, recorded.headers)
         if isinstance(body, str | bytes)
-        else json.dumps(body, default=str)
+        else json.dumps(body, default=str, skipkeys=True)
     )
     try:
         parsed = orjson.loads(sent)

@@ -10,7 +10,7 @@ import orjson
 from turnguard.server.body import Body
 from turnguard.server.exchange import Exchange
 from turnguard.server.linker import Linker
-from turnguard.server.recent import Recent, Remembered
+from turnguard.server.recent import Recent, Remembered, key_of, key_to_expect
 from turnguard.server.trouble import Trouble
 from turnguard.settings import Settings
 from turnguard_rules import Severity
@@ -59,12 +59,12 @@ class Inspector:
             lambda: Trail.read(body.json, exchange.credential, self._digest),
             in_thread=exchange.size > MOST_BYTES_TO_COMPARE,
         )
-        recent = self._recent.take(trail)
+        recent = self._recent.take(key_of(trail))
         link = Link.exact(recent.candidate) if recent else await self._linker.find(trail)
         checked = await self._review(exchange, link, recent)
         if recent and any(finding.severity is not Severity.NOTE for finding in checked.findings):
             # It may be tried again, or belong to another request that is still to come.
-            self._recent.keep(trail.anchors[0].key, trail.context, recent)
+            self._recent.keep(key_of(trail), recent)
             if (confirmed := await self._confirm(trail, recent.candidate)) != link:
                 link, checked = confirmed, await self._review(exchange, confirmed, recent)
         exchange.link, exchange.request, exchange.passed = link, checked.request, checked.passed
@@ -78,10 +78,14 @@ class Inspector:
 
     async def _confirm(self, trail: Trail, candidate: Candidate) -> Link:
         stored = await self._linker.find(trail)
-        if stored.exact_turn and stored.exact_turn != candidate.turn:
-            # The store has yet to hear of ours.
-            return Link(LinkKind.NONE, "several responses carry the same id")
-        return stored
+        if stored.exact_turn == candidate.turn:
+            return Link.exact(candidate)
+        # An exact link to another turn means that the store has yet to hear of ours.
+        return (
+            Link(LinkKind.NONE, "several responses carry the same id")
+            if stored.exact_turn
+            else stored
+        )
 
     async def _review(self, exchange: Exchange, link: Link, recent: Remembered | None) -> Review:
         earlier: Conversation | None = recent.request if recent else None
@@ -115,11 +119,11 @@ class Inspector:
         self._collect(exchange, review_reply(reply, self._budget))
         context = context_of(reply, exchange.credential, link)
         candidate = Candidate(reply.turn, context, exchange.id, conversation)
-        # Newest first, and last the message id, which is what a thread's follow-up brings.
         anchors = anchors_of(reply, context)
-        if keys := list(anchors.items()):
-            remembered = Remembered(candidate, request if exchange.passed else None, exchange.data)
-            self._recent.keep(*keys[-1 if request.body.get("thread") else 0], remembered)
+        key = key_to_expect(anchors, bool(request.body.get("thread")), context)
+        if key[0]:
+            passed = request if exchange.passed else None
+            self._recent.keep(key, Remembered(candidate, passed, exchange.data))
         await self._linker.save(candidate, anchors, exchange.redactor)
 
     def _collect(self, exchange: Exchange, outcome: Outcome) -> None:

@@ -1,10 +1,11 @@
 """The latest turns that this process relayed, so that a follow-up costs only what it adds."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from turnguard.server.shortcut import parse_follow_up
 from turnguard_rules.conversation import Conversation
-from turnguard_rules.link import Candidate, Context, Trail
+from turnguard_rules.link import ANY_QUESTION, MOST_ANCHORS, Candidate, Context, Trail
 from turnguard_rules.shape import Object
 
 # Room for dozens of long agent sessions, or over a thousand short ones.
@@ -14,8 +15,20 @@ MOST_BYTES = 24 << 20
 OVERHEAD_BYTES = 12 << 10
 # Below this, a shortcut saves less than it costs to find.
 LONG_BYTES = 64 << 10
+MOST_ALIKE = 32
 
-_Key = tuple[str, Context]
+Key = tuple[tuple[str, ...], Context]
+"""All the anchors of a turn, and their context."""
+
+
+def key_of(trail: Trail) -> Key:
+    return tuple(anchor.key for anchor in trail.anchors), trail.context
+
+
+def key_to_expect(anchors: Mapping[str, Context], on_thread: bool, context: Context) -> Key:
+    """What `key_of` will give for a faithful follow-up."""
+    wanted = Context(context.credential, ANY_QUESTION) if on_thread else context
+    return tuple(key for key in anchors if anchors[key] == wanted)[:MOST_ANCHORS], wanted
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,33 +48,35 @@ class Recent:
     """It cannot know of a second candidate, so the store must confirm whatever is reported."""
 
     def __init__(self) -> None:
-        self._turns: dict[_Key, Remembered] = {}
+        self._turns: dict[Key, list[Remembered]] = {}
         self._bytes = 0
 
-    def keep(self, anchor: str, context: Context, remembered: Remembered) -> None:
-        key = anchor, context
-        self._pop(key)
+    def keep(self, key: Key, remembered: Remembered) -> None:
         if remembered.size > MOST_BYTES:
             return
-        self._turns[key] = remembered
-        self._bytes += remembered.size
+        # Conversations that open alike share a key, and each follow-up takes one turn.
+        self._turns[key] = [*self._pop_all(key)[1 - MOST_ALIKE :], remembered]
+        self._bytes += sum(turn.size for turn in self._turns[key])
         while self._bytes > MOST_BYTES:
-            self._pop(next(iter(self._turns)))
+            self._pop_all(next(iter(self._turns)))
 
-    def take(self, trail: Trail) -> Remembered | None:
+    def take(self, key: Key) -> Remembered | None:
         """Only once: its follow-up takes its place, and a fork can ask the store."""
-        return self._pop((trail.anchors[0].key, trail.context)) if trail.anchors else None
+        if not (alike := self._turns.get(key)):
+            return None
+        self._bytes -= alike[-1].size
+        return alike.pop() if len(alike) > 1 else self._turns.pop(key)[0]
 
     def parse(self, data: bytes) -> Object | None:
         """A long follow-up, with its history taken from the request before. None for any other."""
-        for turn in reversed(self._turns.values()) if len(data) > LONG_BYTES else ():
+        for *_, turn in reversed(self._turns.values()) if len(data) > LONG_BYTES else ():
             # Conversations open alike, so look at what a request held near its end.
             late = slice(len(turn.data) * 7 // 8, len(turn.data) * 7 // 8 + 256)
             if turn.request and len(turn.data) > LONG_BYTES and data[late] == turn.data[late]:
                 return parse_follow_up(data, turn.data, turn.request.body)
         return None
 
-    def _pop(self, key: _Key) -> Remembered | None:
-        remembered = self._turns.pop(key, None)
-        self._bytes -= remembered.size if remembered else 0
-        return remembered
+    def _pop_all(self, key: Key) -> list[Remembered]:
+        alike = self._turns.pop(key, [])
+        self._bytes -= sum(turn.size for turn in alike)
+        return alike

@@ -118,12 +118,14 @@ def _call(block: Block) -> CallRecord:
 
 
 def _api_error(exchange: Exchange) -> str | None:
-    answer = as_object(exchange.capture.error if exchange.capture else None)
-    error = answer.get("error")
-    if message := as_text(as_object(error).get("message")) or as_text(error):
-        # Masked before it is cut, or half a secret could stay.
-        return exchange.redactor.text(message)[:LONGEST_ERROR]
-    return None
+    answer = exchange.capture.error if exchange.capture else None
+    error = as_object(answer).get("error")
+    message = as_text(as_object(error).get("message")) or as_text(error)
+    if (exchange.status or 0) >= 400:
+        # Gateways have envelopes of their own, or none.
+        message = message or as_text(as_object(answer).get("message")) or as_text(answer)
+    # Masked before it is cut, or half a secret could stay.
+    return exchange.redactor.text(message).strip()[:LONGEST_ERROR] or None
 
 
 def _joined(headers: Sequence[tuple[str, str]]) -> dict[str, str]:

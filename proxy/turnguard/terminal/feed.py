@@ -63,6 +63,8 @@ def print_answer(screen: Screen, record: Record) -> None:
         screen.line(("failure: ", "yellow"), record["failure"], indent=2)
     if sentence := verdict_sentence(record):
         screen.line((f"{record['verdict']}: ", "bold"), sentence, indent=2)
+    elif record["status"] == 400 and record["action"] == "forwarded" and record["findings"]:
+        screen.line(("No finding is an error, so they may not be the cause.", "dim"), indent=2)
 
 
 def print_exchange(

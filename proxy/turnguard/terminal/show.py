@@ -1,5 +1,7 @@
 """One exchange, opened at the offending block, in a screen or two."""
 
+import os
+
 from turnguard.explain.blocks import preview
 from turnguard.explain.case import NO_CONTENT, Case
 from turnguard.explain.differences import Difference
@@ -18,6 +20,7 @@ from turnguard_rules.shape import dotted
 MOST_DIFFERENCES = 3
 MOST_DIFF_LINES = 8
 MOST_OPEN_CALLS = 5
+KEPT_CHARACTERS = 18
 _DIFF_STYLES = {"-": "red", "+": "green"}
 
 
@@ -52,6 +55,9 @@ def _print_request(screen: Screen, case: Case) -> None:
     if case.bodies is None:
         screen.heading("The request", NO_CONTENT)
         return
+    if case.bodies["request"]["body"] is None:
+        screen.heading("The request", "Its body could not be read, so it was not stored.")
+        return
     request, marked = case.request, case.findings_by_path
     size = counted(len(request.messages), "message")
     screen.heading("The request", f"{size} on a thread" if request.is_thread else size)
@@ -81,11 +87,21 @@ def _print_prior(screen: Screen, case: Case) -> None:
 
 def _print_difference(screen: Screen, difference: Difference) -> None:
     screen.row((difference.title, "cyan"), indent=4)
-    for line in difference.lines[:MOST_DIFF_LINES]:
+    for line in _from_the_change(difference.lines[:MOST_DIFF_LINES]):
         text = "  …" if line == "@" else f"{line[0]} {line[1:400]}"
         screen.row((text, _DIFF_STYLES.get(line[0], "dim")), indent=6)
     if more := difference.lines[MOST_DIFF_LINES:]:
         screen.row((f"  … {counted(len(more), 'more line')}", "dim"), indent=6)
+
+
+def _from_the_change(lines: list[str]) -> list[str]:
+    """A row shows only its start, so a long line that was edited is cut to where it differs."""
+    old, new = ([at for at, line in enumerate(lines) if line[0] == sign] for sign in "-+")
+    for pair in zip(old, new, strict=False):
+        same = len(os.path.commonprefix([lines[at][1:] for at in pair]))  # noqa: RUF071
+        for at in pair if same > 3 * KEPT_CHARACTERS else ():
+            lines[at] = f"{lines[at][:KEPT_CHARACTERS]}…{lines[at][same - KEPT_CHARACTERS :]}"
+    return lines
 
 
 def _print_response(screen: Screen, case: Case) -> None:

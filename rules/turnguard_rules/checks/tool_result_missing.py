@@ -2,8 +2,11 @@ from collections.abc import Iterator
 
 from turnguard_rules.conversation import Conversation
 from turnguard_rules.finding import Group, Problem, Severity, rule
-from turnguard_rules.shape import shown
+from turnguard_rules.message import Block
+from turnguard_rules.rounds import Round
+from turnguard_rules.shape import as_object, shown
 from turnguard_rules.turn import Turn
+from turnguard_rules.vocabulary import SERVER_ID_PREFIXES, VALID_ID
 
 
 @rule("tool-result-missing", Severity.ERROR, Group.PAIRING)
@@ -45,17 +48,37 @@ def tool_result_missing(request: Conversation, prior: Turn | None) -> Iterator[P
         if not unanswered:
             continue
         strays = [r for r in round.results if r.id not in round.calls and not request.is_late(r)]
-        if strays:
-            cause = f"the next user turn answers {shown(strays[0].id)} instead"
-        elif round.user_messages:
-            cause = "the next user turn does not answer it"
-        else:
-            cause = "no user turn follows it"
-        for call in unanswered:
-            yield Problem(
-                call.path,
-                f"The call to {call.label} has no tool_result: {cause}.",
-                f"Send a tool_result with tool_use_id {shown(call.id)} in the user message right "
-                "after the call. If the tool failed or never ran, say so with is_error: true.",
-                subject=call.id,
-            )
+        cause = _cause(round)
+        for place, call in enumerate(unanswered):
+            wrong_id = shown(strays[place].id) if place < len(strays) else None
+            why = f"the next user turn answers {wrong_id} instead" if wrong_id else cause
+            message = f"The call to {call.label} has no tool_result: {why}."
+            yield Problem(call.path, message, _hint(call), subject=call.id)
+
+
+def _cause(round: Round) -> str:
+    for message in round.messages:
+        content = as_object(message.data).get("content")
+        if message.role == "tool":
+            return f"messages.{message.index} has the role tool, which this API does not have"
+        is_flat = isinstance(content, list) and all(isinstance(item, dict) for item in content)
+        if message.role == "user" and not (is_flat or isinstance(content, str)):
+            return f"the content of messages.{message.index} is not a flat list of blocks"
+    return (
+        "the next user turn does not answer it"
+        if round.user_messages
+        else "no user turn follows it"
+    )
+
+
+def _hint(call: Block) -> str:
+    if call.id.startswith(SERVER_ID_PREFIXES):
+        return (
+            "That is the id of a server call, which the API answers. Send the block back with "
+            "the type that it came with, and do not answer it."
+        )
+    id = f"tool_use_id {call.id}" if VALID_ID.fullmatch(call.id) else "the call's id, once mended,"
+    return (
+        f"Send a tool_result with {shown(id)} in the user message right after the call. "
+        "If the tool failed or never ran, say so with is_error: true."
+    )

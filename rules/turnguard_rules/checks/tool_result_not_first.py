@@ -41,7 +41,8 @@ def tool_result_not_first(request: Conversation, prior: Turn | None) -> Iterator
     - [Handle tool calls](https://platform.claude.com/docs/en/agents-and-tools/tool-use/handle-tool-calls)
     """
     for round in request.new_rounds:
-        if not round.remarks:
+        # With no call at all, no order would do: that is tool-result-orphan.
+        if not (round.remarks and round.calls):
             continue
         first = round.remarks[0]
         for result in round.results:

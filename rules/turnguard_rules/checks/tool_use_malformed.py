@@ -1,11 +1,9 @@
-import re
 from collections.abc import Iterator
 
 from turnguard_rules.conversation import Conversation
 from turnguard_rules.finding import Group, Problem, Severity, rule
 from turnguard_rules.turn import Turn
-
-VALID_ID = re.compile(r"[a-zA-Z0-9_-]+")
+from turnguard_rules.vocabulary import VALID_ID
 
 
 @rule("tool-use-malformed", Severity.ERROR, Group.PAIRING)
