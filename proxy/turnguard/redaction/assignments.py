@@ -5,15 +5,15 @@ import string
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from turnguard.redaction import names
+from turnguard.redaction import lists, names
 from turnguard.redaction.detector import Detector, Range, Regex
-from turnguard.redaction.literals import Binding, secret_at
+from turnguard.redaction.layout import GAP, LINE_NUMBER, NEWLINE, NEXT_LINE, QUOTE
+from turnguard.redaction.literals import Binding, is_indentation, secret_at
 from turnguard.redaction.names import Hint
 from turnguard.redaction.values import is_secret, looks_random
 
 KIND = "named-secret"
 
-_QUOTE = r"""(?:\\*["'])"""
 _COLOUR = r"(?:\x1b\[[0-9;]*m)*"
 _NAME_BYTES = (string.ascii_letters + string.digits + "_.-").encode()
 
@@ -26,6 +26,20 @@ _PREAMBLE = re.compile(
 )
 _ELEMENT_TEXT = re.compile(rb"\s{0,64}+(?:<!\[CDATA\[([^<>\]]++)\]\]>|([^<>]++))</")
 _WORD = re.compile(rb"""[^\s"'`\\]{1,200}""")
+# Up to a scalar that has the next line to itself. A dash and one space begin a list's item.
+_OWN_LINE = re.compile(
+    rf"{NEWLINE}({LINE_NUMBER}?(?:\+|-(?=  ))? {{1,64}}+)"
+    rf"""(?=(?:{QUOTE}[^"'\n]{{1,2000}}+["'],?|[^\s"'\\#*&!-][^\s\\]{{0,2000}}+(?<!:))"""
+    rf"(?:{NEWLINE}|$))".encode()
+)
+_IS_QUOTED = re.compile(QUOTE.encode())
+# The rest of a string that holds one word, or a scheme and one word, and what follows the string.
+_STRING = re.compile(rb"""((?:[\w-]{1,20} )?([^\s"'\\]{1,4096}+))\\{0,7}["']\s{0,64}+(.?)""")
+_YAML_ITEM = re.compile(
+    rf"""{QUOTE}?([^\s"'\\]{{1,4096}}+)(?<!:){QUOTE}?(?:{NEWLINE}|$)""".encode()
+)
+_SETTER = re.compile(rb"(?:.*\.)?(?i:set|with)")
+_REDIS_DIRECTIVES = (b"requirepass", b"masterauth")
 
 _Reader = Callable[[bytes, int, Binding], Range | None]
 
@@ -74,6 +88,12 @@ def _assigned(data: bytes, start: int, binding: Binding) -> Range | None:
         if not data.startswith(b"-", start):
             return None
         return secret_at(data, start + 1, binding._replace(separator=b"="))
+    if binding.name == b"passwd" and binding.lead.endswith(b"etc/"):
+        # The file's name, as grep prints it before a line.
+        return None
+    if binding.separator == b":" and (line := _OWN_LINE.match(data, start)):
+        is_nested = is_indentation(binding.lead) and len(line[1]) > len(binding.lead)
+        return secret_at(data, line.end(), binding) if is_nested else None
     if binding.separator != b"=" and (preamble := _PREAMBLE.match(data, start)):
         start = preamble.end()
         if preamble[0].endswith(b" = "):
@@ -85,9 +105,26 @@ def _paired(data: bytes, start: int, binding: Binding) -> Range | None:
     return secret_at(data, start, binding._replace(separator=b"=", lead=b""))
 
 
+def _literal(data: bytes, start: int, binding: Binding) -> Range | None:
+    return _paired(data, start, binding) if _IS_QUOTED.match(data, start) else None
+
+
+def _secure_strings(regex: Regex, data: bytes) -> Iterator[Range]:
+    """SSM's type says that a value is secret, whatever its name."""
+    binding = Binding(b"Value", Hint.STRONG, b"=", b"")
+    position = 0
+    while match := regex.search(data, position):
+        position = match.end()
+        if secret := secret_at(data, position, binding):
+            yield secret
+            position = secret[1]
+
+
 def _element(data: bytes, start: int, binding: Binding) -> Range | None:
-    if not binding.lead.endswith((b"<", b":")):
-        return None
+    return _element_text(data, start, binding) if binding.lead.endswith((b"<", b":")) else None
+
+
+def _element_text(data: bytes, start: int, binding: Binding) -> Range | None:
     element = _ELEMENT_TEXT.match(data, start)
     if element is None:
         return None
@@ -105,14 +142,53 @@ def _argument(data: bytes, start: int, binding: Binding) -> Range | None:
     return secret_at(data, start - 1, binding)
 
 
+def _list_item(data: bytes, start: int, binding: Binding) -> Range | None:
+    """["--password", "..."], or a header as [name, value]."""
+    item = _STRING.match(data, start)
+    if item is None:
+        return None
+    if binding.name.startswith(b"-"):
+        return item.span(1) if lists.is_flag_value(binding.name, item[1]) else None
+    opening = binding.lead.rstrip(b"\\\"'").removesuffix(b"b")
+    if not opening.strip():
+        # Printed one item to a line, so that only the closing bracket tells the length.
+        is_pair = item[3] == b"]" and (b"-" in binding.name or item[1] != item[2])
+    else:
+        is_pair = opening.endswith((b"[", b"(")) and item[3] in (b"]", b")")
+    return item.span(2) if is_pair and lists.is_pair_value(binding.name, item[1]) else None
+
+
+def _yaml_item(data: bytes, start: int, binding: Binding) -> Range | None:
+    item = _YAML_ITEM.match(data, start)
+    return item.span(1) if item and lists.is_flag_value(binding.name, item[1]) else None
+
+
+def _setter(data: bytes, start: int, binding: Binding) -> Range | None:
+    """setPassword("..."). With more arguments, the first is a service or a user."""
+    argument = _STRING.match(data, start) if _SETTER.match(binding.name) else None
+    if argument and argument[3] == b")" and is_secret(argument[1], binding.hint):
+        return argument.span(2)
+    return None
+
+
+def _fallback(data: bytes, start: int, binding: Binding) -> Range | None:
+    """process.env.DB_PASSWORD || "...". After any other variable it is often a label."""
+    if b"env" not in (binding.lead[-16:] + binding.name).lower():
+        return None
+    return secret_at(data, start - 1, binding)
+
+
 def _after_space(data: bytes, start: int, binding: Binding) -> Range | None:
-    """A flag, a Dockerfile's ENV, .netrc, `aws configure set` or SQL; anything else is prose."""
+    """A flag, a Dockerfile's ENV, .netrc, redis.conf, `aws configure set` or SQL; else prose."""
     start -= 1
     is_flag = binding.name.startswith(b"--") and not binding.name.startswith(b"--no-")
     is_sql = binding.name == b"PASSWORD" and data.startswith(b"'", start)
     if not (is_flag or is_sql or binding.lead.endswith((b"ENV ", b" set "))):
         is_netrc = binding.name == b"password" and b"login " in binding.lead
-        if not is_netrc:
+        is_redis = binding.name in _REDIS_DIRECTIVES and (
+            is_indentation(binding.lead) or binding.lead.endswith((b"SET ", b":"))
+        )
+        if not (is_netrc or is_redis):
             return None
     word = _WORD.match(data, start)
     if word and _reads_as_help(word[0], data[word.end() : word.end() + 2]):
@@ -132,18 +208,45 @@ def _detector(joint: str, read: _Reader, name: str = names.ENDING) -> Detector:
     return Detector(KIND, name + joint, partial(_bindings, read))
 
 
+# The fields that SSM and Terraform print between a name and its value.
+_DESCRIPTION = (
+    rf"(?:{QUOTE}?(?:[Tt]ype|sensitive|nullable|description){QUOTE}? *[:=] *"
+    rf"""(?:{QUOTE}[^"\\\n]*{QUOTE}|\w+),?{GAP})*"""
+)
+_VALUE_FIELD = rf"{QUOTE}?(?:Parameter)?[Vv]alue{QUOTE}? ?[:=] ?"
+
 DETECTORS = (
-    _detector(rf"{_QUOTE}?\]?{_COLOUR}[ \t]*(?::=|=>|\?=|[:=])[ \t]*", _assigned),
+    _detector(rf"{QUOTE}?\]?{_COLOUR}[ \t]*(?::=|=>|\?=|[:=])[ \t]*", _assigned),
     # {"name": "DB_PASSWORD", "value": ...}, and the same in YAML and XML.
-    _detector(rf"(?:{_QUOTE},?|\r?\n|\\+n)(?:\s|\\+n)*{_QUOTE}?[Vv]alue{_QUOTE}? ?[:=] ?", _paired),
+    _detector(rf"(?:{QUOTE},?{GAP}|{NEXT_LINE}+){_DESCRIPTION}{_VALUE_FIELD}", _paired),
+    _detector(",ParameterValue=", _paired),
+    # The new value, where a diff changes one.
+    _detector(rf"{QUOTE}?{NEXT_LINE}value: [^\n]*\n\+ *value: ", _paired),
+    # Terraform's outputs, variables and plans.
+    _detector(
+        rf"{QUOTE}:? ?\{{{GAP}{_DESCRIPTION}(?:{QUOTE}value{QUOTE}: ?|default *= )", _literal
+    ),
+    _detector(rf"""{QUOTE}? += {QUOTE}[^"\n]*" -> """, _literal),
+    Detector(KIND, rf"SecureString{QUOTE}?,?{GAP}{_VALUE_FIELD}", _secure_strings),
     _detector(">", _element),
+    _detector(rf"</(?:[Nn]ame|[Kk]ey)>{GAP}<(?:[Vv]alue|string)>", _element_text),
     # define('DB_PASSWORD', '...'), setenv and setRequestHeader.
     _detector(r"""["'], ?["']""", _argument),
+    _detector(rf"{QUOTE},{GAP}b?{QUOTE}", _list_item),
+    Detector(
+        KIND,
+        rf"{names.ENDING}{QUOTE}?{NEWLINE}{LINE_NUMBER}?[ +-]*- +",
+        partial(_bindings, _yaml_item),
+        trigger=rf"--[\w.-]*{names.ENDING}{QUOTE}?{NEWLINE}",
+    ),
+    _detector(rf"\({QUOTE}", _setter),
+    _detector(rf"(?:{QUOTE}[\])])? (?:\|\||\?\?|or) {QUOTE}", _fallback),
     Detector(
         KIND,
         names.ENDING + r" +[^\s=:<\[(|-]",
         partial(_bindings, _after_space),
         # Prose is full of "token " and "password ".
-        trigger=rf"(?:--|ENV | set )[\w.-]*{names.ENDING} |PASSWORD '|login \S+ +password ",
+        trigger=rf"(?:--|ENV | set )[\w.-]*{names.ENDING} |PASSWORD '|login \S+ +password |"
+        "requirepass |masterauth ",
     ),
 )

@@ -166,9 +166,13 @@ def _is_shell(value: bytes, data: bytes, end: int, binding: Binding) -> bool:
     return b"(" in value or data[end : end + 1] not in (b",", b")")
 
 
+def is_indentation(lead: bytes) -> bool:
+    return _INDENT.fullmatch(lead) is not None
+
+
 def _stands_alone(data: bytes, end: int, binding: Binding) -> bool:
     """The only pair on its line, as in YAML and INI files."""
-    return bool(_INDENT.fullmatch(binding.lead) and _LINE_END.match(data, end, end + HEAD))
+    return is_indentation(binding.lead) and _LINE_END.match(data, end, end + HEAD) is not None
 
 
 def _is_variable_or_type(word: bytes, binding: Binding) -> bool:

@@ -27,7 +27,8 @@ _VARIANTS = (
 # How every secret's name ends. It is written for both RE2 and `re`.
 ENDING = (
     "(?:(?i:pass(?:word|wd|phrase|code)?s?|pwd|secrets?|token|credentials?|auth|authorization|"
-    f"(?:{_KEY_USES})[_. -]?keys?|(?:{_TOKEN_USES})[_-]?tokens)|_KEY|_PAT|_PW)"
+    f"(?:{_KEY_USES})[_. -]?keys?|(?:{_TOKEN_USES})[_-]?tokens|psk|dockerconfigjson)"
+    "|_KEY|_PAT|_PW|SecretString|BW_SESSION)"
     f"(?i:[_-]?(?:{_VARIANTS}))?"
 )
 
@@ -35,15 +36,19 @@ _VARIANT = f"(?:_?(?:{_VARIANTS}))?$"
 _STRONG = re.compile(
     "(?:pass_?(?:word|wd|phrase|code)s?|secret|(?:db|mysql|smtp|redis|user|admin)_?(?:pass|pwd|pw)|"
     "(?:api|access|secret|private|signing|encryption|master|account|auth|subscription)_?keys?|"
+    "requirepass|masterauth|secret_string|^(?:wifi_|vpn_|ipsec_)?psk$|"
     f"(?:{_TOKEN_USES})_?token){_VARIANT}"
 )
 _WEAK = re.compile(
     "(?:token|secrets|credentials?|(?:^|_)(?:pass|pwd|auth|authorization)|_pw|_pat|"
+    "_psk|bw_session|dockerconfigjson|"
     f"(?:{_KEY_USES})_?keys?|(?:{_TOKEN_USES})_?tokens){_VARIANT}"
 )
 _INNOCENT = re.compile(
     # Switches and counts, such as has_password.
     "(?:^|_)(?:is|has|use|uses|require|requires|show|hide|allow|enable|need|needs|ask|num|max|min)_|"
+    # A Helm chart's name for a Kubernetes Secret.
+    "(?:^|_)existing_(?:[a-z]+_)?secret$|"
     # Cursors, and the tokens of parsers and language models.
     "(?:page|paging|pagination|next|prev|continuation|sync|cancel|cancellation|idempotency|request|"
     "eos|bos|pad|unk|sep|cls|mask|stop|start|end|first|last|per)_?token$|"
@@ -64,7 +69,8 @@ def _hint(name: str) -> Hint:
     words = _WORD_BREAK.sub("_", name).lower().strip("_")
     if _INNOCENT.search(words):
         return Hint.NONE
-    if _STRONG.search(words):
+    # In lower case, sshpass is the program.
+    if _STRONG.search(words) or name.endswith("SSHPASS"):
         return Hint.STRONG
     if _WEAK.search(words) or (name.isupper() and "_KEY" in name[-4:]):
         return Hint.WEAK

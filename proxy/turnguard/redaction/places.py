@@ -128,6 +128,8 @@ def _routed(key: str, parent: dict[str, Any], place: Place) -> Place:
     if key in _ENVELOPES and place is Place.TOP:
         return place
     if key in _PAIR_VALUES:
+        if parent.get("Type") == "SecureString":
+            return Place.STRONG_NAME
         names = (name for label in _PAIR_NAMES if isinstance(name := parent.get(label), str))
         return _NAMED[hint(next(names, ""))]
     if key in _COOKIES:

@@ -1,9 +1,11 @@
 """PEM, OpenSSH and PGP private keys, however a tool has cut, quoted or numbered their lines."""
 
+import base64
 import re
 from collections.abc import Iterator
 
 from turnguard.redaction.detector import Detector, Range, Regex
+from turnguard.redaction.layout import LINE_NUMBER, NEWLINE
 
 KIND = "private-key"
 
@@ -27,6 +29,13 @@ _MARKER = re.compile(rb"-{4,5} ?(?:BEGIN|END) ")
 _END_MARKER = re.compile(_END.encode())
 _WHOLE = re.compile(f"{_BEGIN}|(?s:.*){_END}$".encode())
 _ESCAPED_LINE_END = re.compile(rb"\\+[nr]")
+
+# How any PEM file begins in base64, and the widths at which encoders wrap their output.
+_ENCODED_BEGIN = "LS0tLS1CRUdJTi"
+_WIDTHS = (64, 76)
+_WRAPPED_LINE = re.compile(
+    rf"""{NEWLINE}{LINE_NUMBER}? *+([A-Za-z0-9+/]++)=*+(?=[\r\n\\"']|$)""".encode()
+)
 
 
 def _end_of_key(data: bytes, start: int) -> int:
@@ -54,6 +63,20 @@ def _from_begin(regex: Regex, data: bytes) -> Iterator[Range]:
             yield match.start(), end
 
 
+def _encoded(regex: Regex, data: bytes) -> Iterator[Range]:
+    """Certificates begin the same way, so only decoding tells."""
+    end = 0
+    while match := regex.search(data, end):
+        lines, end = [match.group(1)], match.end()
+        while len(lines[-1]) in _WIDTHS and (line := _WRAPPED_LINE.match(data, end)):
+            lines.append(line[1])
+            end = line.end()
+        encoded = b"".join(lines)
+        decoded = base64.b64decode(encoded[: len(encoded) // 4 * 4])
+        if b"PRIVATE KEY" in decoded and _FULL_LINE.search(decoded):
+            yield match.start(), end
+
+
 def is_private_key(value: bytes) -> bool:
     return b"PRIVATE KEY" in value and _WHOLE.match(value) is not None
 
@@ -65,6 +88,7 @@ def material(key: bytes) -> bytes:
 
 DETECTORS = (
     Detector(KIND, _BEGIN, _from_begin, _TRIGGER),
+    Detector(KIND, f"({_ENCODED_BEGIN}[A-Za-z0-9+/]+)=*", _encoded, _ENCODED_BEGIN),
     # The output of `tail`: a key whose BEGIN marker was cut off.
     Detector(
         KIND,

@@ -45,6 +45,12 @@ _SHAPES = (
     ("pypi-token", r"pypi-Ag", _URLSAFE + "{30,}"),
     ("rubygems-key", r"rubygems_", _HEX + "{40,}"),
     ("docker-token", r"dckr_[po]at_", _URLSAFE + "{20,}"),
+    # {"auths" in base64, however it is indented.
+    (
+        "docker-config",
+        r"(?:eyJhdXRocyI6|eyAiYXV0aHMi|ewoJImF1dGhz|ewogICJhdXRocyI6|ewogICAgImF1dGhz)",
+        _BASE64 + "{30,}=*",
+    ),
     ("sendgrid-key", r"SG\.", _URLSAFE + r"{16,}\." + _URLSAFE + "{16,}"),
     ("twilio-key", r"SK[0-9a-f]{3}", "[0-9a-f]{29,}"),
     ("groq-key", r"gsk_", _ALNUM + "{30,}"),

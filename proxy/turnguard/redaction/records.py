@@ -2,15 +2,16 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator, Sequence
 from typing import Any, NewType
 
 from turnguard.redaction.assignments import KIND as NAMED_SECRET
+from turnguard.redaction.lists import secret_items
 from turnguard.redaction.masker import CACHE_ENTRIES, SHORT, Masker, encodable, encode
 from turnguard.redaction.names import Hint, hint
 from turnguard.redaction.places import HINTS, INHERITING, ROUTING_KEYS, Place, place_of
 from turnguard.redaction.scanner import MASK
-from turnguard.redaction.values import is_secret_field
+from turnguard.redaction.values import HEAD, is_secret_field, looks_random
 
 # Plain JSON at run time. To mypy, nothing but `Redactor.json` makes one.
 Redacted = NewType("Redacted", object)
@@ -24,6 +25,7 @@ MAX_DEPTH = 128
 TOO_DEEP = f"[cut:deeper than {MAX_DEPTH} levels]"
 
 _SCHEME = re.compile(r"\s*(?:(?i:bearer|basic|token) +)?")
+_ANY_SCHEME = re.compile(r"\s*[A-Za-z][\w-]{1,20} +(?=([\w.~+/:-]{16,}+=*+)\s*+$)")
 _ANYWHERE = Place.ANYWHERE
 _ORDINARY = frozenset({Place.ANYWHERE, Place.USER_BLOCK, Place.ASSISTANT_BLOCK})
 _UNSCANNED = (Place.OPAQUE, Place.MEDIA)
@@ -42,9 +44,7 @@ class Copier:
         if isinstance(value, dict):
             return self._object(value, place, depth + 1) if depth < MAX_DEPTH else TOO_DEEP
         if isinstance(value, (list, tuple)):
-            if depth >= MAX_DEPTH:
-                return TOO_DEEP
-            return [self.copy(item, place, depth + 1) for item in value]
+            return self._array(value, place, depth + 1) if depth < MAX_DEPTH else TOO_DEEP
         if isinstance(value, str):
             return self._string(value, place)
         if value is None or isinstance(value, bool):
@@ -54,6 +54,13 @@ class Copier:
         if place in HINTS and _field_secret(self._masker, value, place):
             return self._masker.mask(str(value))
         return value if isinstance(value, float) or value in _ORJSON_INTEGERS else str(value)
+
+    def _array(self, items: Sequence[Any], place: Place, depth: int) -> list[Any]:
+        named = _named_items(items) if len(items) > 1 else ()
+        copy: list[Any] = []
+        for item in items:
+            copy.append(self.copy(item, Place.STRONG_NAME if len(copy) in named else place, depth))
+        return copy
 
     def _object(self, value: dict[Any, Any], place: Place, depth: int) -> dict[str, Any]:
         masker = self._masker
@@ -100,6 +107,11 @@ class Copier:
         return masker.text(text)
 
 
+def _named_items(items: Sequence[object]) -> Container[int]:
+    # Most lists hold messages or blocks, and are not worth a second walk.
+    return secret_items(items) if isinstance(items[0], str) else ()
+
+
 def _field_secret(masker: Masker, value: str | float, place: Place) -> str | None:
     """The part of a secret-named field's value to mask: all but a scheme and outer space."""
     if not isinstance(value, str) and (
@@ -108,7 +120,9 @@ def _field_secret(masker: Masker, value: str | float, place: Place) -> str | Non
         # A count or a switch.
         return None
     text = str(value)
-    scheme = _SCHEME.match(text)
+    scheme = _ANY_SCHEME.match(text) if place is Place.WEAK_NAME else None
+    if not (scheme and looks_random(encode(scheme[1][:HEAD]))):
+        scheme = _SCHEME.match(text)
     secret = text[scheme.end() if scheme else 0 :].rstrip()
     data = encode(secret)
     if not data or MASK.fullmatch(data):
@@ -137,7 +151,11 @@ def find(masker: Masker, plain_keys: set[str], root: object) -> Iterator[tuple[P
                 members.append((item, place_of(key, value, place), inner))
             pending += reversed(members)
         elif isinstance(value, list):
-            pending += ((value[i], place, (trail, i)) for i in reversed(range(len(value))))
+            named = _named_items(value) if len(value) > 1 else ()
+            pending += (
+                (value[i], Place.STRONG_NAME if i in named else place, (trail, i))
+                for i in reversed(range(len(value)))
+            )
         elif place in _UNSCANNED or value is None:
             continue
         elif place in HINTS and (secret := _field_secret(masker, value, place)):

@@ -4,13 +4,17 @@ import re
 from collections.abc import Iterator
 
 from turnguard.redaction.detector import Detector, Range, Regex
+from turnguard.redaction.layout import GAP, NEXT_LINE, QUOTE
 from turnguard.redaction.names import Hint
 from turnguard.redaction.values import HEAD, is_placeholder, is_secret, looks_random
 
-_QUOTE = r"""(?:\\*["'])"""
-_HEADER_JOINT = rf"{_QUOTE}?\]? ?[:=,] ?{_QUOTE}?"
+_HEADER_JOINT = rf"{QUOTE}?\]? ?[:=,] ?{QUOTE}?"
 _TOKEN = "[A-Za-z0-9._~+/=|:-]"
 _IN_URL = r"""\x00-\x20/"`<>\\"""
+_ARGUMENT = r"""([^\s"'`\\]+)"""
+# Between two arguments, on a command line or in a list.
+_THEN = rf"(?: +|{QUOTE},{GAP}{QUOTE})"
+_SPACE = rf"(?:{NEXT_LINE}+|[ \t]+)"
 
 _COOKIE = re.compile(rb"(?:^|; ?)([\w.-]{1,128})=([^;\s]+)")
 _COOKIE_ATTRIBUTES = frozenset({b"path", b"domain", b"expires", b"max-age", b"samesite"})
@@ -48,6 +52,11 @@ DETECTORS = (
     # Up to the last @, as people leave one unescaped in a password.
     Detector("url-password", rf"://[^{_IN_URL}:?#]*:([^{_IN_URL},]+)@[\w\[$%{{-]", _passwords),
     Detector("url-password", r"://([\w-]{20,})(?::x-oauth-basic|:)?@", _tokens, r"://[\w:-]+@"),
+    # Go's MySQL driver, and Oracle's.
+    Detector(
+        "url-password", r"""\w:([^\s"'`\\:]+)@(?:tcp|unix)\(""", _passwords, r"@(?:tcp|unix)\("
+    ),
+    Detector("url-password", rf"jdbc:oracle:\w+:[\w$#]+/{QUOTE}?{_ARGUMENT}{QUOTE}?@", _passwords),
     Detector(
         "url-signature",
         r"(?:[?&;]|\\u0026)(?i:sig|signature|x-amz-signature|x-goog-signature|key)=([\w%+/=-]{16,})",
@@ -61,12 +70,28 @@ DETECTORS = (
         _passwords,
         rf"(?i:authorization){_HEADER_JOINT}[A-Za-z-]+ ",
     ),
+    # After an unknown scheme, which may be a word of prose.
+    Detector(
+        "authorization",
+        rf"(?i:authorization)(?:{QUOTE}\]? ?[:=,]|:|=) ?b?{QUOTE}?[A-Za-z][\w-]* +"
+        r"""([\w.~+/:-]{16,}=*)(?:$|[\s"'`\\,;)\]}])""",
+        _tokens,
+        rf"(?i:authorization){_HEADER_JOINT}(?:b{QUOTE})?[\w-]+ ",
+    ),
+    # auth=("me", "...") and HTTPBasicAuth("me", "...").
+    Detector(
+        "authorization",
+        rf"(?:auth ?= ?|(?:Basic|Digest|Proxy)Auth)\((?:{QUOTE}[\w.@+-]*{QUOTE}|[\w.]+), ?"
+        rf"{QUOTE}{_ARGUMENT}{QUOTE}\)",
+        _passwords,
+        r"(?:auth ?= ?|(?:Basic|Digest|Proxy)Auth)\(",
+    ),
     Detector("authorization", r"Bearer +([\w.~+/-]{15,}[\w=]=*)", _tokens, "Bearer "),
     Detector("cookie", rf"""(?i:cookie){_HEADER_JOINT}([\w.-]+=[^\r\n"'\\]+)""", _cookies),
-    Detector("cookie", rf""" (?:-b|--cookie) {_QUOTE}?([\w.-]+=[^\r\n"'\\]+)""", _cookies),
+    Detector("cookie", rf""" (?:-b|--cookie) {QUOTE}?([\w.-]+=[^\r\n"'\\]+)""", _cookies),
     Detector(
         "command-password",
-        rf"""curl\s(?:[^\n]|\\\r?\n)*?(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =]){_QUOTE}?"""
+        rf"""curl\s(?:[^\n]|\\\r?\n)*?(?:-[a-zA-Z]*[uU] ?|--(?:proxy-)?user[ =]){QUOTE}?"""
         r"""[\w.@$-]*:([^\s"'`\\]+)""",
         _passwords,
         r"curl\s",
@@ -74,9 +99,28 @@ DETECTORS = (
     Detector(
         "command-password",
         rf"""(?:(?:mysql|mysqldump|mariadb) (?:[^\n]*? )??-p|(?:sshpass|docker login"""
-        rf"""(?: [^\n]*?)??) -p ?){_QUOTE}?([^\s"'`\\]+)""",
+        rf"""(?: [^\n]*?)??) -p ?){QUOTE}?([^\s"'`\\]+)""",
         _passwords,
         "mysql |mysqldump |mariadb |sshpass |docker login ",
+    ),
+    Detector(
+        "command-password",
+        rf"(?:mysql|mysqldump|mariadb){QUOTE},(?:[^\]\n]*?{QUOTE},)??{GAP}{QUOTE}-p{_ARGUMENT}",
+        _passwords,
+        rf"(?:mysql|mysqldump|mariadb){QUOTE},",
+    ),
+    Detector(
+        "command-password",
+        rf"""redis-cli(?:{_THEN}[^\s"'`\\|;&]+)*?{_THEN}(?:-a|--pass){_THEN}{QUOTE}?{_ARGUMENT}""",
+        _passwords,
+        "redis-cli",
+    ),
+    Detector(
+        "netrc-password",
+        rf"""(?:(?:machine +[\w.-]+|default){_SPACE}login +[^\s\\]+{NEXT_LINE}|"""
+        rf"""machine +[\w-]+\.[\w.-]+{_SPACE})password[ \t]+"?{_ARGUMENT}""",
+        _passwords,
+        rf"(?:login|machine) +[^\s\\]+{_SPACE}password[ \t]",
     ),
     Detector("command-password", r"(?i:identified by) '([^'\n]+)'", _passwords),
     # The console's CSV gives the secret key no name, only a place after its id.

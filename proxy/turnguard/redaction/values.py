@@ -14,7 +14,8 @@ _PLACEHOLDER = re.compile(
     rb"""
       \$[{(] | \$[A-Z_][A-Z0-9_]*$ | \$[a-z_]+$ | \$[a-z]+[A-Z][A-Za-z]+$ | \$env: | \$\w+(?:->|\[)
     | \{\{ | \{% | [#%]\{ | \{[\w.\[\]'"()!:]*\} | %\(\w+\) | %[sdrvq](?:\W|$) | %\w+%$
-    | <[^<>]*> | <[A-Za-z_-]+$ | <[%?] | \[[\w\ :-]*\]$ | __\w+__$ | @\w+@$
+    | <[^<>]*> | <[A-Za-z_-]+$ | <[%?] | &lt; | &\#x3C;
+    | \[[\w\ :-]*\]$ | __\w+__$ | @\w+@$
     | [\W_]*$ | .*(?:\.\.\.|\xe2\x80\xa6|\*\*\*|\$\{|\{\{)
     | (?:op|vault|secretref|arn|env|file|os\.environ)[:/]
     | (?i: (?:.*[^a-z])?(?:your|insert|replace|enter)[-_\ ]
@@ -47,8 +48,8 @@ _STOCK_WORDS = _vocabulary(
     password passwd pass pwd pw passphrase secret secrets token tokens key keys api apikey access
     auth authorization oauth bearer basic credential credentials private client session refresh id
     x my the a some new old current user username name test testing dummy fake mock example sample
-    demo foo bar baz todo tbd changeme change me hidden masked invalid missing unknown needed
-    include omit same origin inherit read write await lambda function self this sk ant
+    demo foo bar baz foobared todo tbd changeme change me hidden masked invalid missing unknown
+    needed include omit same origin inherit read write await lambda function self this sk ant
     """
 )
 _SENTENCE_WORDS = _vocabulary(

@@ -1,0 +1,11 @@
+"""How tools lay text out, as pieces of patterns that both RE2 and `re` read."""
+
+# Each of these may be escaped, as in JSON inside a string.
+QUOTE = r"""(?:\\*["'])"""
+NEWLINE = r"(?:\r?\n|(?:\\+r)?\\+n)"
+# What `cat -n`, a Read tool or `grep -n` puts before a line.
+LINE_NUMBER = r"(?: *[0-9]+(?:\t|\\+t|\xe2\x86\x92|[:|-]))"
+# A line break, and the next line's number, diff mark and indentation.
+NEXT_LINE = rf"(?:[ \t]*{NEWLINE}{LINE_NUMBER}?[ \t+>-]*)"
+# Between two tokens that may or may not share a line.
+GAP = rf"(?:{NEXT_LINE}+|[ \t]*)"
