@@ -16,6 +16,8 @@ from turnguard_rules.shape import Json
 MESSAGES_LIMIT = 128 << 20
 BATCH_LIMIT = 256 << 20
 
+SLOW_TO_PARSE_BYTES = 2 << 20
+
 
 @dataclass(slots=True)
 class Body:
@@ -50,6 +52,9 @@ async def read_body(
         # In a thread: a few kilobytes can take a tenth of a second to reach the limit.
         body = await asyncio.to_thread(_decode, sent, codings, limit, lease)
     if body.decoded is not None:
+        if len(body.decoded) > SLOW_TO_PARSE_BYTES:
+            # Parsing stops every stream, and so did the join. Let them move in between.
+            await asyncio.sleep(0.001)
         try:
             body.json = parse(body.decoded)
         except orjson.JSONDecodeError as error:

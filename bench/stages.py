@@ -1,0 +1,67 @@
+"""Where the proxy's CPU goes on a small request: `python -m bench.stages`.
+
+It times a few stages inside a real proxy, by their thread's CPU clock. A profiler that traces
+every call would double the total, and misplace it.
+"""
+
+import asyncio
+import atexit
+import sys
+import time
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import Any
+
+import aiohttp
+
+from bench.processes import Server
+from bench.proxies import WORKLOADS, run
+
+ROUNDS = 10
+STAGES = {
+    "turnguard_rules.link:Trail.read": "Reading the anchors",
+    "turnguard.server.inspector:review": "Reading the request, and 29 rules",
+    "turnguard_rules.reply:Reply.__init__": "The facts of the response",
+    "turnguard.server.lane:_Session.run": "Saving the turn",
+    "turnguard.server.reporter:Reporter.flush": "The record, its metrics and its log event",
+    "turnguard.store.archive:Archive.write": "Redacting, compressing and archiving",
+}
+
+
+def serve_timed() -> None:
+    from turnguard.cli import main
+
+    seconds = dict.fromkeys(STAGES.values(), 0.0)
+
+    def timed(stage: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            started = time.thread_time()
+            result = function(*arguments)
+            seconds[stage] += time.thread_time() - started
+            return result
+
+        return call
+
+    def report() -> None:
+        requests = ROUNDS * WORKLOADS[0].conversations * WORKLOADS[0].turns
+        for stage in STAGES.values():
+            print(f"{1000 * seconds[stage] / requests:5.2f} ms  {stage}", file=sys.stderr)
+
+    for target, stage in STAGES.items():
+        owner, _, name = target.rpartition("." if "." in target.partition(":")[2] else ":")
+        setattr(resolve_name(owner), name, timed(stage, resolve_name(target)))
+    atexit.register(report)
+    main()
+
+
+async def measure() -> None:
+    with Server("upstream") as upstream:
+        for name in ("bare", "timed"):
+            with Server(name, upstream.url) as server:
+                async with aiohttp.ClientSession() as http:
+                    costs = [(await run(http, server, WORKLOADS[0]))[0] for _ in range(ROUNDS)]
+                print(f"{1000 * sum(costs) / ROUNDS:5.2f} ms  In all, {name}", flush=True)
+
+
+if __name__ == "__main__":
+    serve_timed() if sys.argv[1:] else asyncio.run(measure())
