@@ -65,7 +65,7 @@ class Traffic:
             call = tool_use("tool_1", {"path": f"src/{self._id()}.py"})
             reply = message(text("I'll read that file."), call)
             record = self._record(conversation, parent, call, len(messages) - 1)
-            request = {"model": MODEL, "max_tokens": 1024, "tools": TOOLS, "messages": None}
+            request = {"model": MODEL, "max_tokens": 1024, "tools": TOOLS, "messages": []}
             yield Entry(record, Contents(self.redactor, [], request, messages, [], reply, 0))
             output = "\n".join(f"line {self._id()}" for _ in range(20))
             result = {"type": "tool_result", "tool_use_id": call["id"], "content": output}
@@ -178,6 +178,10 @@ def subjects(reader: Reader) -> tuple[dict[str, list[str]], dict[str, str]]:
     usual = reader.newest(Filter(flagged=True), 1)[0]
     first = next(reader.every(Filter()))
     long = reader.ids(Filter(conversation=first["conversation"]))
+    last = reader.bodies(long[-1])
+    # Timings of a history that was never stored would flatter.
+    assert last
+    assert len(last["request"]["body"]["messages"]) == 2 * len(long) - 1
     commands = {
         "log": ["log"],
         "log --all": ["log", "--all"],
