@@ -1,6 +1,7 @@
 """Reads a request's body so that it can be both checked and forwarded as it came."""
 
 import asyncio
+import gc
 from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import dataclass
 
@@ -17,6 +18,8 @@ MESSAGES_LIMIT = 128 << 20
 BATCH_LIMIT = 256 << 20
 
 SLOW_TO_PARSE_BYTES = 2 << 20
+# A chunk takes several trips round the event loop, and sleep(0) gives it only one.
+PAUSE_SECONDS = 0.001
 
 
 @dataclass(slots=True)
@@ -52,16 +55,26 @@ async def read_body(
         # In a thread: a few kilobytes can take a tenth of a second to reach the limit.
         body = await asyncio.to_thread(_decode, sent, codings, limit, lease)
     if body.decoded is not None:
-        if len(body.decoded) > SLOW_TO_PARSE_BYTES:
-            # Parsing stops every stream, and so did the join. Let them move in between.
-            await asyncio.sleep(0.001)
+        is_slow = len(body.decoded) > SLOW_TO_PARSE_BYTES
         try:
-            body.json = parse(body.decoded)
+            body.json = await _parse_apart(parse, body.decoded) if is_slow else parse(body.decoded)
         except orjson.JSONDecodeError as error:
             body.unreadable = not_json(error)
         else:
             body.unreadable = None if isinstance(body.json, dict) else "it is not a JSON object"
     return body
+
+
+async def _parse_apart(parse: Callable[[bytes], Json], data: bytes) -> Json:
+    """Lets streams move between the join, the parse and the garbage collection that it sets off."""
+    await asyncio.sleep(PAUSE_SECONDS)
+    gc.disable()
+    try:
+        parsed = parse(data)
+        await asyncio.sleep(PAUSE_SECONDS)
+    finally:
+        gc.enable()
+    return parsed
 
 
 def _decode(sent: bytes, codings: Iterable[str], limit: int, lease: Lease) -> Body:
