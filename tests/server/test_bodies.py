@@ -1,3 +1,4 @@
+import gc
 import gzip
 import zlib
 
@@ -8,7 +9,7 @@ from aiohttp import web
 
 from tests.builders import events, mixed_turn, request, response, sse, user
 from tests.wire import raw_client, streamed
-from turnguard.server.body import MESSAGES_LIMIT
+from turnguard.server.body import MESSAGES_LIMIT, SLOW_TO_PARSE_BYTES
 from turnguard.store.packing import zstd
 
 CODINGS = {
@@ -77,6 +78,17 @@ async def test_json_of_a_strange_shape_is_forwarded_and_recorded(api, proxy, bod
     assert (await proxy.stored(answer))["status"] == 200
     assert proxy.reader.bodies(answer.id)["request"]["body"].keys() == orjson.loads(body).keys()
     assert await proxy.metric("turnguard_faults_total") == 0
+
+
+@pytest.mark.parametrize(("end", "rules"), [(None, []), (-1, ["body-unreadable"])])
+async def test_a_long_parse_leaves_the_garbage_collector_running(api, proxy, end, rules):
+    body = orjson.dumps(request(user("a " * SLOW_TO_PARSE_BYTES)))[:end]
+    api.will_answer(response("Hi"))
+
+    answer = await proxy.post(body)
+
+    assert (api.received[0].data, answer.rules) == (body, rules)
+    assert gc.isenabled()
 
 
 async def test_a_body_declared_too_large_is_refused_before_it_is_sent(api, proxy):

@@ -1,10 +1,8 @@
 """One exchange beside the one that it answers."""
 
-import gc
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 
+from turnguard.collector import collector_paused
 from turnguard.explain.differences import Difference, differences
 from turnguard.paths import parse_path
 from turnguard.store.reader import Reader
@@ -25,18 +23,6 @@ _VERDICTS = {
 
 def verdict_sentence(record: Record) -> str | None:
     return _VERDICTS.get(record["verdict"] or "")
-
-
-@contextmanager
-def collector_paused() -> Iterator[None]:
-    """Parsed JSON has no cycles, and searching a long history for them doubles its cost."""
-    was_running = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_running:
-            gc.enable()
 
 
 class Case:

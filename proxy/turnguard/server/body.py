@@ -1,7 +1,6 @@
 """Reads a request's body so that it can be both checked and forwarded as it came."""
 
 import asyncio
-import gc
 from collections.abc import AsyncIterator, Callable, Iterable
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ import orjson
 from aiohttp import StreamReader, hdrs, web
 
 from turnguard.codings import Decoder, TooLargeError, UndecodableError
+from turnguard.collector import collector_paused
 from turnguard.server.memory import Lease
 from turnguard_rules.checks.body_unreadable import not_json
 from turnguard_rules.shape import Json
@@ -68,12 +68,9 @@ async def read_body(
 async def _parse_apart(parse: Callable[[bytes], Json], data: bytes) -> Json:
     """Lets streams move between the join, the parse and the garbage collection that it sets off."""
     await asyncio.sleep(PAUSE_SECONDS)
-    gc.disable()
-    try:
+    with collector_paused():
         parsed = parse(data)
         await asyncio.sleep(PAUSE_SECONDS)
-    finally:
-        gc.enable()
     return parsed
 
 

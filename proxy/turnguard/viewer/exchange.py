@@ -4,7 +4,8 @@ import math
 
 from aiohttp import web
 
-from turnguard.explain.case import Case, collector_paused
+from turnguard.collector import collector_paused
+from turnguard.explain.case import Case
 from turnguard.explain.items import Item, history_items, mark
 from turnguard.explain.pairing import pair_history
 from turnguard.explain.scene import Scene
