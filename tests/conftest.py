@@ -4,9 +4,10 @@ from contextlib import AsyncExitStack
 import aiohttp
 import pytest
 
-from tests.harness import Proxy, ServeProcess, run_cli
+from tests.harness import PATIENCE, Proxy, ServeProcess, run_cli
 from tests.postgres import Postgres
 from turnguard.scripted.api import ScriptedAPI
+from turnguard.server import lane
 
 
 def pytest_addoption(parser):
@@ -59,8 +60,10 @@ async def http():
 
 
 @pytest.fixture
-async def start_proxy(api, http, data_dir):
+async def start_proxy(api, http, data_dir, monkeypatch):
     """Starts a proxy in this process, with settings by name. It blocks unless told otherwise."""
+    # One garbage collection of pytest's large heap would otherwise pass for a slow store.
+    monkeypatch.setattr(lane, "PATIENCE_SECONDS", PATIENCE)
     async with AsyncExitStack() as stack:
 
         async def start(**settings):

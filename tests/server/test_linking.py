@@ -25,7 +25,8 @@ from tests.builders import (
 )
 from tests.harness import DUMMY_KEY
 from tests.wire import streamed
-from turnguard.store.database import FILE_NAME
+from turnguard.server import lane
+from turnguard.store.database import FILE_NAME, SQLITE_BUSY_SECONDS
 
 EDITED = [WEB_SEARCH, STOCK | {"description": "New."}]
 
@@ -172,12 +173,13 @@ async def test_retries_and_later_turns_of_one_fault_are_one_incident(api, start_
 
 
 async def test_a_turn_that_the_store_has_yet_to_take_still_prevents_a_false_block(
-    api, proxy, data_dir
+    api, proxy, data_dir, monkeypatch
 ):
     first, second = mixed_turn(), mixed_turn(tools=EDITED)
     api.will_answer(first.response, second.response)
     api.otherwise = response(server_result(), "Four.")
     await proxy.post(first.request)
+    monkeypatch.setattr(lane, "PATIENCE_SECONDS", SQLITE_BUSY_SECONDS / 4)
 
     with closing(sqlite3.connect(data_dir / FILE_NAME)) as other:
         other.execute("BEGIN EXCLUSIVE")
