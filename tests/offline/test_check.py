@@ -193,6 +193,14 @@ def test_half_an_emoji_is_reported_as_the_proxy_would(check):
     assert rules(check(json.dumps(request(user("\ud83d"))))) == [["body-unreadable"]]
 
 
+def test_a_recording_without_bodies_does_not_blame_the_client(check):
+    checked = check(json.dumps({"exchanges": [{"request": {"url": URL, "body": None}}]}))
+
+    [finding] = json_lines(checked.stdout)[0]["findings"]
+    assert finding["message"] == "The body was not checked: the file does not hold it."
+    assert finding["hint"] == "Record the traffic again, with its request bodies."
+
+
 def test_strict_and_rule_decide_the_status(check):
     warned = json.dumps(request(user("Hi"), assistant(call()), user(result(), "Be brief.")))
 

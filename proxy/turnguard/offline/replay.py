@@ -15,7 +15,7 @@ from turnguard.redaction import Redactor, credentials
 from turnguard.settings import Settings
 from turnguard_rules import Finding, Severity
 from turnguard_rules.checks import CALLER_RULES
-from turnguard_rules.checks.body_unreadable import body_unreadable, not_json
+from turnguard_rules.checks.body_unreadable import NOT_SAVED, body_unreadable, not_json
 from turnguard_rules.checks.secret_in_request import secret_in_request
 from turnguard_rules.digest import Digest
 from turnguard_rules.engine import Outcome, review, review_reply
@@ -92,7 +92,7 @@ def _read_request(recorded: Recorded) -> Object:
     """Raises ValueError with the reason that the proxy would give."""
     body = {"messages": recorded.body} if isinstance(recorded.body, list) else recorded.body
     if body is None:
-        raise ValueError("the file does not hold it")
+        raise ValueError(NOT_SAVED)
     # Through the proxy's parser, which is stricter than the file's.
     sent = (
         _bytes(body, recorded.headers)

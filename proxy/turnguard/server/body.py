@@ -10,7 +10,7 @@ from aiohttp import StreamReader, hdrs, web
 from turnguard.codings import Decoder, TooLargeError, UndecodableError
 from turnguard.collector import collector_paused
 from turnguard.server.memory import Lease
-from turnguard_rules.checks.body_unreadable import not_json
+from turnguard_rules.checks.body_unreadable import NO_ROOM, not_json
 from turnguard_rules.shape import Json
 
 # The API's own limits.
@@ -93,7 +93,7 @@ def _decode(sent: bytes, codings: Iterable[str], limit: int, lease: Lease) -> Bo
 def _not_held(sent: bytes | AsyncIterator[bytes], size: int, limit: int) -> Body:
     if size > limit:
         return Body(sent, unreadable=f"it is larger than {limit >> 20} MB", too_large=True)
-    return Body(sent, unreadable="the proxy was holding too many large bodies", no_room=True)
+    return Body(sent, unreadable=NO_ROOM, no_room=True)
 
 
 async def _resume(chunks: list[bytes], rest: StreamReader) -> AsyncIterator[bytes]:

@@ -3,6 +3,10 @@ from json import JSONDecodeError
 
 from turnguard_rules.finding import Group, Problem, Severity, rule
 
+# Reasons that are no fault of the client's.
+NO_ROOM = "the proxy was holding too many large bodies"
+NOT_SAVED = "the file does not hold it"
+
 
 @rule("body-unreadable", Severity.WARNING, Group.OBSERVED)
 def body_unreadable(reason: str) -> Iterator[Problem]:
@@ -26,7 +30,11 @@ def body_unreadable(reason: str) -> Iterator[Problem]:
     ## Evidence
     - Users' bug reports.
     """
-    if "surrogate" in reason:
+    if reason == NO_ROOM:
+        hint = "Send fewer large requests at once, or add a replica."
+    elif reason == NOT_SAVED:
+        hint = "Record the traffic again, with its request bodies."
+    elif "surrogate" in reason:
         hint = "Cut text at whole characters, so that no half of an emoji is left."
     else:
         hint = "Send one JSON object, in UTF-8, with a Content-Encoding that matches it."
