@@ -1,18 +1,15 @@
 import copy
-import gzip
-import json
-from pathlib import Path
 
 import orjson
 import pytest
 
 from tests.redaction.made_up import OPAQUE_TOKEN, PASSWORD, SECRETS, media
+from tests.shared_data import recordings
 from turnguard.redaction import Redactor
 
 redactor = Redactor(b"key")
 KEY = SECRETS["github-token"]
 THINKING = {"type": "thinking", "thinking": "", "signature": KEY}
-TRAFFIC = Path(__file__).parents[3] / "shared" / "traffic"
 
 
 def assistant(*blocks):
@@ -160,14 +157,9 @@ def test_paths_come_in_order_and_hold_no_secret():
     ]
 
 
-@pytest.mark.skipif(not TRAFFIC.is_dir(), reason="the recorded traffic is not beside the checkout")
 def test_recorded_requests_seldom_hold_a_secret():
-    fired = []
-    for path in TRAFFIC.glob("*.jsonl.gz"):
-        for line in gzip.decompress(path.read_bytes()).splitlines():
-            for exchange in json.loads(line)["exchanges"]:
-                body = (exchange.get("request") or {}).get("body")
-                if isinstance(body, dict) and body.get("messages"):
-                    fired.append(any(redactor.find(body["messages"][-1])))
+    bodies = [e["request"]["body"] for recording in recordings() for e in recording["exchanges"]]
+
+    fired = [any(redactor.find(body["messages"][-1])) for body in bodies if body.get("messages")]
 
     assert sum(fired) < len(fired) * 0.005
