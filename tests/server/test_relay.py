@@ -198,6 +198,14 @@ async def test_a_client_that_leaves_closes_the_upstream(start_proxy, answer_star
     assert "the client left" in record["failure"]
 
 
+async def assert_breaks_after_hello(http, proxy, seen):
+    async with http.post(f"{proxy.url}/v1/messages", json=HELLO) as answered:
+        assert await answered.content.readexactly(5) == b"hello"
+        seen.set()
+        with pytest.raises(aiohttp.ClientPayloadError):
+            await answered.read()
+
+
 @pytest.mark.parametrize(
     "framing",
     [b"Transfer-Encoding: chunked\r\n\r\n5\r\nhello\r\n", b"Content-Length: 99\r\n\r\nhello"],
@@ -211,11 +219,7 @@ async def test_an_upstream_that_dies_breaks_the_response(start_proxy, http, fram
 
     async with raw_upstream(answer) as upstream:
         proxy = await start_proxy(upstream=upstream)
-        async with http.post(f"{proxy.url}/v1/messages", json=HELLO) as answered:
-            assert await answered.content.readexactly(5) == b"hello"
-            seen.set()
-            with pytest.raises(aiohttp.ClientPayloadError):
-                await answered.read()
+        await assert_breaks_after_hello(http, proxy, seen)
 
     [record] = await eventually(lambda: proxy.records)
     assert "the upstream broke off" in record["failure"]
@@ -287,8 +291,4 @@ async def test_a_break_that_looks_like_silence_or_an_end_is_still_a_break(
 
     async with raw_upstream(answer) as upstream:
         proxy = await start_proxy(upstream=upstream)
-        async with http.post(f"{proxy.url}/v1/messages", json=HELLO) as answered:
-            assert await answered.content.readexactly(5) == b"hello"
-            seen.set()
-            with pytest.raises(aiohttp.ClientPayloadError):
-                await answered.read()
+        await assert_breaks_after_hello(http, proxy, seen)

@@ -56,11 +56,11 @@ class Copier:
         return value if isinstance(value, float) or value in _ORJSON_INTEGERS else str(value)
 
     def _array(self, items: Sequence[Any], place: Place, depth: int) -> list[Any]:
-        named = _named_items(items) if len(items) > 1 else ()
-        copy: list[Any] = []
-        for item in items:
-            copy.append(self.copy(item, Place.STRONG_NAME if len(copy) in named else place, depth))
-        return copy
+        named = _named_items(items)
+        return [
+            self.copy(item, Place.STRONG_NAME if index in named else place, depth)
+            for index, item in enumerate(items)
+        ]
 
     def _object(self, value: dict[Any, Any], place: Place, depth: int) -> dict[str, Any]:
         masker = self._masker
@@ -109,7 +109,7 @@ class Copier:
 
 def _named_items(items: Sequence[object]) -> Container[int]:
     # Most lists hold messages or blocks, and are not worth a second walk.
-    return secret_items(items) if isinstance(items[0], str) else ()
+    return secret_items(items) if len(items) > 1 and isinstance(items[0], str) else ()
 
 
 def _field_secret(masker: Masker, value: str | float, place: Place) -> str | None:
@@ -151,7 +151,7 @@ def find(masker: Masker, plain_keys: set[str], root: object) -> Iterator[tuple[P
                 members.append((item, place_of(key, value, place), inner))
             pending += reversed(members)
         elif isinstance(value, list):
-            named = _named_items(value) if len(value) > 1 else ()
+            named = _named_items(value)
             pending += (
                 (value[i], Place.STRONG_NAME if i in named else place, (trail, i))
                 for i in reversed(range(len(value)))

@@ -31,8 +31,11 @@ class Body:
     unreadable: str | None = None
     """Why `json` is not an object."""
     too_large: bool = False
-    no_room: bool = False
-    """Nothing is wrong with the body: the proxy is holding too many others."""
+
+    @property
+    def no_room(self) -> bool:
+        """Nothing is wrong with the body: the proxy is holding too many others."""
+        return self.unreadable == NO_ROOM
 
 
 async def read_body(
@@ -93,7 +96,7 @@ def _decode(sent: bytes, codings: Iterable[str], limit: int, lease: Lease) -> Bo
 def _not_held(sent: bytes | AsyncIterator[bytes], size: int, limit: int) -> Body:
     if size > limit:
         return Body(sent, unreadable=f"it is larger than {limit >> 20} MB", too_large=True)
-    return Body(sent, unreadable=NO_ROOM, no_room=True)
+    return Body(sent, unreadable=NO_ROOM)
 
 
 async def _resume(chunks: list[bytes], rest: StreamReader) -> AsyncIterator[bytes]:
