@@ -31,7 +31,19 @@ HOSTILE = {
     "backslashes": "password" + "\\" * 500,
     "masks": "password=[redacted:secret:abcdef] ",
     "nothing but secrets": "password=" + "hunter2 ",
+    "values on the next line": "password:\n ",
+    "YAML arguments": "--password\n- ",
+    "listed flags": '"--password","',
+    "descriptions without values": 'password",type:',
+    "names above values": "password\nvalue: ",
+    "secure strings": 'SecureString","Value":',
+    "redis-cli without flags": "redis-cli ",
+    "mysql in a list": "mysql','",
+    "unfinished DSNs": "a:b@tcp(",
+    "PEM in base64": "LS0tLS1CRUdJTi" + "A" * 50 + "\n",
 }
+# Eight times the text may take this many times as long, plus some noise.
+MOST_GROWTH, NOISE_SECONDS = 24, 0.05
 
 RESPONSE = {
     "id": "msg_01XFDUDYJgAACzvnptvVoYEL",
@@ -110,10 +122,15 @@ def main() -> None:
         print(f"{name:32}{seconds(work, 2000) * 1e6:8.1f} µs")
 
     print("\nHostile text, MB/s at 50 KB and at 400 KB; equal figures mean linear time")
+    superlinear = []
     for name, unit in HOSTILE.items():
         texts = [unit * (size // len(unit)) for size in (50_000, 400_000)]
-        rates = [len(text) / seconds(partial(view.text, text)) / 1e6 for text in texts]
-        print(f"{name:32}{rates[0]:8.1f}{rates[1]:8.1f}")
+        short, long = (seconds(partial(view.text, text)) for text in texts)
+        print(f"{name:32}{len(texts[0]) / short / 1e6:8.1f}{len(texts[1]) / long / 1e6:8.1f}")
+        if long >= MOST_GROWTH * short + NOISE_SECONDS:
+            superlinear.append(name)
+    if superlinear:
+        raise SystemExit(f"Not linear: {', '.join(superlinear)}")
 
 
 if __name__ == "__main__":

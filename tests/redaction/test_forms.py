@@ -2,7 +2,6 @@
 
 import base64
 import json
-import time
 
 import pytest
 
@@ -163,28 +162,3 @@ def test_an_encoded_docker_config_is_masked(indent):
 )
 def test_ordinary_text_stays_readable(text):
     assert redactor.text(text) == text
-
-
-@pytest.mark.parametrize(
-    "unit",
-    [
-        "password:\n ",
-        "--password\n- ",
-        '"--password","',
-        'password",type:',
-        "password\nvalue: ",
-        'SecureString","Value":',
-        "redis-cli ",
-        "mysql','",
-        "a:b@tcp(",
-        "LS0tLS1CRUdJTi" + "A" * 50 + "\n",
-    ],
-)
-def test_hostile_text_takes_linear_time(unit):
-    def seconds(size):
-        text = unit * (size // len(unit))
-        started = time.process_time()
-        redactor.text(text)
-        return time.process_time() - started
-
-    assert seconds(160_000) < 24 * seconds(20_000) + 0.05
