@@ -193,7 +193,7 @@ def subjects(reader: Reader) -> tuple[dict[str, list[str]], dict[str, str]]:
     timeline = f"/conversations/{first['conversation']}"
     pages = {
         "incidents": "/",
-        "incidents, page 40": "/?page=40",
+        "incidents, page 40": f"/?page=40&until={reader.latest_sequence()}",
         "incidents of a rule": f"/?rule={RULES[0]}",
         "incidents by verdict": "/?verdict=confirmed",
         "incidents, searched": "/?q=tool_1",

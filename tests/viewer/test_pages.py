@@ -1,3 +1,4 @@
+import asyncio
 import re
 import shutil
 from urllib.parse import quote
@@ -8,6 +9,7 @@ from aiohttp import web
 from tests import builders as b
 from tests.harness import eventually
 from tests.viewer import stories
+from tests.wire import streamed
 from turnguard.scripted.api import error
 from turnguard.store.filter import Filter
 from turnguard.viewer import exchange, lists
@@ -65,19 +67,39 @@ async def test_lists_count_filter_and_search(start_story, start_viewer, store):
     assert "3 tries" in await viewer.text(f"/conversations/{broken['conversation']}")
 
 
+def next_page_of(page):
+    return re.search(r'rel="next"[^>]*href="([^"]+)', page)[1].replace("&amp;", "&")
+
+
 async def test_new_exchanges_do_not_shift_later_pages(story, viewer, monkeypatch):
     monkeypatch.setattr(lists, "ROWS_PER_PAGE", 2)
     await stories.dropped_result(story, tries=3)
     older = story.ids[1::-1]
     first_page = await viewer.text("/exchanges")
-    next_page = re.search(r'rel="next"[^>]*href="([^"]+)', first_page)[1].replace("&amp;", "&")
     news = re.search(r'data-source="([^"]+)', first_page)[1]
 
     await story.send(b.request(b.user("Hi")), b.response("Hello."))
     await story.end()
 
-    assert listed(await viewer.text(next_page)) == older
+    assert listed(await viewer.text(next_page_of(first_page))) == older
     assert (await viewer.get(news)).json == {"count": 1}
+
+
+async def test_an_exchange_in_flight_does_not_shift_later_pages(
+    api, proxy, story, viewer, monkeypatch
+):
+    monkeypatch.setattr(lists, "ROWS_PER_PAGE", 2)
+    await stories.dropped_result(story, tries=3)
+    release = asyncio.Event()
+    api.will_answer(streamed(b": open\n\n", release))
+    url, hello = f"{proxy.url}/v1/messages", b.request(b.user("Hi"))
+    async with proxy.http.post(url, json=hello) as stream:
+        first_page = await viewer.text("/exchanges")
+        release.set()
+        await stream.read()
+    await eventually(lambda: proxy.reader.get(stream.headers["x-turnguard-exchange"]))
+
+    assert listed(await viewer.text(next_page_of(first_page))) == story.ids[1::-1]
 
 
 async def test_no_parameter_breaks_a_page(start_story, start_viewer, store):

@@ -18,9 +18,10 @@ class Filter:
     conversation: str | None = None
     incident: str | None = None
     since: float | None = None
-    until: float | None = None
     after: int | None = None
     """Only those stored since `latest_sequence` gave this number."""
+    until: int | None = None
+    """Only those that were stored by the time it gave this one."""
     search: str = ""
     """Words that must all occur in ids, model, tool names, findings or the API's error."""
 
@@ -34,6 +35,8 @@ class Filter:
         conditions += self._on_time(exchanges.c.time)
         if self.after is not None:
             conditions.append(exchanges.c.sequence > self.after)
+        if self.until is not None:
+            conditions.append(exchanges.c.sequence <= self.until)
         searched = (exchanges.c.words, exchanges.c.id, exchanges.c.conversation)
         for word in self.search.lower().replace("\0", " ").split():
             conditions.append(or_(*(c.contains(word, autoescape=True) for c in searched)))
@@ -53,12 +56,11 @@ class Filter:
         For a `few` findings it is faster to look up the exchange of each than to scan them all.
         """
         conditions = self._on_time(findings.c.time)
-        if narrowed := replace(self, since=None, until=None).on_exchanges():
+        if narrowed := replace(self, since=None).on_exchanges():
             matching = select(exchanges.c.id).where(*narrowed)
             own = matching.where(exchanges.c.id == findings.c.exchange)
             conditions.append(own.exists() if few else findings.c.exchange.in_(matching))
         return conditions
 
     def _on_time(self, time: ColumnElement[float]) -> list[ColumnElement[bool]]:
-        since = [] if self.since is None else [time >= self.since]
-        return since if self.until is None else [*since, time <= self.until]
+        return [] if self.since is None else [time >= self.since]

@@ -57,8 +57,8 @@ class _Listing:
         self, template: str, rows: object, total: int, flagged: bool = False
     ) -> web.Response:
         visit = self._visit
-        # Later pages stop at this moment, or every new exchange would push their rows along.
-        until = visit.number("until") or math.ceil(time.time() * 1000)
+        # Later pages stop at what is stored now, or each new exchange would push their rows along.
+        until = visit.number("until") or self._sequence
         only_flagged = 1 if flagged or self.where.flagged else None
         return page(
             template,
@@ -76,7 +76,7 @@ class _Listing:
 
 
 def _filter(visit: Visit) -> Filter:
-    since, until = None, visit.number("until")
+    since = None
     with suppress(ValueError):
         since = max(time.time() - parse_duration(visit.text("since")), 0)
     return Filter(
@@ -88,6 +88,6 @@ def _filter(visit: Visit) -> Filter:
         conversation=visit.text("conversation") or None,
         incident=visit.text("incident") or None,
         since=since,
-        until=until / 1000 if until else None,
+        until=visit.number("until") or None,
         search=visit.text("q"),
     )
