@@ -36,5 +36,9 @@ class Policy:
         return replace(self, mode="block")
 
     @property
+    def may_intervene(self) -> bool:
+        return self.mode != "log" or "block" in self.rules.values()
+
+    @property
     def blocks_secrets(self) -> bool:
         return self.rules.get("secret-in-request") == "block"

@@ -7,6 +7,7 @@ import asyncio
 from dataclasses import replace
 
 from turnguard.config.settings import Settings
+from turnguard.server.http.request_body import Body
 from turnguard.server.stages import Arrival, Forward, Judged, Received, Refuse
 from turnguard.telemetry.faults import Trouble
 from turnguard_rules.checker import Checked, Checker
@@ -24,6 +25,11 @@ class Admission:
         self._status = settings.block_status
         self._masks = settings.redact_upstream
         self._guards_secrets = self._masks or self._policy.blocks_secrets
+        self._only_watches = not (self._masks or self._policy.may_intervene)
+
+    def is_foregone(self, body: Body) -> bool:
+        """Whether it goes as it came, whatever the checks find."""
+        return self._only_watches and not body.too_large
 
     async def admit(self, arrival: Arrival, received: Received, judged: Judged) -> Forward | Refuse:
         if refusal := self._refusal(arrival, received, judged):

@@ -49,11 +49,15 @@ class Checking:
         self._cache = ParseCache()
         self._turn_secrets = TurnSecrets()
 
-    async def receive(self, request: web.Request, arrival: Arrival, lease: Lease) -> Received:
+    async def read(self, request: web.Request, arrival: Arrival, lease: Lease) -> Body:
         if arrival.route is None:
-            return Received(unread_body(request))
+            return unread_body(request)
         limit = BATCH_LIMIT if arrival.endpoint is Endpoint.BATCH else MESSAGES_LIMIT
-        body = await read_body(request, limit, lease)
+        return await read_body(request, limit, lease)
+
+    async def parse(self, arrival: Arrival, body: Body) -> Received:
+        if arrival.route is None:
+            return Received(body)
         received = await self._parsed(body)
         if isinstance(received.parsed, dict) and not arrival.route.holds(received.parsed):
             return Received(body, is_foreign=True)

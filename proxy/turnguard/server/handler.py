@@ -1,7 +1,7 @@
 """The path of one request: read, check, admit, relay, remember, record."""
 
 import asyncio
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 import orjson
@@ -10,21 +10,23 @@ from aiohttp import hdrs, web
 from turnguard.redaction import Redactor, credentials
 from turnguard.server.admission import Admission
 from turnguard.server.checking import Checking
+from turnguard.server.examination import Examination
 from turnguard.server.http.byte_budget import Budget, Lease
 from turnguard.server.http.drain import OpenRequests
 from turnguard.server.http.errors import NotSentError, OwnAnswerError
 from turnguard.server.http.relay import end_to_end, relay
+from turnguard.server.http.request_body import Body
 from turnguard.server.http.upstream import Upstream, target_of
 from turnguard.server.recording import Recording
 from turnguard.server.response_reader import ResponseReader
-from turnguard.server.stages import Arrival, Ending, Exchange, Forward, Judged, Received, Refuse
+from turnguard.server.stages import Arrival, Ending, Exchange, Forward, Judged, Refuse
 from turnguard.telemetry.faults import Trouble
 from turnguard_rules.model.digest import Digest
 from turnguard_rules.wire import endpoints
 from turnguard_rules.wire.errors import own_error
 from turnguard_rules.wire.route import Endpoint
 
-_NOT_READ, _NOT_JUDGED, _UNDECIDED = Received(), Judged(), Forward()
+_AS_IT_CAME = Forward()
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,33 +42,36 @@ class Handler:
     budget: Budget = field(default_factory=Budget)
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
-        arrival = self._arrival(request)
-        received, judged = _NOT_READ, _NOT_JUDGED
-        decision: Forward | Refuse = _UNDECIDED
+        exam = Examination(self.checking, self._arrival(request))
+        decision: Forward | Refuse = _AS_IT_CAME
         inbound, outbound = Lease(self.budget), Lease(self.budget)
-        reader = ResponseReader(arrival, outbound, self.trouble)
+        reader = ResponseReader(outbound, self.trouble)
         try:
-            with self.open_requests.one_more(), inbound, outbound:
+            with self.open_requests, inbound, outbound:
                 await self.recording.keep_up()
-                received = await self.checking.receive(request, arrival, inbound)
-                if received.is_foreign:
-                    arrival = replace(arrival, route=None)
-                judged = await self.checking.judge(arrival, received)
-                decision = await self.admission.admit(arrival, received, judged)
+                body = await self.checking.read(request, exam.arrival, inbound)
+                if self.admission.is_foregone(body):
+                    exam.start(body)
+                else:
+                    await exam.run(body)
+                    decision = await self.admission.admit(exam.arrival, exam.received, exam.judged)
                 if isinstance(decision, Forward):
-                    return await self._forward(request, arrival, received, judged, decision, reader)
+                    return await self._forward(request, body, exam, decision, reader)
         except OwnAnswerError as error:
             action = "blocked" if isinstance(error, NotSentError) else decision.action
             decision = Refuse(error.status, str(error), action, edits=decision.edits)
+            await exam.finish()
         except asyncio.CancelledError:
+            exam.abandon()
             reader.client_left()
             raise
         finally:
+            arrival, judged = exam.arrival, exam.judged
             if isinstance(decision, Forward):
                 ending = reader.ending(partial(self.upstream.explain, request))
             else:
                 ending = _ending(arrival, decision)
-            exchange = Exchange(arrival, received, judged, decision, ending, arrival.elapsed())
+            exchange = Exchange(arrival, exam.received, judged, decision, ending, arrival.elapsed())
             self.recording.submit(exchange)
         headers = {**dict(ending.headers), **_our_headers(arrival, judged, decision)}
         return web.Response(status=decision.status, headers=headers, body=orjson.dumps(ending.body))
@@ -85,9 +90,8 @@ class Handler:
     async def _forward(
         self,
         request: web.Request,
-        arrival: Arrival,
-        received: Received,
-        judged: Judged,
+        body: Body,
+        exam: Examination,
         forward: Forward,
         reader: ResponseReader,
     ) -> web.StreamResponse:
@@ -95,12 +99,13 @@ class Handler:
         if forward.edited:
             headers.popall(hdrs.CONTENT_ENCODING, None)
             headers.popall(hdrs.CONTENT_LENGTH, None)
-        if judged.checked:
-            reader.on_message = partial(self.checking.remember, arrival, judged.checked)
-        ours = _our_headers(arrival, judged, forward)
-        return await relay(
-            self.upstream, request, headers, forward.edited or received.body.sent, ours, reader
-        )
+        with await self.upstream.send(request, headers, forward.edited or body.sent) as answer:
+            # The response's headers name the findings.
+            await exam.finish()
+            arrival, judged = exam.arrival, exam.judged
+            remember = judged.checked and partial(self.checking.remember, arrival, judged.checked)
+            reader.begin(arrival, answer.head.status, answer.head.headers, remember)
+            return await relay(answer, request, _our_headers(arrival, judged, forward), reader)
 
 
 def _ending(arrival: Arrival, refusal: Refuse) -> Ending:

@@ -23,9 +23,8 @@ _CLIENT_LEFT: tuple[Outcome, str] = "client_left", "the client left, or the prox
 class ResponseReader:
     """The relay's observer. Whatever goes wrong here, the response is still the client's."""
 
-    def __init__(self, arrival: Arrival, lease: Lease, trouble: Trouble) -> None:
-        self.on_message: OnMessage | None = None
-        self._arrival = arrival
+    def __init__(self, lease: Lease, trouble: Trouble) -> None:
+        self._on_message: OnMessage | None = None
         self._lease = lease
         self._trouble = trouble
         self._status: int | None = None
@@ -36,11 +35,18 @@ class ResponseReader:
         self._first_byte_seconds: float | None = None
         self._save_seconds = 0.0
 
-    def begin(self, status: int, headers: MultiMapping[str]) -> None:
+    def begin(
+        self,
+        arrival: Arrival,
+        status: int,
+        headers: MultiMapping[str],
+        on_message: OnMessage | None,
+    ) -> None:
+        self._on_message = on_message
         self._status, self._headers = status, list(headers.items())
-        self._first_byte_seconds = self._arrival.elapsed()
+        self._first_byte_seconds = arrival.elapsed()
         try:
-            if self._arrival.endpoint in (Endpoint.MESSAGES, Endpoint.COUNT_TOKENS):
+            if arrival.endpoint in (Endpoint.MESSAGES, Endpoint.COUNT_TOKENS):
                 self._copy = ResponseCopy(headers, self._lease)
         except Exception as fault:  # noqa: BLE001
             self._trouble.fault("response", fault)
@@ -51,11 +57,11 @@ class ResponseReader:
             return
         try:
             copy.feed(chunk, last)
-            if copy.message is not None and self._status == 200 and self.on_message:
+            if copy.message is not None and self._status == 200 and self._on_message:
                 # Save first: a client may send its next request, perhaps to another replica,
                 # the moment that it reads this chunk.
                 started = time.perf_counter()
-                self._answered = await self.on_message(copy.message, copy.unread_blocks)
+                self._answered = await self._on_message(copy.message, copy.unread_blocks)
                 self._save_seconds = time.perf_counter() - started
         except Exception as fault:  # noqa: BLE001
             self._trouble.fault("response", fault)

@@ -4,27 +4,26 @@ aiohttp's own shutdown stops reading from clients, which fails any upload that i
 """
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 from aiohttp import hdrs, web
 
 
 class OpenRequests:
+    """Each request is a `with` block of it."""
+
     def __init__(self) -> None:
         self.count = 0
         self._draining = False
         self._none = asyncio.Event()
 
-    @contextmanager
-    def one_more(self) -> Iterator[None]:
+    def __enter__(self) -> None:
         self.count += 1
-        try:
-            yield
-        finally:
-            self.count -= 1
-            if self._draining and not self.count:
-                self._none.set()
+
+    def __exit__(self, *_: object) -> None:
+        self.count -= 1
+        if self._draining and not self.count:
+            self._none.set()
 
     async def on_response(self, _: web.Request, response: web.StreamResponse) -> None:
         # Or busy clients would keep us here by reusing their connections.

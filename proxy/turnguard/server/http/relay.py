@@ -1,16 +1,12 @@
 """Moves bytes between the client and the upstream. It knows nothing of JSON."""
 
 from collections.abc import Mapping
-from contextlib import aclosing
 from typing import Protocol
 
-import aiohttp
 from aiohttp import hdrs, web
 from multidict import CIMultiDict, MultiMapping
 
-from turnguard.server.http.request_body import Payload
-from turnguard.server.http.upstream import Upstream
-from turnguard.server.http.upstream_body import UpstreamBrokeError, chunks_of
+from turnguard.server.http.upstream_body import Answer, UpstreamBrokeError
 
 # These describe one connection, not the message. We have already answered any Expect,
 # and the tag is meant for us.
@@ -37,8 +33,6 @@ _RESPONSE_DEFAULTS = (hdrs.SERVER, hdrs.CONTENT_TYPE, hdrs.DATE)
 
 class Observer(Protocol):
     """Sees a copy of the response. It must not raise."""
-
-    def begin(self, status: int, headers: MultiMapping[str]) -> None: ...
 
     async def see(self, chunk: bytes, last: bool) -> None:
         """The chunk is released to the client once this returns."""
@@ -69,47 +63,29 @@ async def drop_default_headers(_: web.Request, response: web.StreamResponse) -> 
 
 
 async def relay(
-    upstream: Upstream,
-    request: web.Request,
-    headers: CIMultiDict[str],
-    body: Payload,
-    added: Mapping[str, str],
-    observer: Observer,
+    answer: Answer, request: web.Request, added: Mapping[str, str], observer: Observer
 ) -> web.StreamResponse:
-    answer = await upstream.send(request, headers, body)
-    try:
-        observer.begin(answer.status, answer.headers)
-        return await _pass_on(answer, request, added, observer)
-    finally:
-        # Has no effect on a response that was read to its end, whose connection is reused.
-        answer.close()
-
-
-async def _pass_on(
-    answer: aiohttp.ClientResponse,
-    request: web.Request,
-    added: Mapping[str, str],
-    observer: Observer,
-) -> web.StreamResponse:
-    headers = end_to_end(answer.headers)
+    status, reason, headers = (
+        answer.head.status,
+        answer.head.reason,
+        end_to_end(answer.head.headers),
+    )
     headers.update(added)
     absent = [name for name in _RESPONSE_DEFAULTS if name not in headers]
-    content = answer.content
-    if answer.content_length and content.is_eof() and content.total_bytes == answer.content_length:
-        # It is all here already, so one write will do.
-        body = content.read_nowait()
+    if body := answer.whole():
         await observer.see(body, last=True)
-        whole = web.Response(status=answer.status, reason=answer.reason, headers=headers, body=body)
+        whole = web.Response(status=status, reason=reason, headers=headers, body=body)
         whole[_NOT_FROM_UPSTREAM] = absent
         return whole
-    response = web.StreamResponse(status=answer.status, reason=answer.reason, headers=headers)
+    response = web.StreamResponse(status=status, reason=reason, headers=headers)
     response[_NOT_FROM_UPSTREAM] = absent
     try:
-        async with aclosing(chunks_of(answer)) as chunks:
-            await response.prepare(request)
-            async for chunk, last in chunks:
-                await observer.see(chunk, last)
-                await (response.write_eof(chunk) if last else response.write(chunk))
+        await response.prepare(request)
+        last = False
+        while not last:
+            chunk, last = await answer.read()
+            await observer.see(chunk, last)
+            await (response.write_eof(chunk) if last else response.write(chunk))
     except UpstreamBrokeError as error:
         observer.upstream_broke(str(error))
         # Ending the response properly would tell the client that it is whole.

@@ -15,7 +15,7 @@ from turnguard.server.http.errors import OwnAnswerError
 from turnguard.server.http.outward import proxy_from_environment, trust
 from turnguard.server.http.request_body import Payload
 from turnguard.server.http.upload import Upload
-from turnguard.server.http.upstream_body import reason_of
+from turnguard.server.http.upstream_body import Answer, reason_of
 
 # aiohttp's default of 8 KB refuses long tokens and cookies that the API takes.
 LONGEST_HEADER = 256 << 10
@@ -75,15 +75,13 @@ class Upstream:
             return 1
         return self._prefix.endswith("/v1") + target.startswith("/v1/")
 
-    async def send(
-        self, request: web.Request, headers: CIMultiDict[str], body: Payload
-    ) -> aiohttp.ClientResponse:
+    async def send(self, request: web.Request, headers: CIMultiDict[str], body: Payload) -> Answer:
         """Raises OwnAnswerError if there is no answer. A request is never sent twice."""
         url = URL(self._origin + self.target(request), encoded=True)
         if self._signer:
             body = await self._signer.sign(request, url, headers, body)
         try:
-            return await self._session.request(
+            response = await self._session.request(
                 request.method,
                 url,
                 headers=headers,
@@ -98,6 +96,7 @@ class Upstream:
             self._drop_idle_connections()
             reason = f"no answer from {self._origin}: {reason_of(error)}."
             raise OwnAnswerError(502, reason) from None
+        return Answer(response)
 
     def explain(self, request: web.Request, status: int | None) -> str | None:
         """Why the upstream refused, where our standing between is the likely cause."""

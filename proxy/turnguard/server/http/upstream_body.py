@@ -2,85 +2,81 @@
 
 import asyncio
 import os
-from collections.abc import AsyncGenerator, Callable, Iterator
-from contextlib import contextmanager
+from typing import Self
 
 import aiohttp
 from aiohttp import hdrs
-
-# Chunks read ahead of a slow client. Beyond this, TCP makes the upstream wait.
-READ_AHEAD = 4
 
 
 class UpstreamBrokeError(Exception):
     pass
 
 
-async def chunks_of(answer: aiohttp.ClientResponse) -> AsyncGenerator[tuple[bytes, bool], None]:
-    """Each chunk, and whether it is the last."""
-    content = answer.content
-    # A reader that has failed discards what it holds, so a task empties it while we write.
-    queue: asyncio.Queue[tuple[bytes, bool] | Exception] = asyncio.Queue(READ_AHEAD)
+class Answer:
+    """Its `with` block notices two breaks that aiohttp's reader does not.
 
-    async def read() -> None:
-        last = False
-        try:
-            with _watching(answer) as was_reset:
-                while not last:
-                    chunk = await content.readany()
-                    last = content.at_eof()
-                    if last and was_reset():
-                        await queue.put((chunk, False))
-                        raise ConnectionResetError
-                    await queue.put((chunk, last))
-        except Exception as error:  # noqa: BLE001 - handed to the writer
-            await queue.put(error)
-
-    reader = asyncio.create_task(read())
-    try:
-        while not isinstance(item := await queue.get(), Exception):
-            yield item
-            if item[1]:
-                return
-        raise UpstreamBrokeError(reason_of(item))
-    finally:
-        reader.cancel()
-
-
-@contextmanager
-def _watching(answer: aiohttp.ClientResponse) -> Iterator[Callable[[], bool]]:
-    """Notices two breaks that aiohttp's reader does not.
-
-    After broken chunk framing it would wait forever. And where only the connection's end
+    After broken chunk framing that would wait forever. And where only the connection's end
     marks the body's, it takes a reset for that end.
     """
-    protocol = answer.connection.protocol if answer.connection else None
-    if protocol is None or (closed := protocol.closed) is None:
-        _fail_unless_ended(answer.content)
-        yield lambda: False
-        return
 
-    def on_close(_: object) -> None:
-        _fail_unless_ended(answer.content)
+    __slots__ = ("_closed", "_content", "head")
 
-    is_framed = answer.content_length is not None or hdrs.TRANSFER_ENCODING in answer.headers
-    # Once to a connection, which outlives us in the pool: asyncio logs an unread exception.
-    closed.remove_done_callback(_failed)
-    closed.add_done_callback(_failed)
-    closed.add_done_callback(on_close)
-    try:
-        yield lambda: not is_framed and _failed(closed)
-    finally:
-        closed.remove_done_callback(on_close)
+    def __init__(self, response: aiohttp.ClientResponse) -> None:
+        self.head = response
+        self._content = response.content
+        protocol = response.connection.protocol if response.connection else None
+        self._closed = None if protocol is None else protocol.closed
+
+    def __enter__(self) -> Self:
+        if self._closed is None:
+            self._fail_unless_ended()
+        else:
+            # Once to a connection, which outlives us in the pool: asyncio logs an unread exception.
+            self._closed.remove_done_callback(_failed)
+            self._closed.add_done_callback(_failed)
+            self._closed.add_done_callback(self._fail_unless_ended)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._closed is not None:
+            self._closed.remove_done_callback(self._fail_unless_ended)
+        # A response that was read to its end has given its connection back.
+        if not self._content.at_eof():
+            self.head.close()
+
+    def whole(self) -> bytes | None:
+        """The body, if it has a length and is all here already."""
+        content, length = self._content, self.head.content_length
+        is_here = length and content.is_eof() and content.total_bytes == length
+        return content.read_nowait() if is_here else None
+
+    async def read(self) -> tuple[bytes, bool]:
+        """The next chunk, and whether it is the last. Raises UpstreamBrokeError."""
+        content = self._content
+        try:
+            chunk = await content.readany()
+        except Exception as error:
+            # A reader that has failed has no public way to give what it still holds.
+            if held := content._read_nowait(-1):
+                return held, False
+            raise UpstreamBrokeError(reason_of(error)) from None
+        if content.at_eof() and self._was_reset():
+            content.set_exception(ConnectionResetError())
+            return chunk, False
+        return chunk, content.at_eof()
+
+    def _was_reset(self) -> bool:
+        if self._closed is None or not _failed(self._closed):
+            return False
+        return self.head.content_length is None and hdrs.TRANSFER_ENCODING not in self.head.headers
+
+    def _fail_unless_ended(self, _: object = None) -> None:
+        if not self._content.is_eof() and self._content.exception() is None:
+            self._content.set_exception(aiohttp.ClientPayloadError())
 
 
 def _failed(closed: "asyncio.Future[None]") -> bool:
     return closed.done() and not closed.cancelled() and closed.exception() is not None
-
-
-def _fail_unless_ended(content: aiohttp.StreamReader) -> None:
-    if not content.is_eof() and content.exception() is None:
-        content.set_exception(aiohttp.ClientPayloadError())
 
 
 def reason_of(error: Exception) -> str:
