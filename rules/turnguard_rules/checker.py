@@ -4,11 +4,15 @@ The caller does the I/O between the steps. `Session` shows how, with turns kept 
 """
 
 from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import reduce
+from itertools import compress
+from operator import or_
+from typing import NamedTuple
 
 from turnguard_rules.checks import RULES
 from turnguard_rules.checks.rule import Needs, Rule, RuleContext, Scan
-from turnguard_rules.engine import Fault, by_severity, review
+from turnguard_rules.engine import Engine, Fault, by_severity
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.digest import Digest
 from turnguard_rules.model.finding import Finding, Severity
@@ -34,8 +38,7 @@ from turnguard_rules.wire.body import Unreadable
 UNREAD = Link(LinkKind.NONE, "the body was not read")
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(NamedTuple):
     body: Object | Unreadable
     credential: str = ""
     """A digest of whatever tells one caller from another."""
@@ -52,8 +55,7 @@ class Request:
         return self.body.mended if isinstance(self.body, Unreadable) else self.body
 
 
-@dataclass(frozen=True, slots=True)
-class Checked:
+class Checked(NamedTuple):
     conversation: Conversation
     credential: str
     link: Link
@@ -64,8 +66,7 @@ class Checked:
     """The rounds that a request which sends them again must check again."""
 
 
-@dataclass(frozen=True, slots=True)
-class Answered:
+class Answered(NamedTuple):
     reply: Reply
     findings: list[Finding]
     faults: list[Fault]
@@ -86,12 +87,12 @@ class Checker:
         self.policy = policy or Policy()
         self.digest = digest or Digest()
         running = [rule for rule in rules if self.policy.runs(rule.id)]
-        self._of_replies = [rule for rule in running if Needs.REPLY in rule.needs]
+        self._of_replies = Engine([rule for rule in running if Needs.REPLY in rule.needs])
         self._of_requests = [rule for rule in running if Needs.REPLY not in rule.needs]
-        self._runnable: dict[Needs, list[Rule]] = {}
+        self._engines: dict[tuple[bool, ...], Engine] = {}
 
     def trail(self, request: Request) -> Trail:
-        return Trail.read(request.fields, request.credential, self.digest)
+        return Trail(request.fields, request.credential, self.digest)
 
     def check(self, request: Request, found: Link, earlier: Checked | None = None) -> Checked:
         """`earlier` is any request checked before. It may save work, and changes no finding."""
@@ -100,11 +101,11 @@ class Checker:
         checked = self._against(found.exact_turn, request, found, earlier)
         if found.kind is not LinkKind.PROBABLE or found.candidate is None:
             return checked
-        guessed = self._against(found.candidate.turn, replace(request, scan=None), found, checked)
+        guessed = self._against(found.candidate.turn, request._replace(scan=None), found, checked)
         certain = {(finding.rule, finding.path) for finding in checked.findings}
         extra = [_tentative(f, found) for f in guessed.findings if (f.rule, f.path) not in certain]
         findings = by_severity(checked.findings + extra)
-        return replace(checked, findings=findings, faults=checked.faults + guessed.faults)
+        return checked._replace(findings=findings, faults=checked.faults + guessed.faults)
 
     def answer(
         self,
@@ -124,7 +125,7 @@ class Checker:
             )
         reply = Reply(request, prior, message, unread)
         seen = RuleContext(request, request.last, prior or NO_TURN, self.policy, given_reply=reply)
-        done = review(self._of_replies, seen)
+        done = self._of_replies.review(seen)
         context = context_of(reply, checked.credential, found)
         candidate = Candidate(reply.turn, context, exchange, conversation or exchange)
         return Answered(reply, done.findings, done.faults, candidate, anchors_of(reply, context))
@@ -145,31 +146,34 @@ class Checker:
         )
         rounds = sent.rounds
         if earlier and earlier.conversation.premise == sent.premise:
-            shared, new = rounds[: sent.shared_rounds], rounds[sent.shared_rounds :]
-            rounds = [r for r in shared if r in earlier.suspects] + new if earlier.suspects else new
+            wanted = earlier.suspects and {*earlier.suspects, *sent.new_rounds}
+            rounds = list(filter(wanted.__contains__, rounds)) if wanted else sent.new_rounds
         unreadable = request.body if isinstance(request.body, Unreadable) else None
         context = RuleContext(
             sent, sent.last, prior or NO_TURN, self.policy, request.scan, None, unreadable
         )
-        done = review(self._rules_for(_known(context)), context, rounds)
+        done = self._engine_for(context).review(context, rounds)
         return Checked(sent, request.credential, found, done.findings, done.faults, done.suspects)
 
-    def _rules_for(self, known: Needs) -> list[Rule]:
-        if known not in self._runnable:
-            self._runnable[known] = [rule for rule in self._of_requests if rule.needs in known]
-        return self._runnable[known]
+    def _engine_for(self, context: RuleContext) -> Engine:
+        known = _known(context)
+        if known not in self._engines:
+            given = reduce(or_, compress(_KNOWABLE, known))
+            self._engines[known] = Engine([r for r in self._of_requests if r.needs in given])
+        return self._engines[known]
 
 
-def _known(context: RuleContext) -> Needs:
+_KNOWABLE = (Needs.UNREADABLE, Needs.BODY, Needs.HISTORY, Needs.TOOLS, Needs.PRIOR, Needs.SCAN)
+
+
+def _known(context: RuleContext) -> tuple[bool, ...]:
+    """Whether each of _KNOWABLE is. Flags are too slow to combine on every request."""
     request, unreadable = context.request, context.given_unreadable
     if unreadable and not unreadable.mended:
-        return Needs.UNREADABLE
-    known = Needs.BODY | Needs.UNREADABLE if unreadable else Needs.BODY
-    if not request.thread_unknown:
-        known |= Needs.HISTORY if request.messages_only else Needs.HISTORY | Needs.TOOLS
-    if context.prior is not NO_TURN:
-        known |= Needs.PRIOR
-    return known | Needs.SCAN if context.given_scan else known
+        return (True,)
+    history = not request.thread_unknown
+    tools, prior = history and not request.messages_only, context.prior is not NO_TURN
+    return unreadable is not None, True, history, tools, prior, context.given_scan is not None
 
 
 def _tentative(finding: Finding, found: Link) -> Finding:

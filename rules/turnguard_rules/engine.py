@@ -21,22 +21,28 @@ class Review:
     faults: list[Fault] = field(default_factory=list)
     suspects: set[Round] = field(default_factory=set)
     """The rounds that are not known to be free of errors."""
+    counts: dict[str, int] = field(default_factory=dict)
+    """Of findings, by rule."""
 
 
-def review(rules: Iterable[Rule], whole: RuleContext, rounds: Sequence[Round] = ()) -> Review:
-    """Rules that judge a round at a time get each of `rounds`."""
-    by_round = [whole if round is whole.round else whole.at(round) for round in rounds]
-    done = Review()
-    for rule in rules:
-        try:
-            is_complete = _run(rule, by_round if rule.scope is Scope.ROUND else (whole,), done)
-        except Exception as fault:  # noqa: BLE001 - no rule may take a request down with it
-            done.faults.append((rule.id, fault))
-            is_complete = False
-        if not is_complete and rule.scope is Scope.ROUND:
+class Engine:
+    def __init__(self, rules: Sequence[Rule]) -> None:
+        self._by_round = [rule for rule in rules if rule.scope is Scope.ROUND]
+        self._at_once = [rule for rule in rules if rule.scope is not Scope.ROUND]
+        self._places = {rule.id: place for place, rule in enumerate(rules)}
+
+    def review(self, whole: RuleContext, rounds: Sequence[Round] = ()) -> Review:
+        """Rules that judge a round at a time get each of `rounds`."""
+        done, going_on = Review(), self._by_round
+        # A round meets all of its rules at once, while it is in the CPU's cache.
+        for round in rounds:
+            going_on = _run(going_on, whole if round is whole.round else whole.at(round), done)
+        if going_on is not self._by_round:
             done.suspects.update(rounds)
-    done.findings = by_severity(done.findings)
-    return done
+        _run(self._at_once, whole, done)
+        if done.findings:
+            done.findings.sort(key=lambda f: (RANKS[f.severity], self._places[f.rule]))
+        return done
 
 
 def raise_any(faults: Iterable[Fault]) -> None:
@@ -49,18 +55,30 @@ def by_severity(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: RANKS[finding.severity])
 
 
-def _run(rule: Rule, contexts: Sequence[RuleContext], done: Review) -> bool:
-    """False if it stopped early."""
-    room = MOST_FINDINGS_OF_A_RULE
-    for context in contexts:
-        for problem in rule.find(context):
-            if rule.scope is Scope.ROUND and (problem.severity or rule.severity) is Severity.ERROR:
-                done.suspects.add(context.round)
-            if finding := _finding(rule, problem, context.request):
-                done.findings.append(finding)
-                if not (room := room - 1) and not context.policy.every_finding:
-                    return False
-    return True
+def _run(rules: list[Rule], context: RuleContext, done: Review) -> list[Rule]:
+    """Gives those that may go on: the same list, unless one has failed or said enough."""
+    going_on = rules
+    for rule in rules:
+        try:
+            for problem in rule.find(context):
+                if not _note(rule, problem, context, done):
+                    break
+            else:
+                continue
+        except Exception as fault:  # noqa: BLE001 - no rule may take a request down with it
+            done.faults.append((rule.id, fault))
+        going_on = [other for other in going_on if other is not rule]
+    return going_on
+
+
+def _note(rule: Rule, problem: Problem, context: RuleContext, done: Review) -> bool:
+    """False once the rule has said enough."""
+    if rule.scope is Scope.ROUND and (problem.severity or rule.severity) is Severity.ERROR:
+        done.suspects.add(context.round)
+    if finding := _finding(rule, problem, context.request):
+        done.findings.append(finding)
+        done.counts[rule.id] = done.counts.get(rule.id, 0) + 1
+    return context.policy.every_finding or done.counts.get(rule.id, 0) < MOST_FINDINGS_OF_A_RULE
 
 
 def _finding(rule: Rule, found: Problem, request: Conversation) -> Finding | None:

@@ -91,7 +91,7 @@ def _session_before(sent: Request, prior_request: object, prior_response: object
         complete_outline=turn.complete_outline and is_one_response,
         open_calls=tuple(call for call in turn.open_calls if call.id not in resolved),
     )
-    session.index.save(replace(answered.candidate, turn=turn), answered.anchors)
+    session.index.save(answered.candidate._replace(turn=turn), answered.anchors)
     return session
 
 

@@ -186,7 +186,7 @@ def test_reuse_reads_only_the_last_rounds_of_a_growing_conversation(script, dama
         broken = {**body, "messages": body["messages"] + damage}
         assert watcher.review(broken, earlier=earlier).findings == watcher.review(broken).findings
         earlier = watcher.review(body, earlier=earlier)
-        assert len(earlier.conversation.rounds) - earlier.conversation.shared_rounds <= 2
+        assert len(earlier.conversation.new_rounds) <= 2
 
 
 def survive(first, answer, second):

@@ -1,13 +1,16 @@
 """Work that no request may wait for. Done in batches, it takes a fraction of the time."""
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
-# Work that takes turns with live requests costs twice the CPU, and slows them. So a worker waits
-# for a lull, but at most this many times its linger, or until this much is waiting.
+# Threads that take turns cost twice the CPU, and slow live requests. So a worker waits for a
+# lull, in which the process uses under this share of a core.
+LULL_SHARE = 0.25
+# It waits at most this many times its linger, or until this much is waiting.
 MOST_LINGERS = 25
 MOST_BYTES = 32 << 20
 
@@ -69,11 +72,10 @@ class BatchWorker(Generic[T]):
         with self._changed:
             self._changed.wait_for(lambda: self._waiting or self._closing)
             for _ in range(MOST_LINGERS):
-                taken = self._taken
-                if (
-                    self._changed.wait_for(self._is_due, self._linger_seconds)
-                    or taken == self._taken
-                ):
+                used = time.process_time()
+                if self._changed.wait_for(self._is_due, self._linger_seconds):
+                    break
+                if time.process_time() - used < LULL_SHARE * self._linger_seconds:
                     break
             batch, self._waiting, self._bytes = self._waiting, [], 0
             return batch

@@ -23,9 +23,9 @@ def tune_process() -> None:
     # By default a busy thread keeps the event loop waiting 5 ms at a time.
     sys.setswitchinterval(0.0005)
     # Every search for cycles stops all streams. The young ones count objects less those freed, so
-    # this leaves room for a long history, which holds no cycles, to take an older one's place.
+    # this leaves room for all that is cached or waits to be recorded, which holds no cycles.
     gc.freeze()
-    gc.set_threshold(50_000, 0, 20)
+    gc.set_threshold(300_000, 0, 20)
 
 
 def _keep_freed_memory() -> None:

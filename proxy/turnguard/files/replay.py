@@ -13,7 +13,7 @@ import orjson
 from turnguard.files.line_history import LineHistory
 from turnguard.files.recorded import Headers, Recorded
 from turnguard.files.text import MOST_CHARACTERS
-from turnguard.redaction import Redactor, SecretMemory, credentials
+from turnguard.redaction import Redactor, SecretMemory
 from turnguard_rules import RULES, Finding
 from turnguard_rules.checker import Checked, Checker, Request, Session
 from turnguard_rules.checks.rule import Needs
@@ -77,7 +77,7 @@ class Replay:
         redactor, body = self._redactor.for_request(recorded.headers), _read_request(recorded)
         request = Request(
             body,
-            credential=session.checker.digest(credentials(recorded.headers)),
+            credential=session.checker.digest(redactor.caller),
             time=recorded.time or time.time(),
             messages_only=recorded.messages_only,
             scan=redactor.find,

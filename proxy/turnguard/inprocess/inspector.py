@@ -7,7 +7,7 @@ from collections.abc import Sequence, Set
 from dataclasses import dataclass, replace
 
 from turnguard.config.settings import Settings
-from turnguard.redaction import Redactor, credentials
+from turnguard.redaction import Redactor
 from turnguard.server.batches import check_batch
 from turnguard_rules.checker import UNREAD, Checked, Checker, Request, Session
 from turnguard_rules.checks.request.secret_in_request import secret_in_request
@@ -62,7 +62,7 @@ class Inspector:
         api_headers = ApiHeaders.read(headers)
         request = Request(
             body,
-            self._checker.digest(credentials(headers)),
+            self._checker.digest(redactor.caller),
             time.time(),
             scan=redactor.find,
             # With no version among them, some are missing: cloud clients add theirs later.

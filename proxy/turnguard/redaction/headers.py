@@ -19,6 +19,8 @@ _IDENTITY = vocabulary(
 )
 # Renewed while the caller stays the same.
 _SESSION_TOKEN = "x-amz-security-token"
+_TELLING = _IDENTITY | {_SESSION_TOKEN}
+_SIGNED = "AWS4-"
 _COOKIES = frozenset({"cookie", "set-cookie"})
 _KEPT_FAMILY = lazy_pattern(
     r"(?:anthropic|content|turnguard|x-(?:stainless|ratelimit|amzn-bedrock|b3|turnguard))-"
@@ -43,6 +45,11 @@ _SIGV4_SIGNATURE = lazy_pattern(r"Signature=(\w+)")
 HeaderCache = dict[tuple[str, str], tuple[str, str]]
 
 
+def telling(headers: Iterable[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
+    """Those that `credentials` and `proofs` read."""
+    return tuple([h for h in headers if h[0].lower() in _TELLING or h[1][:5] == _SIGNED])
+
+
 def credentials(headers: Iterable[tuple[str, str]]) -> tuple[str, ...]:
     """The caller's identity: the same whichever header or scheme carried it."""
     found = {_bare(value) for name, value in headers if name.lower() in _IDENTITY}
@@ -53,7 +60,7 @@ def credentials(headers: Iterable[tuple[str, str]]) -> tuple[str, ...]:
 def proofs(headers: Iterable[tuple[str, str]]) -> Iterator[str]:
     """What a signed request carries beside its identity, and is as secret."""
     for name, value in headers:
-        if value.startswith("AWS4-"):
+        if value.startswith(_SIGNED):
             yield from _SIGV4_SIGNATURE.findall(value)
         elif name.lower() == _SESSION_TOKEN:
             yield value.strip()

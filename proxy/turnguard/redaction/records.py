@@ -19,6 +19,9 @@ _ORJSON_DEPTH = 254
 MAX_DEPTH = 128
 TOO_DEEP = f"[cut:deeper than {MAX_DEPTH} levels]"
 
+# So few values seldom hold as many brackets, and counting those is quicker than padding.
+_FEW = 4
+
 _ORJSON_INTEGERS = range(-(2**63), 2**64)
 _CONTAINERS = (dict, list, tuple)
 
@@ -71,6 +74,8 @@ def _may_be_too_deep(json: bytes) -> bool:
 
 def _written_if_shallow(values: list[Json]) -> bytes | None:
     """Padded to the depth at which orjson gives up, which is far quicker than a walk."""
+    if len(values) <= _FEW and (data := written(values)) and not _may_be_too_deep(data):
+        return data
     padding, padded = _ORJSON_DEPTH - MAX_DEPTH - 1, values
     for _ in range(padding):
         padded = [padded]

@@ -29,7 +29,7 @@ class Redactor:
     invalid, or matches the empty string, raises ValueError.
     """
 
-    __slots__ = ("_clean", "_headers", "fingerprints", "lasting", "masker")
+    __slots__ = ("_clean", "_headers", "caller", "fingerprints", "lasting", "masker")
 
     def __init__(self, key: bytes, patterns: Sequence[str] = (), allow: Sequence[str] = ()) -> None:
         # Masks are shown to people, so they get a key that no other digest uses.
@@ -39,22 +39,21 @@ class Redactor:
         """The credentials that will be sent again, unlike a signature."""
         self.fingerprints: Sequence[str] = ()
         """Of the secrets that its conversation has shown. See `SecretMemory.learn`."""
+        self.caller: tuple[str, ...] = ()
+        """Whose request it is: the same whichever header or scheme carried the credentials."""
         self._headers: header_policy.HeaderCache = {}
         self._clean: Mapping[int, object] = {}
 
     def knowing(self, credentials: Iterable[str]) -> "Redactor":
         """A view that also removes these literals everywhere, unless they are short dummies."""
-        literals = _literals(tuple(credentials))
+        literals = _literals(credentials)
         view = self._view(self.masker._replace(credentials=self.masker.credentials + literals))
         view.lasting += literals
         return view
 
     def for_request(self, headers: Sequence[tuple[str, str]]) -> "Redactor":
         """A view that knows every credential in these headers."""
-        view = self.knowing(header_policy.credentials(headers))
-        if proofs := tuple(header_policy.proofs(headers)):
-            view.masker = view.knowing(proofs).masker
-        return view
+        return _for_caller(self, header_policy.telling(headers))
 
     def remembering(
         self, known: Known, clean: Mapping[int, object], fingerprints: Sequence[str]
@@ -67,7 +66,7 @@ class Redactor:
     def _view(self, masker: Masker) -> "Redactor":
         view = object.__new__(Redactor)
         view.masker, view.lasting, view.fingerprints = masker, self.lasting, self.fingerprints
-        view._headers, view._clean = self._headers, self._clean
+        view.caller, view._headers, view._clean = self.caller, self._headers, self._clean
         return view
 
     @property
@@ -80,7 +79,8 @@ class Redactor:
 
     def json(self, value: object) -> Redacted:
         """With no secrets or base64 media, cut at MAX_DEPTH levels. Shares what is unchanged."""
-        return Redacted(records.redacted(self.masker, value))
+        is_kept = id(value) in self._clean and records.unmasked(self.masker, [value])
+        return Redacted(value if is_kept else records.redacted(self.masker, value))
 
     def dump(self, values: Iterable[object]) -> bytes:
         """A JSON array of the values, each as `json` gives it."""
@@ -127,7 +127,15 @@ class Redactor:
 
 
 @lru_cache(maxsize=256)
-def _literals(credentials: tuple[str, ...]) -> tuple[bytes, ...]:
+def _for_caller(redactor: Redactor, headers: tuple[tuple[str, str], ...]) -> Redactor:
+    view = redactor.knowing(caller := header_policy.credentials(headers))
+    view.caller = caller
+    if proofs := tuple(header_policy.proofs(headers)):
+        view.masker = view.knowing(proofs).masker
+    return view
+
+
+def _literals(credentials: Iterable[str]) -> tuple[bytes, ...]:
     spellings: list[bytes] = []
     for credential in credentials:
         # Removing a dummy such as "test" or "not-needed" everywhere would garble the record.

@@ -57,7 +57,7 @@ class Admission:
 
     def _repaired(self, arrival: Arrival, received: Received, checked: Checked) -> Forward:
         """The original goes, unless the edits clear every error."""
-        request = replace(arrival.request(received.parsed or {}), scan=None)
+        request = arrival.request(received.parsed or {})._replace(scan=None)
         try:
             done = repair_request(self._checker, request, checked, unsafe=self._unsafe, resent=True)
             if done.edits and not done.has_errors and not done.faults:

@@ -17,7 +17,7 @@ def check_batch(checker: Checker, batch: Request) -> tuple[list[Finding], list[F
     findings: list[Finding] = []
     faults: list[Fault] = []
     for index, item in enumerate(map(as_object, as_list(batch.fields.get("requests")))):
-        checked = checker.check(replace(batch, body=as_object(item.get("params"))), UNREAD)
+        checked = checker.check(batch._replace(body=as_object(item.get("params"))), UNREAD)
         faults += checked.faults
         name = shown(as_text(item.get("custom_id"))) or index
         findings += [

@@ -15,7 +15,7 @@ from turnguard.base.process import collector_paused
 from turnguard.server.batches import check_batch
 from turnguard.server.http.byte_budget import Lease
 from turnguard.server.http.request_body import Body, read_body, unread_body
-from turnguard.server.parse_cache import ParseCache
+from turnguard.server.parse_cache import LONG_BYTES, ParseCache
 from turnguard.server.record_fields import conversation_name
 from turnguard.server.stages import Arrival, Judged, Received
 from turnguard.store.turn_index import TurnIndex
@@ -73,6 +73,8 @@ class Checking:
         if body.problem:
             return Received(body, Unreadable(body.problem))
         data = body.decoded
+        if len(data) <= LONG_BYTES:
+            return Received(body, parse_body(data))
         if len(data) > MOST_BYTES_UNCOUNTED and await asyncio.to_thread(has_too_many_values, data):
             return Received(body, TOO_MANY_VALUES)
         try:

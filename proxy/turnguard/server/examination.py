@@ -1,7 +1,6 @@
 """One request's way through the parser and the checks, before it is sent or while it is."""
 
 import asyncio
-from dataclasses import replace
 
 from turnguard.server.checking import Checking
 from turnguard.server.http.request_body import Body
@@ -23,7 +22,7 @@ class Examination:
     async def run(self, body: Body) -> None:
         self.received = await self._checking.parse(self.arrival, body)
         if self.received.is_foreign:
-            self.arrival = replace(self.arrival, route=None)
+            self.arrival = self.arrival._replace(route=None)
         self.judged = await self._checking.judge(self.arrival, self.received)
 
     def start(self, body: Body) -> None:

@@ -1,13 +1,15 @@
 """The path of one request: read, check, admit, relay, remember, record."""
 
 import asyncio
+import os
+import time
 from dataclasses import dataclass, field
 from functools import partial
 
 import orjson
 from aiohttp import hdrs, web
 
-from turnguard.redaction import Redactor, credentials
+from turnguard.redaction import Redactor
 from turnguard.server.admission import Admission
 from turnguard.server.checking import Checking
 from turnguard.server.examination import Examination
@@ -78,13 +80,17 @@ class Handler:
 
     def _arrival(self, request: web.Request) -> Arrival:
         headers = list(request.headers.items())
+        redactor = self.redactor.for_request(headers)
         return Arrival(
             endpoints.match(request.method, self.upstream.target(request)),
             request.method,
             target_of(request),
             headers,
-            self.redactor.for_request(headers),
-            self.digest(credentials(headers)),
+            redactor,
+            self.digest(redactor.caller),
+            os.urandom(8).hex(),
+            time.time(),
+            time.perf_counter(),
         )
 
     async def _forward(

@@ -5,7 +5,6 @@ It runs only on the way to a record, so what it remembers changes no verdict and
 
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from turnguard.base.record import Record
 from turnguard.redaction import SecretMemory
@@ -45,7 +44,7 @@ class KnownSecrets:
         self._recent[arrival.id] = redactor.fingerprints
         if len(self._recent) > MOST_RECENT:
             self._recent.popitem(last=False)
-        return replace(exchange, arrival=replace(arrival, redactor=redactor))
+        return exchange._replace(arrival=arrival._replace(redactor=redactor))
 
     def _fingerprints_of(self, exchange: str) -> Sequence[str]:
         if exchange in self._recent:

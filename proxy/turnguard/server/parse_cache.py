@@ -5,54 +5,53 @@ It lends messages to the parser and the checker. It has no say in a link or a fi
 
 import asyncio
 from collections import OrderedDict
-from dataclasses import dataclass
 
 from turnguard.server.pieces import Parsed, Runs, Splitter
 from turnguard_rules.checker import Checked
 
-# Room for dozens of long agent sessions, or over a thousand short ones.
-# Parsed, they take about four times this much.
+# Room for dozens of long agent sessions. Parsed, they take about four times this much.
 MOST_BYTES = 24 << 20
-# What even the shortest request counts for.
-OVERHEAD_BYTES = 12 << 10
-# Below this, a shortcut saves less than it costs to find.
+# Below this, a shortcut through the bytes saves less than it costs to find.
 LONG_BYTES = 64 << 10
-
-
-@dataclass(frozen=True, slots=True)
-class _Kept:
-    checked: Checked
-    size: int
+# A short request is soon read again, and each one that is kept slows the allocator a little.
+MOST_SHORT = 128
 
 
 class ParseCache:
     def __init__(self) -> None:
-        self._kept = OrderedDict[str, _Kept]()
+        self._short = OrderedDict[str, Checked]()
+        self._long = OrderedDict[str, tuple[Checked, int]]()
         self._runs: dict[str, Runs] = {}
         self._bytes = 0
 
     def keep(self, exchange: str, checked: Checked, size: int, runs: Runs | None) -> None:
-        if (size := size + OVERHEAD_BYTES) > MOST_BYTES:
-            return
-        self._kept[exchange] = _Kept(checked, size)
-        self._bytes += size
-        if runs:
-            self._runs[exchange] = runs
-        while self._bytes > MOST_BYTES:
-            self.take(next(iter(self._kept)))
+        if size <= LONG_BYTES:
+            self._short[exchange] = checked
+            if len(self._short) > MOST_SHORT:
+                self._short.popitem(last=False)
+        elif size <= MOST_BYTES:
+            self._long[exchange] = checked, size
+            self._bytes += size
+            if runs:
+                # The checker knows its own copies at a glance, and would have to compare ours.
+                messages = checked.conversation.body["messages"]
+                self._runs[exchange] = runs._replace(messages=messages)
+            while self._bytes > MOST_BYTES:
+                self.take(next(iter(self._long)))
 
     def take(self, exchange: str | None) -> Checked | None:
         """Only once: its follow-up takes its place."""
-        if exchange is None or (kept := self._kept.pop(exchange, None)) is None:
+        if exchange is None:
             return None
+        if exchange not in self._long:
+            return self._short.pop(exchange, None)
+        checked, size = self._long.pop(exchange)
         self._runs.pop(exchange, None)
-        self._bytes -= kept.size
-        return kept.checked
+        self._bytes -= size
+        return checked
 
     async def parse(self, data: bytes) -> tuple[Parsed | None, str | None]:
         """A long request, and the exchange that lent it messages. Other streams go on meanwhile."""
-        if len(data) <= LONG_BYTES:
-            return None, None
         splitter = Splitter(data)
         alike = ((len(splitter.landmarks & runs.landmarks), id) for id, runs in self._runs.items())
         shared, lender = max(alike, default=(0, ""))

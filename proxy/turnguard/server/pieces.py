@@ -8,8 +8,8 @@ gives, however the history was edited.
 import re
 import secrets
 from collections.abc import Generator, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice, pairwise
+from typing import NamedTuple
 
 import orjson
 
@@ -35,16 +35,14 @@ Cut = tuple[int, int]
 """Where a run starts or ends: in the bytes, and in the list of messages."""
 
 
-@dataclass(frozen=True, slots=True)
-class Runs:
+class Runs(NamedTuple):
     data: bytes
     messages: Sequence[Json]
     cuts: Sequence[Cut]
     landmarks: frozenset[bytes]
 
 
-@dataclass(frozen=True, slots=True)
-class Parsed:
+class Parsed(NamedTuple):
     body: Object
     runs: Runs
     unchanged_bytes: int

@@ -1,9 +1,9 @@
 """What each stage of a request gives to the next, in order."""
 
-import secrets
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from turnguard.base.record import Action, Outcome
 from turnguard.redaction import Redactor
@@ -20,8 +20,7 @@ from turnguard_rules.wire.route import Endpoint, Route
 Headers = Sequence[tuple[str, str]]
 
 
-@dataclass(frozen=True, slots=True)
-class Arrival:
+class Arrival(NamedTuple):
     route: Route | None
     """None for a request that holds no conversation."""
     method: str
@@ -30,9 +29,9 @@ class Arrival:
     redactor: Redactor
     credential: str
     """A digest."""
-    id: str = field(default_factory=lambda: secrets.token_hex(8))
-    began: float = field(default_factory=time.time)
-    clock: float = field(default_factory=time.perf_counter)
+    id: str
+    began: float
+    clock: float
 
     @property
     def endpoint(self) -> Endpoint | None:
@@ -50,9 +49,8 @@ class Arrival:
         return time.perf_counter() - self.clock
 
 
-@dataclass(frozen=True, slots=True)
-class Received:
-    body: Body = field(default_factory=Body)
+class Received(NamedTuple):
+    body: Body = Body()
     parsed: Object | Unreadable | None = None
     """None for a body that is relayed unread."""
     in_pieces: Parsed | None = None
@@ -62,8 +60,7 @@ class Received:
     """It came on one of our paths, and is another vendor's request."""
 
 
-@dataclass(frozen=True, slots=True)
-class Judged:
+class Judged(NamedTuple):
     checked: Checked | None = None
     """None unless it is a Messages request, and the checks ran."""
     findings: Sequence[Finding] = ()
@@ -97,8 +94,7 @@ class Refuse:
     edits: Sequence[AppliedFix] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Ending:
+class Ending(NamedTuple):
     """What the client got."""
 
     outcome: Outcome
@@ -116,8 +112,7 @@ class Ending:
     """`body` with every digit of its long integers."""
 
 
-@dataclass(frozen=True, slots=True)
-class Exchange:
+class Exchange(NamedTuple):
     arrival: Arrival
     received: Received
     judged: Judged

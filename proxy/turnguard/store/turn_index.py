@@ -9,15 +9,13 @@ from turnguard.store.database import Database, Driver
 from turnguard.store.own_turns import NotHeldError, OwnTurns
 from turnguard.store.replicas import announce
 from turnguard.store.threads import StoreThreads
-from turnguard.store.turns import Turns
+from turnguard.store.turns import Saved, Turns
 from turnguard.store.watch import Watch
 from turnguard_rules.turns.link import Candidate, Context, Link, LinkKind, Trail, link
 from turnguard_rules.turns.memory_index import MemoryIndex, distinct
 
 # Turns that a failing store did not take are kept in memory, up to about 30 MB of them.
 MOST_UNWRITTEN_ANCHORS = 20_000
-
-Saved = tuple[Candidate, Mapping[str, Context]]
 
 
 class TurnIndex:
@@ -31,6 +29,7 @@ class TurnIndex:
         self._reads = StoreThreads(database, patience)
         self._writes = StoreThreads(database, patience)
         self._lingering: list[Saved] = []
+        self._latest_write = Future[None]()
         self._unwritten = MemoryIndex(MOST_UNWRITTEN_ANCHORS)
         self._unwritten_lock = threading.Lock()
         self._own = OwnTurns()
@@ -66,13 +65,18 @@ class TurnIndex:
                 self._watch.store_failed("save", error)
 
     def write_lingering(self) -> Future[None]:
-        """Turns that leave nothing open wait for this, so that they share a commit."""
+        """Turns that leave nothing open wait for this, so that they share a commit.
+
+        Gives the write that holds the latest turn, which another thread may have begun.
+        """
         # Submitted under the lock, so that turns reach the store in their order.
         with self._unwritten_lock:
-            batch, self._lingering = self._lingering, []
-            written = self._writes.submit(partial(self._write, batch))
-        if batch:
-            written.add_done_callback(partial(self._after_write, batch))
+            if not (batch := self._lingering):
+                return self._latest_write
+            self._lingering = []
+            written = self._writes.submit(partial(self._turns.save, batch=batch))
+            self._latest_write = written
+        written.add_done_callback(partial(self._after_write, batch))
         return written
 
     def forget(self) -> None:
@@ -100,10 +104,6 @@ class TurnIndex:
         with self._unwritten_lock:
             unwritten = self._unwritten.lookup(anchor, context)
         return distinct([*unwritten, *self._turns.lookup(driver, anchor, context)])
-
-    def _write(self, batch: Sequence[Saved], driver: Driver) -> None:
-        for saved in batch:
-            self._turns.save(driver, *saved)
 
     def _after_write(self, batch: Sequence[Saved], written: Future[None]) -> None:
         if error := written.exception():

@@ -29,7 +29,7 @@ class TurnSecrets:
             return candidate
         if (key := (turn.tools.key, candidate.context.credential)) not in self._clean_toolsets:
             if _holds_secret(_words_of_tools(turn.tools), redactor):
-                return replace(candidate, turn=replace(turn, tools=None))
+                return candidate._replace(turn=replace(turn, tools=None))
             if len(self._clean_toolsets) >= MOST_CLEAN_TOOLSETS:
                 self._clean_toolsets.clear()
             self._clean_toolsets.add(key)

@@ -1,7 +1,7 @@
 """Each response's facts, found again by their anchors."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from hashlib import sha256
 from typing import Any
@@ -21,6 +21,9 @@ from turnguard_rules.turns.link import Candidate, Context
 MOST_CACHED_TOOLSETS = 128
 # How stale a toolset's time of last use may get. Retention allows for it.
 TOOLSET_REFRESH_SECONDS = 600
+
+Saved = tuple[Candidate, Mapping[str, Context]]
+"""A turn, and the anchors to find it by."""
 
 _TURN = TypeAdapter(Turn)
 _TOOLS = TypeAdapter(Tools)
@@ -79,32 +82,35 @@ class Turns:
             _remember(self._toolsets, key, tools)
         return replace(turn, tools=tools)
 
-    def save(self, driver: Driver, candidate: Candidate, keys: Mapping[str, Context]) -> None:
-        turn = candidate.turn
-        written = _TURN.dump_json(turn, exclude={"tools"}, exclude_defaults=True)
-        tools = self._save_tools(driver, turn.tools) if turn.tools else None
-        timeless = _TURN.dump_json(turn, exclude=_NOT_COMPARED, exclude_defaults=True)
-        id, facts = new_id(), _number(timeless + (tools or "").encode())
-        row = {
-            "id": id,
-            "exchange": candidate.exchange,
-            "conversation": candidate.conversation,
-            "credential": candidate.context.credential,
-            "question": candidate.context.question,
-            "tools": tools,
-            "facts": written.decode(),
-        }
-        driver.execute(self._insert_turn, row)
-        rows = [
-            {
-                "anchor": anchor_number(key),
-                "context": _context_number(context),
-                "facts": facts,
-                "turn": id,
-            }
-            for key, context in keys.items()
-        ]
-        driver.cursor().executemany(self._upsert_anchor, rows)
+    def save(self, driver: Driver, batch: Iterable[Saved]) -> None:
+        turn_rows, anchor_rows = [], []
+        for (turn, context, exchange, conversation), keys in batch:
+            written = _TURN.dump_json(turn, exclude={"tools"}, exclude_defaults=True)
+            tools = self._save_tools(driver, turn.tools) if turn.tools else None
+            timeless = _TURN.dump_json(turn, exclude=_NOT_COMPARED, exclude_defaults=True)
+            id, facts = new_id(), _number(timeless + (tools or "").encode())
+            turn_rows.append(
+                {
+                    "id": id,
+                    "exchange": exchange,
+                    "conversation": conversation,
+                    "credential": context.credential,
+                    "question": context.question,
+                    "tools": tools,
+                    "facts": written.decode(),
+                }
+            )
+            anchor_rows += [
+                {
+                    "anchor": anchor_number(key),
+                    "context": _context_number(within),
+                    "facts": facts,
+                    "turn": id,
+                }
+                for key, within in keys.items()
+            ]
+        driver.cursor().executemany(self._insert_turn, turn_rows)
+        driver.cursor().executemany(self._upsert_anchor, anchor_rows)
 
     def _save_tools(self, driver: Driver, tools: Tools) -> str:
         now = time.time()

@@ -14,7 +14,6 @@ The pieces that an exchange brings have the ids just before that of its contents
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from hashlib import sha256
 from itertools import groupby
 from operator import attrgetter
@@ -43,8 +42,7 @@ Span = tuple[int, int, int]
 """A run's id, and where the messages start and stop in it."""
 
 
-@dataclass(frozen=True, slots=True)
-class Contents:
+class Contents(NamedTuple):
     """An exchange as it was sent. It is redacted on its way into a volume."""
 
     redactor: Redactor
@@ -116,8 +114,8 @@ class Volume:
             with suppress(_RoundedError):
                 return self._add(contents)
             request, response = contents.exactly()
-            contents = replace(
-                contents, request=request, messages=(), response=response, exactly=None
+            contents = contents._replace(
+                request=request, messages=(), response=response, exactly=None
             )
         return self._add(contents)
 

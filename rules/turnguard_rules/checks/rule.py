@@ -41,7 +41,8 @@ class Scope(Enum):
 
     ROUND = auto()
     """Called for each round. One that holds no error is skipped when it is sent again, so
-    whether it holds one may depend only on the rounds up to it, and on `Conversation.premise`.
+    whether it holds one may depend only on itself, on the `Round.legacy` of those before it, and
+    on `Conversation.premise`.
     """
     REQUEST = auto()
     """Called once."""

@@ -1,6 +1,5 @@
 """A tolerant view of one request."""
 
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from operator import attrgetter
@@ -12,7 +11,8 @@ from turnguard_rules.model.lazy import lazy
 from turnguard_rules.model.media import Media
 from turnguard_rules.model.message import Block, Message, normal_form, read_blocks
 from turnguard_rules.model.paths import Path, value_at
-from turnguard_rules.model.rounds import Carried, Round, read_rounds
+from turnguard_rules.model.resent import History, read_again, read_history
+from turnguard_rules.model.rounds import Carried, Round
 from turnguard_rules.model.schemas import output_schemas
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
 from turnguard_rules.model.tools import Tool, Tools
@@ -24,26 +24,6 @@ def continued_thread(body: Object) -> str | None:
     """The id of the response that the request continues, if the server holds its history."""
     thread = as_object(body.get("thread"))
     return as_text(thread.get("previous_message_id")) if thread.get("type") == "continue" else None
-
-
-def _is_same_json(one: Json, other: Json) -> bool:
-    """Not `==`: to Python, 1 equals true."""
-    written = canonical_json(one)
-    return written is not None and written == canonical_json(other)
-
-
-def _read_messages(sent: list[Json], earlier: list[Message]) -> tuple[list[Message], int]:
-    """The messages, and how many of the first are the earlier request's."""
-    shared = 0
-    for message, data in zip(earlier, sent, strict=False):
-        if message.data is not data and not _is_same_json(message.data, data):
-            break
-        shared += 1
-    # After an edit, only those that the parser has lent, which cost nothing to compare.
-    return earlier[:shared] + [
-        earlier[n] if n < len(earlier) and earlier[n].data is sent[n] else Message(n, sent[n])
-        for n in range(shared, len(sent))
-    ], shared
 
 
 class Conversation:
@@ -71,36 +51,29 @@ class Conversation:
         self._prior = prior
 
         sent = as_list(body.get("messages"))
-        before = earlier if earlier and not self.is_thread and not earlier.is_thread else None
-        self.messages: list[Message]
-        self.messages, shared = _read_messages(sent, before.messages if before else [])
-        # Pointing at the shared messages frees their freshly parsed copies.
-        self.body: Object = (
-            {**body, "messages": [m.data for m in self.messages]} if shared else body
-        )
-
-        # The message after a round must be shared too, or the round might go on.
-        rounds = before.rounds if before else []
-        self.rounds: list[Round] = rounds[: bisect_left(rounds, shared, key=attrgetter("end"))]
-        self.shared_rounds = len(self.rounds)
-        self.rounds += list(self._read_new_rounds())
+        self.body = body
+        if earlier and not self.is_thread and not earlier.is_thread:
+            self._history: History = read_again(sent, earlier._history)
+            self.body = {**body, "messages": self._history.sent} if sent else body
+        else:
+            self._history = self._read(sent)
+        _, self.messages, self.rounds, self.new_rounds = self._history
         self.last = self.rounds[-1]
+        self.notable_rounds = list(filter(attrgetter("is_notable"), self.rounds))
 
         container = body.get("container")
         self.container_id = as_text(as_object(container).get("id", container)) or None
         self.model = model or as_text(body.get("model"))
         self.resumption = as_text(as_object(body.get("resumption")).get("type"))
 
-    def _read_new_rounds(self) -> Iterator[Round]:
-        if self.rounds:
-            return read_rounds(self.messages[self.rounds[-1].end :], self.rounds[-1].carried)
+    def _read(self, sent: list[Json]) -> History:
         if self.thread is None or self.thread_unknown:
-            return read_rounds(self.messages, Carried())
+            return read_history(sent, Carried())
         # Held calls are not in the request, so findings point at where their answer belongs.
-        path: Path = ("messages", 0) if self.messages else ("messages",)
+        path: Path = ("messages", 0) if sent else ("messages",)
         open_calls = {call.id: call.as_block(path) for call in self.thread.open_calls}
         held = [call.as_block(path) for call in self.thread.client_calls]
-        return read_rounds(self.messages, Carried(open_calls), held)
+        return read_history(sent, Carried(open_calls), held)
 
     @lazy
     def premise(self) -> tuple[Path | None, bool]:
@@ -126,7 +99,7 @@ class Conversation:
     @lazy
     def compaction(self) -> Block | None:
         """The newest compaction block. The API ignores everything before it."""
-        return next((r.compaction for r in reversed(self.rounds) if r.compaction), None)
+        return next((r.compaction for r in reversed(self.notable_rounds) if r.compaction), None)
 
     def is_compacted(self, path: Path) -> bool:
         return self.compaction is not None and ("messages", 0) <= path < self.compaction.path
@@ -134,7 +107,7 @@ class Conversation:
     @lazy
     def media(self) -> list[Media]:
         """The images and documents that the API reads."""
-        found = [item for round in self.rounds if round.media for item in round.media]
+        found = [item for round in self.notable_rounds if round.media for item in round.media]
         return [m for m in found if not self.is_compacted(m.path)] if self.compaction else found
 
     @lazy
@@ -146,7 +119,7 @@ class Conversation:
             for index, item in enumerate(as_list(self.body.get(field)))
             if isinstance(item, dict) and item.get("cache_control") is not None
         }
-        in_messages = [path for round in self.rounds for path in round.cache_markers]
+        in_messages = [path for round in self.notable_rounds for path in round.cache_markers]
         marked |= {p: value_at(self.body, p) for p in in_messages if not self.is_compacted(p)}
         if self.body.get("cache_control") is not None:
             # It marks the last block, and so adds nothing where that has a marker.
@@ -163,7 +136,7 @@ class Conversation:
     @lazy
     def server_calls(self) -> dict[str, Block]:
         """The first server call with each id, a thread's open ones among them."""
-        calls = [call for round in self.rounds for call in round.server_calls]
+        calls = [call for round in self.notable_rounds for call in round.server_calls]
         held = self.rounds[0].open_calls if self.thread else {}
         return {call.id: call for call in reversed(calls)} | held
 
@@ -173,7 +146,7 @@ class Conversation:
 
     @lazy
     def _running_since(self) -> dict[str, Path]:
-        interim = [result for round in self.rounds for result in round.running]
+        interim = [result for round in self.notable_rounds for result in round.running]
         held: dict[str, Path] = dict.fromkeys(self.thread.running if self.thread else (), ())
         return {result.id: result.path for result in reversed(interim)} | held
 
@@ -240,7 +213,7 @@ class Conversation:
 
     @lazy
     def tool_additions(self) -> list[Object]:
-        return [addition for round in self.rounds for addition in round.tool_additions]
+        return [addition for round in self.notable_rounds for addition in round.tool_additions]
 
     @property
     def holds_unlisted_tools(self) -> bool:

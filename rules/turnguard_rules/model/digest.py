@@ -27,6 +27,4 @@ class Digest:
         return self.of_bytes(canonical_json(value) or b"")
 
     def of_bytes(self, data: bytes) -> str:
-        digest = sha256(self.key)
-        digest.update(data)
-        return digest.hexdigest()[:16]
+        return sha256(self.key + data).hexdigest()[:16]

@@ -1,12 +1,10 @@
 """The headers that change what the API accepts, or what its caller can do about it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 
-@dataclass(frozen=True, slots=True)
-class ApiHeaders:
+class ApiHeaders(NamedTuple):
     version: str = ""
     betas: str = ""
     from_claude_code: bool = False

@@ -18,5 +18,7 @@ class lazy(Generic[T]):  # noqa: N801 - a decorator
     def __get__(self, instance: object, owner: type | None = None) -> T:
         if instance is None:
             raise AttributeError(self._compute.__name__)
-        value = instance.__dict__[self._compute.__name__] = self._compute(instance)
+        value = self._compute(instance)
+        # To touch `__dict__` would slow down every other attribute of the instance.
+        object.__setattr__(instance, self._compute.__name__, value)
         return value

@@ -27,12 +27,13 @@ class Block:
     """A call's own id, or the id that a result answers."""
     data: Object
 
-    @classmethod
-    def read(cls, path: Path, value: Json) -> "Block":
-        data = as_object(value)
-        kind = as_text(data.get("type"))
-        names_a_call = "tool_use_id" if kind.endswith(TOOL_RESULT) else "id"
-        return cls(path, kind, as_text(data.get(names_a_call)), data)
+    @staticmethod
+    def read(path: Path, value: Json) -> "Block":
+        # Every block of every history comes through here, so it does without `as_text`.
+        data = value if isinstance(value, dict) else {}
+        kind = given if isinstance(given := data.get("type"), str) else ""
+        id = data.get("tool_use_id" if kind.endswith(TOOL_RESULT) else "id")
+        return Block(path, kind, id if isinstance(id, str) else "", data)
 
     @property
     def name(self) -> str:
@@ -98,9 +99,10 @@ class Block:
 
 
 def read_blocks(path: Path, content: Json) -> list[Block]:
-    if isinstance(content, str):
-        return [Block(path, "text", "", {"type": "text", "text": content})]
-    return [Block.read((*path, index), item) for index, item in enumerate(as_list(content))]
+    if isinstance(content, list):
+        return [Block.read((*path, index), item) for index, item in enumerate(content)]
+    is_text = isinstance(content, str)
+    return [Block(path, "text", "", {"type": "text", "text": content})] if is_text else []
 
 
 class Message:
@@ -115,9 +117,10 @@ class Message:
         self.cache_markers: dict[Path, Json] = {}
         self.media: list[Media] = []
         for block in self.blocks:
-            self._note(block.path, block.data)
-            if block.type == TOOL_RESULT:
-                for place, item in enumerate(as_list(block.data.get("content"))):
+            if "cache_control" in block.data or block.type in MEDIA:
+                self._note(block.path, block.data)
+            if block.type == TOOL_RESULT and isinstance(inner := block.data.get("content"), list):
+                for place, item in enumerate(inner):
                     self._note((*block.path, "content", place), as_object(item))
 
     def _note(self, path: Path, block: Object) -> None:

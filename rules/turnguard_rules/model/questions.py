@@ -8,11 +8,11 @@ from turnguard_rules.model.rounds import Round
 
 def first_question(request: Conversation) -> str:
     """A digest, or empty if it holds none."""
-    return _question(request, request.rounds)
+    return _question(request, request.notable_rounds)
 
 
 def latest_question(request: Conversation) -> str:
-    return _question(request, reversed(request.rounds))
+    return _question(request, reversed(request.notable_rounds))
 
 
 def _question(request: Conversation, rounds: Iterable[Round]) -> str:

@@ -6,7 +6,8 @@ end, so a later request that resends them can reuse it.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import NamedTuple
 
 from turnguard_rules.model.media import Media
 from turnguard_rules.model.message import Block, Message
@@ -27,11 +28,10 @@ MOST_CARRIED_CALLS = 64
 _ENDS_THE_TURN = (USER_CONTENT | SERVER_RESULTS | {TOOL_USE}) - {"mcp_tool_result"}
 
 
-@dataclass(frozen=True, slots=True)
-class Carried:
+class Carried(NamedTuple):
     """What an unfinished assistant turn hands to its next round."""
 
-    open_calls: Mapping[str, Block] = field(default_factory=dict)
+    open_calls: Mapping[str, Block] = MappingProxyType({})
     turn_start: int = 0
     """The index of the message that began the unfinished turn."""
 
@@ -46,9 +46,9 @@ class Round:
 
         self.assistant_messages: list[Message] = []
         self.assistant: list[Block] = []
-        self.calls: dict[str, Block] = {call.id: call for call in held}
+        self.calls: dict[str, Block] = {call.id: call for call in held} if held else {}
         """Client calls, by id."""
-        self.owed: dict[str, Block] = dict(self.calls)
+        self.owed: dict[str, Block] = self.calls.copy()
         """The client calls that the user turn must answer."""
         self.open_calls: dict[str, Block] = dict(carried.open_calls)
         """Server calls with no result when the assistant turn stops."""
@@ -85,6 +85,17 @@ class Round:
                     self._read_user_block(block)
             else:
                 self._note_additions([block.data for block in message.blocks])
+        self.is_notable = bool(
+            self.remarks
+            or self.cache_markers
+            or self.media
+            or self.server_calls
+            or self.running
+            or self.tool_references
+            or self.tool_additions
+            or self.compaction
+        )
+        """It holds more than a step of a plain tool loop does."""
 
     def _read_assistant_block(self, block: Block) -> None:
         if block.type == "text":
@@ -115,7 +126,8 @@ class Round:
     def _read_user_block(self, block: Block) -> None:
         if block.type == TOOL_RESULT:
             self.results.append(block)
-            self._note_references(block, block.inner)
+            if isinstance(content := block.data.get("content"), list):
+                self._note_references(block, content)
             if block.is_running:
                 self.running.append(block)
         elif block.type in _ENDS_THE_TURN:
@@ -156,8 +168,14 @@ class Round:
         if len(self.results) < len(self.user):
             # Nobody knows whether a block of another kind ends the turn, so claim neither.
             return Carried(turn_start=self.turn_start)
-        newest = list(self.open_calls.items())[-MOST_CARRIED_CALLS:]
-        return Carried(dict(newest), self.turn_start)
+        if len(self.open_calls) <= MOST_CARRIED_CALLS:
+            return Carried(self.open_calls, self.turn_start)
+        return Carried(dict(list(self.open_calls.items())[-MOST_CARRIED_CALLS:]), self.turn_start)
+
+    @property
+    def legacy(self) -> tuple[Carried, list[Block], list[Block]]:
+        """All that a later round can owe to this one."""
+        return self.carried, self.server_calls, self.running
 
 
 def read_rounds(

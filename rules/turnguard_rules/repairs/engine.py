@@ -119,7 +119,7 @@ def repair_request(
                 made.append((replace(finding, path=_origin(passes, finding.path)), fix))
         passes.append(done)
         document = done.after
-        request = replace(request, body=parse_value(document) if source else document)
+        request = request._replace(body=parse_value(document) if source else document)
         checked = thorough.check(request, checked.link, checked)
 
     if len(checked.findings) > MOST_FINDINGS_OF_A_RULE:

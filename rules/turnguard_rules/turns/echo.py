@@ -26,10 +26,18 @@ class Echo:
         """In the order that the API sent them."""
         self.dropped: list[tuple[int, Outline]] = []
         """Each with its place in the response."""
+        self.added: list[tuple[Block, Outline]] = []
 
+        copy = [(b, Outline.of(b, request.digest)) for b in to_echo(request.last.assistant)]
+        self.is_exact = prior.blocks == tuple([echoed for _, echoed in copy])
+        if self.is_exact:
+            self.kept = [Match(echoed, block, echoed) for block, echoed in copy]
+        else:
+            self._line_up(copy, prior)
+
+    def _line_up(self, copy: list[tuple[Block, Outline]], prior: Turn) -> None:
         unmatched: defaultdict[tuple[str, str], deque[tuple[Block, Outline]]] = defaultdict(deque)
-        for block in to_echo(request.last.assistant):
-            echoed = Outline.of(block, request.digest)
+        for block, echoed in copy:
             unmatched[echoed.identity].append((block, echoed))
         # From the end, because earlier responses of the same turn may hold the same text.
         for place, sent in reversed(list(enumerate(prior.blocks))):

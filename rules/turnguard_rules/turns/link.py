@@ -6,11 +6,12 @@ We call them anchors.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
-from itertools import chain, islice
+from functools import partial
+from itertools import islice
+from typing import NamedTuple
 
-from turnguard_rules.model.conversation import continued_thread
+from turnguard_rules.model.conversation import Conversation, continued_thread
 from turnguard_rules.model.digest import Digest
 from turnguard_rules.model.message import Block, Message
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
@@ -23,6 +24,8 @@ MOST_ANCHORS = 16
 # How far back to look for the conversation of a request whose last turn is unknown.
 MOST_OLDER_TURNS = 3
 ANY_QUESTION = ""
+# Turns, counted from the end.
+_ANSWER, _ECHO, _QUESTION = range(3)
 
 
 class LinkKind(StrEnum):
@@ -31,8 +34,7 @@ class LinkKind(StrEnum):
     NONE = "none"
 
 
-@dataclass(frozen=True, slots=True)
-class Context:
+class Context(NamedTuple):
     """What must agree, besides an anchor, for a link to be exact. Both are digests."""
 
     credential: str
@@ -40,16 +42,14 @@ class Context:
     """The user turn that the response answered."""
 
 
-@dataclass(frozen=True, slots=True)
-class Candidate:
+class Candidate(NamedTuple):
     turn: Turn
     context: Context
     exchange: str
     conversation: str
 
 
-@dataclass(frozen=True, slots=True)
-class Link:
+class Link(NamedTuple):
     kind: LinkKind
     reason: str
     candidate: Candidate | None = None
@@ -70,49 +70,54 @@ Lookup = Callable[[str, Context | None], Sequence[Candidate]]
 """Up to two unequal candidates that carry an anchor, within a context if one is given."""
 
 
-@dataclass(frozen=True, slots=True)
-class Anchor:
+class Anchor(NamedTuple):
     key: str
     weak: bool = False
     """Clients edit text and invent result ids, so a miss on those proves nothing."""
     result_of: str = ""
 
 
-@dataclass(frozen=True, slots=True)
 class Trail:
-    """What a request offers to be linked by."""
+    """What a request offers to be linked by. What is seldom needed is read on demand."""
 
-    context: Context
-    anchors: tuple[Anchor, ...]
-    """Newest first."""
-    older: Iterable[str] = ()
-    """The newest anchor of a few earlier turns. Seldom needed, so they are read on demand."""
-
-    @classmethod
-    def read(cls, body: Object, credential: str, digest: Digest) -> "Trail":
+    def __init__(self, body: Object, credential: str, digest: Digest) -> None:
+        self._digest = digest
+        self._messages: list[Json] = []
+        self._echo: list[Block] = []
         if (message_id := continued_thread(body)) is not None:
-            return cls(Context(credential, ANY_QUESTION), (_thread_anchor(message_id, digest),))
-        turns = _turns_backwards(as_list(body.get("messages")))
-        answer = next(turns, [])
-        echo = next(turns, [])
-        question = next(turns, [])
-        previous = next(turns, [])
-        anchors = _sharpened(_anchors(_blocks(echo), digest), previous, digest)
-        echoed = {block.id for block in _blocks(echo)}
-        strays = (b.id for b in _blocks(answer) if b.type == TOOL_RESULT and b.id not in echoed)
-        anchors += [Anchor(digest(id), weak=True) for id in strays]
-        earlier = chain([previous], islice(turns, 1, None, 2))
-        older = (_anchors(_blocks(turn), digest) for turn in earlier)
-        return cls(
-            Context(credential, _meaning(question, digest)),
-            tuple(anchors[:MOST_ANCHORS]),
-            (found[0].key for found in islice(older, MOST_OLDER_TURNS) if found) if echo else (),
-        )
+            self.context = Context(credential, ANY_QUESTION)
+            self._anchors = [_thread_anchor(message_id, digest)]
+            return
+        self._messages = as_list(body.get("messages"))
+        self._echo = _blocks(self._turn(_ECHO))
+        self.context = Context(credential, _meaning(self._turn(_QUESTION), digest))
+        previous = partial(self._turn, _ECHO + 2)
+        self._anchors = _sharpened(_anchors(self._echo, digest), previous, digest)
+
+    def anchors(self) -> Iterator[Anchor]:
+        """Newest first."""
+        yield from self._anchors
+        echoed = {block.id for block in self._echo}
+        for block in _blocks(self._turn(_ANSWER)):
+            if block.type == TOOL_RESULT and block.id not in echoed:
+                yield Anchor(self._digest(block.id), weak=True)
+
+    def older(self) -> Iterator[str]:
+        """The newest anchor of a few earlier turns."""
+        for back in range(_ECHO + 2, _ECHO + 2 * MOST_OLDER_TURNS + 1, 2):
+            for anchor in _anchors(_blocks(self._turn(back)), self._digest)[:1]:
+                yield anchor.key
+
+    def _turn(self, back: int) -> list[Message]:
+        places = next(islice(_turns_backwards(self._messages), back, None), [])
+        return [Message(index, self._messages[index]) for index in reversed(places)]
 
 
 def link(trail: Trail, lookup: Lookup) -> Link:
     missed: list[Anchor] = []
-    for anchor in trail.anchors:
+    reason = "it echoes no response"
+    for anchor in islice(trail.anchors(), MOST_ANCHORS):
+        reason = "no stored response matches"
         found = lookup(anchor.key, None)
         if len(found) > 1:
             found = lookup(anchor.key, trail.context) or found
@@ -127,13 +132,12 @@ def link(trail: Trail, lookup: Lookup) -> Link:
         if found:
             return Link(LinkKind.NONE, "several responses carry the same id")
         missed.append(anchor)
-    reason = "no stored response matches" if trail.anchors else "it echoes no response"
     return Link(LinkKind.NONE, reason, conversation=_older_conversation(trail, lookup))
 
 
 def _judge(candidate: Candidate, context: Context, missed: list[Anchor]) -> Link:
     turn = candidate.turn
-    if turn.stop_reason == TOOL_USE:
+    if missed and turn.stop_reason == TOOL_USE:
         # No response can have followed in the same turn, so the client made such a result.
         missed = [a for a in missed if all(a.result_of != call.id for call in turn.open_calls)]
     if candidate.context.credential != context.credential:
@@ -149,7 +153,7 @@ def _judge(candidate: Candidate, context: Context, missed: list[Anchor]) -> Link
 
 
 def _older_conversation(trail: Trail, lookup: Lookup) -> str | None:
-    for key in trail.older:
+    for key in trail.older():
         found = lookup(key, None)
         if len(found) == 1 and found[0].context.credential == trail.context.credential:
             return found[0].conversation
@@ -167,21 +171,28 @@ def context_of(reply: Reply, credential: str, found: Link) -> Context:
 def anchors_of(reply: Reply, context: Context) -> dict[str, Context]:
     """The keys to store a reply under, each with the context that a request will bring."""
     digest = reply.request.digest
-    inherited = {anchor.key for anchor in _anchors(reply.resumed, digest)}
-    own = [a for a in _anchors([*reply.resumed, *reply.blocks], digest) if a.key not in inherited]
-    previous = next((r for r in reversed(reply.request.rounds) if r.user_messages), None)
-    own = _sharpened(own, previous.assistant_messages if previous else [], digest)
+    own = _anchors([*reply.resumed, *reply.blocks], digest)
+    if reply.resumed:
+        inherited = {anchor.key for anchor in _anchors(reply.resumed, digest)}
+        own = [anchor for anchor in own if anchor.key not in inherited]
+    own = _sharpened(own, partial(_previous_turn, reply.request), digest)
     anchors = {anchor.key: context for anchor in own}
     if message_id := as_text(reply.message.get("id")):
         anchors[_thread_anchor(message_id, digest).key] = Context(context.credential, ANY_QUESTION)
     return anchors
 
 
-def _sharpened(anchors: list[Anchor], previous: list[Message], digest: Digest) -> list[Anchor]:
+def _previous_turn(request: Conversation) -> list[Message]:
+    return next((r.assistant_messages for r in reversed(request.rounds) if r.user_messages), [])
+
+
+def _sharpened(
+    anchors: list[Anchor], previous: Callable[[], list[Message]], digest: Digest
+) -> list[Anchor]:
     """Many conversations answer "thanks" alike. The assistant turn before tells them apart."""
-    if len(anchors) != 1 or not anchors[0].weak or not previous:
+    if len(anchors) != 1 or not anchors[0].weak or not (turn := previous()):
         return anchors
-    return [Anchor(digest([anchors[0].key, _meaning(previous, digest)]), weak=True), *anchors]
+    return [Anchor(digest([anchors[0].key, _meaning(turn, digest)]), weak=True), *anchors]
 
 
 def _thread_anchor(message_id: str, digest: Digest) -> Anchor:
@@ -191,38 +202,38 @@ def _thread_anchor(message_id: str, digest: Digest) -> Anchor:
 def _anchors(blocks: Iterable[Block], digest: Digest) -> list[Anchor]:
     """The anchors of one assistant turn, newest first."""
     anchors: list[Anchor] = []
-    closing_text: list[str] = []
+    closing: list[Block] = []
     after = ""
     for block in blocks:
         if block.type == "text":
-            closing_text += block.text.split()
-        elif block.signature:
-            anchors.append(Anchor(digest(block.signature)))
+            closing.append(block)
         elif block.id and block.is_call:
             anchors.append(Anchor(digest(block.id)))
-            closing_text, after = [], block.id
+            closing, after = [], block.id
+        elif block.signature:
+            anchors.append(Anchor(digest(block.signature)))
         elif block.id and block.is_server_result:
             anchors.append(Anchor(digest(["result", block.id]), result_of=block.id))
-            closing_text, after = [], block.id
-    if closing_text:
-        # Without whitespace, since clients join and trim text blocks in their own ways.
-        anchors.append(Anchor(digest(["text", after, "".join(closing_text)]), weak=True))
+            closing, after = [], block.id
+    # Without whitespace, since clients join and trim text blocks in their own ways.
+    if closing and (text := "".join([word for block in closing for word in block.text.split()])):
+        anchors.append(Anchor(digest(["text", after, text]), weak=True))
     return anchors[::-1]
 
 
-def _turns_backwards(messages: list[Json]) -> Iterator[list[Message]]:
-    """Turns from the end, starting with the user's, which may be empty."""
+def _turns_backwards(messages: list[Json]) -> Iterator[list[int]]:
+    """The indexes of each turn, from the end. The first is the user's, which may be empty."""
     role = "user"
-    turn: list[Message] = []
+    turn: list[int] = []
     for index in reversed(range(len(messages))):
         sender = as_object(messages[index]).get("role")
         if sender not in ("user", "assistant"):
             continue
         if sender != role:
-            yield turn[::-1]
+            yield turn
             role, turn = sender, []
-        turn.append(Message(index, messages[index]))
-    yield turn[::-1]
+        turn.append(index)
+    yield turn
 
 
 def _blocks(turn: list[Message]) -> list[Block]:
@@ -230,4 +241,4 @@ def _blocks(turn: list[Message]) -> list[Block]:
 
 
 def _meaning(turn: list[Message], digest: Digest) -> str:
-    return digest.of_bytes(b"".join(message.meaning for message in turn))
+    return digest.of_bytes(b"".join([message.meaning for message in turn]))

@@ -81,6 +81,8 @@ class Reply:
         )
 
     def _comparable(self) -> list[Block]:
+        if not self._unread:
+            return to_echo(self.blocks)
         unread = {block for index, block in enumerate(self.blocks) if index in self._unread}
         return [block for block in to_echo(self.blocks) if block not in unread]
 
@@ -109,9 +111,8 @@ class Reply:
             return given_id, as_text(given.get("expires_at")) or None
         # Later responses of a turn may leave the container out.
         prior, sent = self._prior, self.request.container_id
-        still_in_use = prior and (self.request.resumes_code or sent == prior.container_id)
-        if prior and prior.container_id and still_in_use:
-            return prior.container_id, prior.container_expires_at
+        if prior and (known := prior.container_id) and (sent == known or self.request.resumes_code):
+            return known, prior.container_expires_at
         return sent, None
 
     def _tools(self) -> Tools | None:
@@ -139,7 +140,10 @@ def to_echo(blocks: list[Block]) -> list[Block]:
     That is all of them, except empty text, which the API refuses, and what another model
     left unfinished before a `fallback` block.
     """
-    handover = max((i for i, block in enumerate(blocks) if block.type == "fallback"), default=0)
+    kept = [block for block in blocks if block.type != "text" or block.text]
+    handovers = [place for place, block in enumerate(kept) if block.type == "fallback"]
+    if not handovers:
+        return kept
     answered = {block.id for block in blocks if block.is_server_result}
 
     def is_abandoned(block: Block) -> bool:
@@ -147,5 +151,4 @@ def to_echo(blocks: list[Block]) -> list[Block]:
             return True
         return block.is_call and block.id not in answered
 
-    kept = [block for block in blocks[:handover] if not is_abandoned(block)] + blocks[handover:]
-    return [block for block in kept if block.type != "text" or block.text]
+    return [b for b in kept[: handovers[-1]] if not is_abandoned(b)] + kept[handovers[-1] :]

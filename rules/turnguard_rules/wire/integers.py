@@ -19,8 +19,8 @@ _LONGEST_FITTING = len(str(_FITTING.stop))
 # A search for this is ten times as fast as one with a pattern.
 _DIGITS_TO_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _MANY_DIGITS = b"0" * len(str(-_FITTING.start))
-# How orjson writes a float from 1e18 up. Text can end a sentence so too, but seldom does.
-_LARGE_FLOAT = re.compile(rb"e(?<=\de)\+?(?:1[89]|[2-9]\d|\d{3})[,\]}]")
+# How orjson writes a float from 1e18 up, sought by its rarest byte. Text seldom holds the like.
+_LARGE_FLOAT = re.compile(rb"\+(?<=\de\+)(?:1[89]|[2-9]\d|\d{3})[,\]}]")
 
 
 def may_be_rounded(written: bytes) -> bool:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from aiohttp import StreamReader, hdrs, web
 
@@ -12,8 +12,7 @@ from turnguard.server.http.byte_budget import Lease
 Payload = bytes | AsyncIterator[bytes] | None
 
 
-@dataclass(frozen=True, slots=True)
-class Body:
+class Body(NamedTuple):
     sent: Payload = None
     """What the client sent, whether or not we could hold it."""
     decoded: bytes = b""

@@ -55,7 +55,7 @@ class Answer:
         content = self._content
         try:
             chunk = await content.readany()
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001 - each is a break
             # A reader that has failed has no public way to give what it still holds.
             if held := content._read_nowait(-1):
                 return held, False

@@ -46,7 +46,12 @@ def foreign_shape(check: RuleContext) -> Iterator[Problem]:
     - [The invalid_message_format recording of crmne/ruby_llm](https://github.com/crmne/ruby_llm)
     """
     for message in check.round.messages:
-        yield from _in_message(message)
+        if problem := _of_message(message):
+            yield problem
+        for block in message.blocks:
+            if hint := _BLOCKS.get(block.type):
+                what = f"the type {block.type}" if block.type else "no type"
+                yield _problem(block.path, f"The API takes no block with {what}.", hint)
     if check.round is check.request.last:
         yield from _in_tools(check)
         if isinstance(check.request.body.get("tool_choice"), str):
@@ -54,21 +59,19 @@ def foreign_shape(check: RuleContext) -> Iterator[Problem]:
             yield _problem(("tool_choice",), "tool_choice is a string, not an object.", hint)
 
 
-def _in_message(message: Message) -> Iterator[Problem]:
-    path, fields = ("messages", message.index), as_object(message.data)
+def _of_message(message: Message) -> Problem | None:
     if message.role not in ("user", "assistant", "system"):
-        what = f"the role {shown(message.role)}" if message.role else "no role"
-        hint = _ROLES.get(message.role, "Use user or assistant.")
-        yield _problem((*path, "role"), f"The API takes no message with {what}.", hint)
-    elif fields.get("tool_calls"):
-        yield _problem((*path, "tool_calls"), "The API has no tool_calls field.", _AS_CALL)
-    elif not isinstance(fields.get("content"), str | list) and message.role != "system":
+        field, hint = "role", _ROLES.get(message.role, "Use user or assistant.")
+        role = f"the role {shown(message.role)}" if message.role else "no role"
+        what = f"The API takes no message with {role}."
+    elif message.data.get("tool_calls"):
+        field, what, hint = "tool_calls", "The API has no tool_calls field.", _AS_CALL
+    elif message.role != "system" and not isinstance(message.data.get("content"), (str, list)):
+        field, hint = "content", "Send text, or a list of blocks."
         what = "This message's content is neither a string nor a list."
-        yield _problem((*path, "content"), what, "Send text, or a list of blocks.")
-    for block in message.blocks:
-        if hint := _BLOCKS.get(block.type, ""):
-            what = f"the type {block.type}" if block.type else "no type"
-            yield _problem(block.path, f"The API takes no block with {what}.", hint)
+    else:
+        return None
+    return _problem(("messages", message.index, field), what, hint)
 
 
 @once_if_sound

@@ -49,7 +49,7 @@ def assistant_content_changed(check: RuleContext) -> Iterator[Problem]:
     - [An accepted edit, recorded by charmbracelet/fantasy](https://github.com/charmbracelet/fantasy/blob/f6d4d1e3022229bd6e77717416336bf50e1693ad/providertests/testdata/TestAnthropicComputerUse/claude-sonnet-4/computer_use.yaml)
     """
     request = check.request
-    if (echo := Echo.of(request, check.prior)) is None:
+    if (echo := Echo.of(request, check.prior)) is None or echo.is_exact:
         return
     if differences := [*_edits(echo), *_losses(echo)]:
         yield Problem(

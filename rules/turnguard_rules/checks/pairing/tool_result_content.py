@@ -55,8 +55,9 @@ def tool_result_content(check: RuleContext) -> Iterator[Problem]:
     """
     round = check.round
     for result in round.results:
-        call = round.calls.get(result.id, result)
-        failed = result.is_failed
+        if (content := result.data.get("content")) and isinstance(content, str):
+            continue
+        call, failed = round.calls.get(result.id, result), result.is_failed
         if raw := _raw_values(result):
             yield Problem(
                 next(iter(raw)),
@@ -66,7 +67,7 @@ def tool_result_content(check: RuleContext) -> Iterator[Problem]:
                 fix=_as_blocks(raw),
                 claude_only=True,
             )
-        elif failed and result.data.get("content") in ("", []):
+        elif failed and content in ("", []):
             yield Problem(
                 result.path,
                 f"The result for {call.label} is marked as an error but is empty.",

@@ -45,6 +45,8 @@ def tool_result_duplicate(check: RuleContext) -> Iterator[Problem]:
     - [sipeed/picoclaw#1793](https://github.com/sipeed/picoclaw/issues/1793)
     """
     round = check.round
+    if len(round.results) < 2:
+        return
     first: dict[str, Block] = {}
     calls: Counter[str] = Counter()
     for result in round.results:

@@ -46,6 +46,8 @@ def tool_results_split(check: RuleContext) -> Iterator[Problem]:
     - [Parallel tool use](https://platform.claude.com/docs/en/agents-and-tools/tool-use/parallel-tool-use)
     """
     request = check.request
+    if len(request.last.user_messages) < 2:
+        return
     answers = [pair for pair in request.last.answers() if not request.is_late(pair[1])]
     for call, result in answers:
         first = answers[0][1].path[:2]

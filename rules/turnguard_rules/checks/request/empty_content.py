@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 
 from turnguard_rules.checks.rule import RuleContext, Scope, rule
+from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.edit import Fix, Remove, Safety
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.message import Block, Message, read_blocks
@@ -51,22 +52,22 @@ def empty_content(check: RuleContext) -> Iterator[Problem]:
     - [vercel/ai#13335](https://github.com/vercel/ai/issues/13335)
     """
     request, round = check.request, check.round
-    if request.body.get("messages") == [] and not request.is_thread:
-        yield Problem(
-            ("messages",), "The request has no messages.", "Send at least one user message."
-        )
     if round is request.last:
-        yield from _empty_blocks(read_blocks(("system",), request.body.get("system")))
+        yield from _in_fields(request)
     # Without its last user turn, a request would ask the model to go on with its own reply.
     is_needed = round is request.last and _is_blank(round.user_messages)
-    is_final = not round.user_messages
+    is_final, has_empty_text = not round.user_messages, False
     for message in round.messages:
-        is_prefill = is_final and message.role == "assistant"
-        blocks = [b for b in message.blocks if not (is_prefill and b.type == "text")]
-        yield from _empty_blocks(blocks, can_go=not (is_needed and message.role == "user"))
+        for block in message.blocks:
+            if block.type == "text" and _is_empty_text(block):
+                has_empty_text = has_empty_text or message.role in ("user", "assistant")
+                if not (is_final and message.role == "assistant"):
+                    yield _empty(block, can_go=not (is_needed and message.role == "user"))
+            elif block.type == "compaction" and _is_empty_summary(block):
+                yield _empty(block, can_go=not (is_needed and message.role == "user"))
     if round is request.last:
         yield from empty_in_results(round)
-    if is_final or any(map(_is_empty_text, (*round.assistant, *round.user))):
+    if is_final or has_empty_text:
         return
     if _is_blank(round.user_messages):
         edits = [Remove(("messages", message.index)) for message in round.user_messages]
@@ -87,7 +88,9 @@ def empty_content(check: RuleContext) -> Iterator[Problem]:
 
 def empty_in_results(round: Round) -> Iterator[Problem]:
     for result in round.results:
-        blocks = read_blocks((*result.path, "content"), result.data.get("content"))
+        if not isinstance(content := result.data.get("content"), list):
+            continue
+        blocks = read_blocks((*result.path, "content"), content)
         empty = list(filter(_is_empty_text, blocks))
         # A failure may not be left empty, so tool-result-content would have to word it.
         safety = Safety.UNSAFE if result.is_failed and empty == blocks else Safety.SAFE
@@ -102,18 +105,24 @@ def empty_in_results(round: Round) -> Iterator[Problem]:
             )
 
 
-def _empty_blocks(blocks: list[Block], can_go: bool = True) -> Iterator[Problem]:
-    for block in blocks:
-        if not (_is_empty_text(block) or _is_empty_summary(block)):
-            continue
-        edits = [Remove(block.path)]
+def _in_fields(request: Conversation) -> Iterator[Problem]:
+    if request.body.get("messages") == [] and not request.is_thread:
         yield Problem(
-            block.path,
-            f"This {block.type} block is empty.",
-            HINT,
-            fix=Fix(Safety.SAFE, "Dropped the empty block.", edits) if can_go else None,
-            claude_only=block.type != "text" or block.path[0] == "system",
+            ("messages",), "The request has no messages.", "Send at least one user message."
         )
+    for block in read_blocks(("system",), request.body.get("system")):
+        if _is_empty_text(block) or _is_empty_summary(block):
+            yield _empty(block)
+
+
+def _empty(block: Block, can_go: bool = True) -> Problem:
+    return Problem(
+        block.path,
+        f"This {block.type} block is empty.",
+        HINT,
+        fix=Fix(Safety.SAFE, "Dropped the empty block.", [Remove(block.path)]) if can_go else None,
+        claude_only=block.type != "text" or block.path[0] == "system",
+    )
 
 
 def _is_empty_summary(block: Block) -> bool:
@@ -129,7 +138,7 @@ def _is_empty_text(block: Block) -> bool:
 
 def _is_blank(turn: list[Message]) -> bool:
     for message in turn:
-        if not isinstance(message.data.get("content"), str | list):
+        if not isinstance(message.data.get("content"), (str, list)):
             return False
         for block in message.blocks:
             # Unicode has spaces that the API may count as text.

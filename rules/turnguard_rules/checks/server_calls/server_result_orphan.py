@@ -52,6 +52,8 @@ def server_result_orphan(check: RuleContext) -> Iterator[Problem]:
     - [anthropics/claude-code#89348](https://github.com/anthropics/claude-code/issues/89348)
     """
     request, round = check.request, check.round
+    if not round.unmatched_server_results:
+        return
     orphans = [r for r in round.unmatched_server_results if _is_orphan(request, round, r)]
     if not orphans:
         return

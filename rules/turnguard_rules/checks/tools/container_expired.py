@@ -48,8 +48,10 @@ def container_expired(check: RuleContext) -> Iterator[Problem]:
     request, prior = check.request, check.prior
     if request.now is None or request.container_id != prior.container_id:
         return
+    if not prior.container_expires_at:
+        return
     try:
-        expiry = datetime.fromisoformat(prior.container_expires_at or "")
+        expiry = datetime.fromisoformat(prior.container_expires_at)
     except ValueError:
         return
     if expiry.tzinfo is None or expiry.timestamp() >= request.now:

@@ -45,7 +45,9 @@ def tool_reference_unknown(check: RuleContext) -> Iterator[Problem]:
     - [Tool search tool](https://platform.claude.com/docs/en/agents-and-tools/tool-use/tool-search-tool)
     """
     request = check.request
-    references = [reference for round in request.rounds for reference in round.tool_references]
+    references = [
+        reference for round in request.notable_rounds for reference in round.tool_references
+    ]
     if not references or request.tools is None:
         return
     known = {tool.name for tool in request.available_tools}

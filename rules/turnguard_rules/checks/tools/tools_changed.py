@@ -59,7 +59,7 @@ def tools_changed(check: RuleContext) -> Iterator[Problem]:
     - [An accepted change in a client-only loop, recorded by the Go SDK](https://github.com/anthropics/anthropic-sdk-go/blob/b43f0d7a327fe3e30c302d773162669ab3bb4d26/toolrunner/testdata/cassettes/tool_runner_custom_handling.yaml)
     """
     request, prior = check.request, check.prior
-    if prior.tools is None or request.tools is None:
+    if prior.tools is None or request.tools is None or prior.tools.key == request.tools.key:
         return
     waiting = [call for call in prior.open_calls if call.id in request.last.open_calls]
     is_answering = any(request.last.answers()) and prior.stop_reason == TOOL_USE
