@@ -16,7 +16,7 @@ import aiohttp
 import orjson
 
 from bench.processes import PEERS, Server, install_peers, peer_version
-from bench.traffic import Conversation
+from bench.traffic import PATHS, AgentSession, Conversation
 
 Times = tuple[float, float]
 """Seconds to the first byte of a response's body, and to the last."""
@@ -31,6 +31,8 @@ class Workload:
     turns: int
     shape: dict[str, Any] = field(default_factory=dict)
     skips_first_sight: bool = False
+    kind: type[Conversation] = Conversation
+    pause_seconds: float = 0
 
 
 LONG = {"rounds": 90, "result_bytes": 3400, "tools": 30}
@@ -45,15 +47,24 @@ WORKLOADS = [
     Workload("500 events, a write each", 10, 6, {"stream": "trickle"}),
     Workload("400 KB, first seen", 20, 1, LONG | {"rounds": 100}),
     Workload("4 MB, first seen", 4, 1, HUGE),
+    Workload("4 KB, a tenth of a second apart", 3, 6, pause_seconds=0.1),
+    Workload("A coding agent", 2, 40, {"rounds": 30, "tools": 25}, True, AgentSession),
+    Workload("The same with 1,000 tools", 1, 20, {"rounds": 30, "tools": 1000}, True, AgentSession),
+    Workload("4 KB, on Vertex", 60, 6, {"form": "vertex"}),
+    Workload("500 events, on Bedrock", 10, 6, {"form": "bedrock", "stream": "frames"}),
 ]
 FIRST_EVENT = Workload("First event of a stream", 20, 6, {"stream": "short"})
 
 
 async def send(
-    http: aiohttp.ClientSession, server: Server, body: bytes | io.BytesIO, headers: dict[str, str]
+    http: aiohttp.ClientSession,
+    server: Server,
+    body: bytes | io.BytesIO,
+    headers: dict[str, str],
+    path: str = PATHS["anthropic"],
 ) -> Times:
     started = time.perf_counter()
-    async with http.post(f"{server.url}/v1/messages", data=body, headers=headers) as answer:
+    async with http.post(server.url + path, data=body, headers=headers) as answer:
         await answer.content.readany()
         first = time.perf_counter()
         await answer.read()
@@ -65,16 +76,14 @@ async def run(
     http: aiohttp.ClientSession, server: Server, workload: Workload
 ) -> tuple[float, list[Times]]:
     """The CPU seconds of one request, and each request's times."""
-    talks = [Conversation(next(seeds), **workload.shape) for _ in range(workload.conversations)]
+    talks = [workload.kind(next(seeds), **workload.shape) for _ in range(workload.conversations)]
     if workload.skips_first_sight:
         for talk in talks:
-            await send(http, server, *talk.next_request())
-    before = server.cpu_seconds()
-    times = [
-        await send(http, server, *talk.next_request())
-        for talk in talks
-        for _ in range(workload.turns)
-    ]
+            await send(http, server, *talk.next_request(), talk.path)
+    before, times = server.cpu_seconds(), []
+    for talk, _ in itertools.product(talks, range(workload.turns)):
+        times.append(await send(http, server, *talk.next_request(), talk.path))
+        await asyncio.sleep(workload.pause_seconds)
     return (server.cpu_seconds() - before) / len(times), times
 
 

@@ -24,7 +24,12 @@ HEADERS = {
     "x-stainless-retry-count": "0",
     "x-stainless-runtime": "CPython",
 }
-LONG_STYLES = ("burst", "trickle")
+LONG_STYLES = ("burst", "trickle", "frames")
+PATHS = {
+    "anthropic": "/v1/messages",
+    "bedrock": f"/model/anthropic.{replies.MODEL}/invoke-with-response-stream",
+    "vertex": f"/v1/projects/p/locations/l/publishers/anthropic/models/{replies.MODEL}:rawPredict",
+}
 REMARK = "That file does not explain it, so I will read the next one before changing anything."
 
 
@@ -60,11 +65,13 @@ class Conversation:
         stream: str | None = None,
         old_error: bool = False,
         clears_results: bool = False,
+        form: str = "anthropic",
     ) -> None:
         """It begins with `rounds` rounds that no proxy has seen. `stream` is a style."""
         self._rng = random.Random(seed)
         self._result_bytes = result_bytes
         self._stream = stream
+        self.path = PATHS[form]
         self._to_clear = 2 * (rounds // 2) if clears_results else None
         definitions = [
             {
@@ -76,6 +83,9 @@ class Conversation:
         ]
         fields = {"model": replies.MODEL, "max_tokens": 1024, "stream": bool(stream)}
         fields |= {"system": f"{REMARK} " * 10, "tools": definitions}
+        if form != "anthropic":
+            fields["anthropic_version"] = f"{form}-2023-05-31"
+            del fields["model"]
         question = {"role": "user", "content": code(500, self._rng)}
         self._parts = [orjson.dumps(fields | {"messages": [question]})[:-2]]
         for _ in range(rounds):
@@ -101,3 +111,38 @@ class Conversation:
             self._to_clear += 2
         body = b",".join(self._parts) + b"]}"
         return body, HEADERS | {"x-turn": self._grow(), "x-style": self._stream or "json"}
+
+
+class AgentSession(Conversation):
+    """As a coding agent sends it: large definitions after the messages, and a moving marker."""
+
+    def __init__(self, seed: int, rounds: int, tools: int) -> None:
+        super().__init__(seed, rounds, result_bytes=3400, stream="short")
+        self._parts[0] = orjson.dumps({"role": "user", "content": code(500, self._rng)})
+        self._fields = _agent_fields(tools)
+
+    def next_request(self) -> tuple[bytes, dict[str, str]]:
+        *older, newest = self._parts
+        marked = newest.removesuffix(b"}]}") + b',"cache_control":{"type":"ephemeral"}}]}'
+        messages = b",".join([*older, marked if older else newest])
+        body = b'{"model":"%b","messages":[%b],%b' % (
+            replies.MODEL.encode(),
+            messages,
+            self._fields,
+        )
+        return body, HEADERS | {"x-turn": self._grow(), "x-style": "short"}
+
+
+@cache
+def _agent_fields(tools: int) -> bytes:
+    rng = random.Random(tools)
+    parameters = {f"field_{n}": {"type": "string", "description": REMARK} for n in range(6)}
+    schema = {"type": "object", "properties": parameters, "required": ["field_0"]}
+    definitions = [
+        {"name": f"tool_{n}", "description": code(1200, rng), "input_schema": schema}
+        for n in range(tools)
+    ]
+    marked = {"type": "text", "cache_control": {"type": "ephemeral"}}
+    system = [marked | {"text": code(length, rng)} for length in (200, 15_000)]
+    fields = {"system": system, "tools": definitions, "max_tokens": 32_000, "stream": True}
+    return orjson.dumps(fields)[1:]

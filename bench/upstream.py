@@ -2,12 +2,15 @@
 
 import asyncio
 import sys
+from functools import lru_cache
 
 import orjson
 from aiohttp import web
 
-from bench.traffic import LONG_STYLES, long_reply, reply
+from bench.traffic import LONG_STYLES, PATHS, long_reply, reply
+from tests.wire import bedrock_frames
 from turnguard.testing.replies import events
+from turnguard_rules.wire import bedrock
 
 PLACEHOLDER = "0" * 22
 BODY = orjson.dumps(reply(PLACEHOLDER))
@@ -20,6 +23,16 @@ def stream_of(turn: str, events: list[bytes] = SHORT) -> list[bytes]:
     return [event.replace(PLACEHOLDER.encode(), turn.encode()) for event in events]
 
 
+def frames_of(turn: str) -> bytes:
+    """The long stream in Bedrock's frames. Only those that name the turn are made anew."""
+    return b"".join(map(frame, stream_of(turn, LONG)))
+
+
+@lru_cache(maxsize=64)
+def frame(event: bytes) -> bytes:
+    return bedrock_frames([orjson.loads(event.partition(b"data:")[2])])
+
+
 async def answer(request: web.Request) -> web.StreamResponse:
     async for _ in request.content.iter_any():
         pass
@@ -27,6 +40,8 @@ async def answer(request: web.Request) -> web.StreamResponse:
     if style == "json":
         body = BODY.replace(PLACEHOLDER.encode(), turn.encode())
         return web.Response(body=body, content_type="application/json")
+    if style == "frames":
+        return web.Response(body=frames_of(turn), content_type=bedrock.CONTENT_TYPE)
     first, *rest = stream_of(turn, LONG if style in LONG_STYLES else SHORT)
     response = web.StreamResponse(headers={"content-type": "text/event-stream"})
     await response.prepare(request)
@@ -53,7 +68,8 @@ async def release(_: web.Request) -> web.Response:
 
 if __name__ == "__main__":
     app = web.Application()
-    app.router.add_post("/v1/messages", answer)
+    for path in PATHS.values():
+        app.router.add_post(path, answer)
     app.router.add_post("/release", release)
     options = {"access_log": None, "print": None, "handler_cancellation": True, "backlog": 4096}
     web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), shutdown_timeout=0.1, **options)

@@ -1,8 +1,12 @@
 """Both ends of an HTTP exchange as raw bytes, for what a well-behaved library would not do."""
 
 import asyncio
+import base64
+import struct
+import zlib
 from contextlib import asynccontextmanager
 
+import orjson
 from aiohttp import web
 from yarl import URL
 
@@ -56,3 +60,17 @@ def streamed(*steps, headers=EVENT_STREAM):
         return response
 
     return answer
+
+
+def bedrock_frame(payload, **headers):
+    pairs = ((f":{name}-type".encode(), value.encode()) for name, value in headers.items())
+    head = b"".join(bytes([len(n)]) + n + struct.pack(">BH", 7, len(v)) + v for n, v in pairs)
+    data = orjson.dumps(payload)
+    prelude = struct.pack(">II", 16 + len(head) + len(data), len(head))
+    whole = prelude + struct.pack(">I", zlib.crc32(prelude)) + head + data
+    return whole + struct.pack(">I", zlib.crc32(whole))
+
+
+def bedrock_frames(events):
+    encoded = (base64.b64encode(orjson.dumps(event)).decode() for event in events)
+    return b"".join(bedrock_frame({"bytes": e}, message="event", event="chunk") for e in encoded)

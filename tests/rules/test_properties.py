@@ -175,6 +175,49 @@ def test_reusing_an_earlier_request_changes_no_finding(shared, old, new, old_fie
     assert reused.conversation.body == body
 
 
+@settings(seeded, max_examples=500)
+@given(HISTORIES, HISTORIES, st.lists(st.tuples(st.integers(0, 15), BLOCKS, st.booleans())))
+def test_editing_old_messages_in_place_changes_no_finding_either(first, second, edits):
+    watcher, messages = Watcher(), first + second
+    earlier = watcher.review(request(*messages))
+    for place, block, is_added in edits[:4] if messages else ():
+        old = messages[place % len(messages)]
+        kept = old["content"] if is_added and isinstance(old["content"], list) else []
+        messages[place % len(messages)] = message(old["role"], *kept, block)
+        earlier = watcher.review(request(*messages), earlier=earlier)
+        assert earlier.findings == watcher.review(request(*messages)).findings
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "later"),
+    [
+        (result("a", status="running"), result("a"), [assistant("Wait."), user(result("a"))]),
+        (result("a"), text(), [assistant(code_result()), user("Go on.")]),
+    ],
+)
+def test_an_edit_can_break_a_later_round_that_was_sound(before, after, later):
+    def body(block):
+        rest = [assistant("Four."), user(QUESTION)] * 2
+        return request(user(QUESTION), assistant(code(), call("a")), user(block), *later, *rest)
+
+    watcher = Watcher()
+    findings = watcher.review(body(after), earlier=watcher.review(body(before))).findings
+
+    assert findings == watcher.review(body(after)).findings
+    assert any(finding.path[1] > 2 for finding in findings)
+
+
+def test_clearing_an_old_result_reads_only_its_round_again():
+    pairs = [[assistant(call(f"t{n}")), user(result(f"t{n}"))] for n in range(9)]
+    watcher, messages = Watcher(), [user(QUESTION), *(m for pair in pairs for m in pair)]
+    earlier = watcher.review(request(*messages[:-2]))
+    messages[4] = user(result("t1", "[cleared]"))
+
+    read = watcher.review(request(*messages), earlier=earlier).conversation.new_rounds
+
+    assert [round.start for round in read] == [3, 17]
+
+
 @seeded
 @given(scripts(), HISTORIES)
 def test_reuse_reads_only_the_last_rounds_of_a_growing_conversation(script, damage):

@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 
@@ -20,6 +21,7 @@ from tests.builders import (
 from tests.rules.harness import ScriptedSdk
 from tests.shared_data import streams
 from turnguard_rules.wire.assembler import Assembler
+from turnguard_rules.wire.deltas import joined
 
 ANSWER = response(
     thinking(),
@@ -211,3 +213,35 @@ def test_recorded_streams_assemble_as_in_the_sdk():
         assert (assembler.complete, assembler.fault) == (True, None), name
         theirs = json.loads(sdk.stream(data, beta=True).to_json(warnings=False))
         assert essentials(assembler.message()) == essentials(theirs), name
+
+
+def delta_event(index, kind, field, piece, padding="", more=""):
+    delta = f'{{"type":"{kind}","{field}":"{piece}"{more}}}'
+    data = f'{{"type":"content_block_delta","index":{index},"delta":{delta}{padding}}}'
+    return f"event: content_block_delta\ndata: {data}\n\n".encode()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_burst_assembles_as_its_events_do_one_by_one(seed):
+    chance = random.Random(seed)
+    pieces = ["", "a ", " ", "ä💡", r"\"", r"\\", r"\n", r"\"}}\n\n", r"\ud83d\udca1", "} "]
+    kinds = [
+        (0, "text_delta", "text"),
+        (1, "thinking_delta", "thinking"),
+        (2, "text_delta", "text"),
+    ]
+    opening = [next(block(text(""), index=index)) for index in range(3)]
+    chunks = [sse([START, *opening])]
+    for _ in range(12):
+        kind = chance.choice(kinds)
+        for _ in range(chance.randrange(8)):
+            more = ',"new":"field"' if chance.random() < 0.1 else ""
+            odd = chance.choices([b"", b": ping\n\n", b": ", b"data: 1\n"], [30, 2, 1, seed % 2])
+            piece, padding = chance.choice(pieces), " " * chance.randrange(3)
+            chunks.append(odd[0] + delta_event(*kind, piece, padding, more))
+    chunks.append(sse([STOP]))
+
+    burst, singly = fed(b"".join(chunks)), fed(*chunks)
+
+    assert (burst.message(), bool(burst.fault)) == (singly.message(), bool(singly.fault))
+    assert len(joined(b"".join(chunks))) < sum(map(len, chunks))

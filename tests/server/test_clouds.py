@@ -4,8 +4,6 @@ import asyncio
 import base64
 import gzip
 import re
-import struct
-import zlib
 
 import anthropic
 import boto3
@@ -18,7 +16,7 @@ from botocore.credentials import Credentials
 
 from tests import builders as b
 from tests.shared_data import shared_path
-from tests.wire import streamed
+from tests.wire import bedrock_frame, bedrock_frames, streamed
 from turnguard.base.errors import UserError
 from turnguard.store.filter import Filter
 from turnguard_rules.wire.bedrock import CONTENT_TYPE
@@ -61,20 +59,6 @@ def invoked(body):
     return {"anthropic_version": "bedrock-2023-05-31"} | {k: body[k] for k in body if k != "model"}
 
 
-def frame(payload, **headers):
-    pairs = ((f":{name}-type".encode(), value.encode()) for name, value in headers.items())
-    head = b"".join(bytes([len(n)]) + n + struct.pack(">BH", 7, len(v)) + v for n, v in pairs)
-    data = orjson.dumps(payload)
-    prelude = struct.pack(">II", 16 + len(head) + len(data), len(head))
-    whole = prelude + struct.pack(">I", zlib.crc32(prelude)) + head + data
-    return whole + struct.pack(">I", zlib.crc32(whole))
-
-
-def frames(events):
-    encoded = (base64.b64encode(orjson.dumps(event)).decode() for event in events)
-    return b"".join(frame({"bytes": e}, message="event", event="chunk") for e in encoded)
-
-
 @pytest.mark.parametrize("platform", CLIENTS)
 async def test_a_broken_turn_is_blocked_once_with_the_clients_usual_error(api, proxy, platform):
     api.will_answer(TURN.response)
@@ -100,7 +84,7 @@ async def test_boto3_raises_its_validation_error_and_does_not_retry(api, proxy):
 
 
 async def test_a_binary_stream_passes_unchanged_and_links_however_it_is_cut(api, proxy):
-    data = frames(b.events(TURN.response))
+    data = bedrock_frames(b.events(TURN.response))
     pieces = (data[at : at + 97] for at in range(0, len(data), 97))
     api.will_answer(streamed(*pieces, headers={"content-type": CONTENT_TYPE}))
 
@@ -113,13 +97,17 @@ async def test_a_binary_stream_passes_unchanged_and_links_however_it_is_cut(api,
 @pytest.mark.parametrize(
     ("tail", "field", "words"),
     [
-        (frame({"message": "Slow down."}, message="exception", exception="t"), "api_error", "Slow"),
+        (
+            bedrock_frame({"message": "Slow down."}, message="exception", exception="t"),
+            "api_error",
+            "Slow",
+        ),
         (b"\0\0\0\x20" + bytes(40), "failure", "framing is damaged"),
     ],
     ids=["an exception", "damage"],
 )
 async def test_a_binary_stream_that_goes_wrong_is_relayed_and_said(api, proxy, tail, field, words):
-    data = frames(list(b.events(TURN.response))[:2]) + tail
+    data = bedrock_frames(list(b.events(TURN.response))[:2]) + tail
     api.will_answer(streamed(data, headers={"content-type": CONTENT_TYPE}))
 
     answer = await proxy.post(invoked(TURN.request), f"{INVOKE}-with-response-stream")

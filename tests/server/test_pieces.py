@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from tests.builders import CACHE, STOCK, assistant, call, request, result, user
 from turnguard.server import pieces
+from turnguard.server.toolsets import Toolsets
 
 SPELLINGS = [{"separators": (",", ":")}, {}, {"indent": 2}, {"sort_keys": True}]
 LOOKALIKE = {"messages": [{"role": "user", "content": "a"}, {"content": "b", "role": "user"}]}
@@ -20,7 +21,7 @@ def _short_runs():
 
 
 def parse(data, earlier=None):
-    steps = pieces.Splitter(data).parse(earlier.runs if earlier else None)
+    steps = pieces.Splitter(data).parse(earlier.runs if earlier else None, Toolsets())
     try:
         while True:
             next(steps)

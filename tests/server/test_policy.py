@@ -10,7 +10,7 @@ from tests.builders import (
     server_result,
     user,
 )
-from turnguard.server.parse_cache import ParseCache
+from turnguard.server.parse_cache import LONG_BYTES, ParseCache
 from turnguard.telemetry.metrics import Metrics
 from turnguard_rules import RULES, Severity
 from turnguard_rules.checker import Checker
@@ -122,7 +122,7 @@ async def test_a_fault_anywhere_in_our_own_work_leaves_traffic_alone(
     monkeypatch.setattr(owner, part, None)
     api.will_answer(TURN.response)
 
-    answer = await proxy.post(TURN.request | {"stream": True})
+    answer = await proxy.post(TURN.request | {"stream": True, "system": "x" * LONG_BYTES})
 
     assert answer.data.endswith(b'{"type":"message_stop"}\n\n')
     assert await proxy.metric("turnguard_faults_total") == 1

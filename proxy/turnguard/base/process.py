@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 OPEN_FILES = 65_536
-KEPT_BYTES = 12 << 20
+# Of freed memory: one body, and all that wait for a lull to be recorded.
+LARGEST_KEPT, KEPT_BYTES = 12 << 20, 64 << 20
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -34,8 +35,8 @@ def _keep_freed_memory() -> None:
 
     with suppress(AttributeError):  # Another C library.
         mallopt = ctypes.CDLL(None).mallopt
-        mallopt(_M_MMAP_THRESHOLD, KEPT_BYTES)
-        mallopt(_M_TRIM_THRESHOLD, 2 * KEPT_BYTES)
+        mallopt(_M_MMAP_THRESHOLD, LARGEST_KEPT)
+        mallopt(_M_TRIM_THRESHOLD, KEPT_BYTES)
 
 
 @contextmanager

@@ -28,6 +28,10 @@ MOST_READ = 20_000
 MOST_FINGERPRINTS = 100
 
 
+_Part = tuple[bytes | None, Json]
+"""A digest, if it has one, and the value."""
+
+
 class _Reading(NamedTuple):
     secrets: list[bytes]
     """Of the whole exchange, in its order."""
@@ -55,16 +59,17 @@ class SecretMemory:
         messages: Sequence[Message],
         response: Json,
         inherited: Sequence[str] = (),
+        tools_key: str | None = None,
     ) -> Redactor:
         """A view that also masks the secrets of this exchange, and of earlier ones in `scopes`.
 
-        `messages` are the request's, if the checks have read them. Scopes name the caller, and
-        the conversation, which outlasts a rotated key. `inherited` are the fingerprints of the
-        exchange that this one continues, whose secrets this process may never have seen.
+        `messages` and `tools_key` are the request's, if the checks have read it. Scopes name the
+        caller, and the conversation, which outlasts a rotated key. `inherited` are the fingerprints
+        of the exchange that this one continues, whose secrets this process may never have seen.
         """
         masker, fields = redactor.masker.plain(), as_object(request)
         messages = messages or [Message(*m) for m in enumerate(as_list(fields.get("messages")))]
-        others = list(_other_parts(fields, has_messages=bool(messages)))
+        others = list(_other_parts(fields, bool(messages), tools_key))
         secrets, new, clean = self._reading(masker, messages, others, response)
         known = self._merged(scopes, [*_shapeless(masker, redactor.lasting), *secrets])
         if inherited and (lost := set(inherited) - _fingerprints(masker, known)):
@@ -76,14 +81,14 @@ class SecretMemory:
         return redactor.remembering(known, clean, tuple(fingerprints)[-MOST_FINGERPRINTS:])
 
     def _reading(
-        self, masker: Masker, messages: Sequence[Message], others: list[Json], response: Json
+        self, masker: Masker, messages: Sequence[Message], others: list[_Part], response: Json
     ) -> _Reading:
         # Every message is met again on every turn, so no Python runs for one that was read.
-        digests = [*map(attrgetter("identity"), messages), *map(_digest, others), None]
+        digests = [*map(attrgetter("identity"), messages), *(d for d, _ in others), None]
         found = list(map(self._read.get, digests))
         unread = [i for i in range(found.index(None), len(found)) if found[i] is None]
         new_messages = [index for index in unread if index < len(messages)]
-        rest = [*others, response]
+        rest = [*(value for _, value in others), response]
         new = [messages[i].data if i < len(messages) else rest[i - len(messages)] for i in unread]
 
         hits = search_each(masker, new)
@@ -124,20 +129,21 @@ class SecretMemory:
         return known
 
 
-def _digest(value: Json) -> bytes | None:
-    return sha256(data).digest() if (data := written(value)) else None
+def _part(value: Json) -> _Part:
+    return (data := written(value)) and sha256(data).digest(), value
 
 
-def _other_parts(fields: Object, has_messages: bool) -> Iterator[Json]:
+def _other_parts(fields: Object, has_messages: bool, tools_key: str | None) -> Iterator[_Part]:
     """The large fields apart, as they are resent unchanged while others vary."""
     rest = dict(fields)
     if has_messages:
         del rest["messages"]
-    if "tools" in rest:
-        yield {"tools": rest.pop("tools")}
+    if isinstance(rest.get("tools"), list):
+        tools = {"tools": rest.pop("tools")}
+        yield (tools_key.encode(), tools) if tools_key else _part(tools)
     if isinstance(rest.get("system"), list):
-        yield from rest.pop("system")
-    yield rest
+        yield from map(_part, rest.pop("system"))
+    yield _part(rest)
 
 
 @lru_cache(maxsize=256)

@@ -114,7 +114,7 @@ class Checking:
         earlier = self._cache.take(received.lent_by) or of_parent
         pieces, seen = received.in_pieces, 0
         if pieces and earlier and not checker.policy.blocks_secrets:
-            seen = pieces.unchanged_bytes
+            seen = pieces.bytes_shared_with(earlier.conversation.body)
         is_slow = is_huge or len(data) - seen > MOST_BYTES_TO_CHECK
         is_slow = is_slow or not arrival.redactor.is_quick_to_search(self._searched(request.fields))
         checked = await _run(lambda: checker.check(request, found, earlier), is_slow)

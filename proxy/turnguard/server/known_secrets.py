@@ -40,6 +40,7 @@ class KnownSecrets:
             checked.conversation.messages if checked else (),
             ending.body,
             self._fingerprints_of(parent.exchange) if parent else (),
+            checked.conversation.tools_key if checked else None,
         )
         self._recent[arrival.id] = redactor.fingerprints
         if len(self._recent) > MOST_RECENT:

@@ -7,6 +7,7 @@ import asyncio
 from collections import OrderedDict
 
 from turnguard.server.pieces import Parsed, Runs, Splitter
+from turnguard.server.toolsets import Toolsets
 from turnguard_rules.checker import Checked
 
 # Room for dozens of long agent sessions. Parsed, they take about four times this much.
@@ -23,6 +24,7 @@ class ParseCache:
         self._long = OrderedDict[str, tuple[Checked, int]]()
         self._runs: dict[str, Runs] = {}
         self._bytes = 0
+        self._toolsets = Toolsets()
 
     def keep(self, exchange: str, checked: Checked, size: int, runs: Runs | None) -> None:
         if size <= LONG_BYTES:
@@ -55,7 +57,7 @@ class ParseCache:
         splitter = Splitter(data)
         alike = ((len(splitter.landmarks & runs.landmarks), id) for id, runs in self._runs.items())
         shared, lender = max(alike, default=(0, ""))
-        steps = splitter.parse(self._runs[lender] if shared else None)
+        steps = splitter.parse(self._runs[lender] if shared else None, self._toolsets)
         try:
             # A follow-up has one new run, and a trip round the loop would only cost it time.
             next(steps)

@@ -11,8 +11,7 @@ from collections.abc import Generator, Iterator, Sequence
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-import orjson
-
+from turnguard.server.toolsets import Toolsets, loads
 from turnguard_rules.model.shape import Json, Object, as_list, as_object
 
 # An edit costs a parse of this much, and other streams wait for no more.
@@ -47,6 +46,11 @@ class Parsed(NamedTuple):
     runs: Runs
     unchanged_bytes: int
     """Of the messages before the first edit."""
+    tools_bytes: int
+
+    def bytes_shared_with(self, earlier: Object) -> int:
+        has_same_tools = earlier.get("tools") is self.body.get("tools")
+        return self.unchanged_bytes + self.tools_bytes * has_same_tools
 
 
 class Splitter:
@@ -59,9 +63,11 @@ class Splitter:
         self._messages: list[Json] = []
         self._cuts: list[Cut] = []
 
-    def parse(self, earlier: Runs | None) -> Generator[None, None, Parsed | None]:
+    def parse(
+        self, earlier: Runs | None, toolsets: Toolsets
+    ) -> Generator[None, None, Parsed | None]:
         """Yields after each run that took work. Gives None where only a whole parse can tell."""
-        data = self._data
+        data, view = self._data, memoryview(self._data)
         if (opening := _LIST_START.search(data)) is None:
             return None
         self._cuts = [(opening.end(), 0)]
@@ -76,13 +82,15 @@ class Splitter:
                 yield
             else:
                 break
-        rest = b"".join([data[: opening.end()], f'"{_MARK}",'.encode(), data[self._at :]])
-        body = as_object(_loads(rest))
+        rest = b"".join([view[: opening.end()], f'"{_MARK}",'.encode(), view[self._at :]])
+        parsed, tools_bytes = toolsets.parse(rest)
+        body = as_object(parsed)
         mark, *last = as_list(body.get("messages")) or [None]
         if mark != _MARK:
             return None
         body["messages"] = self._messages + last
-        return Parsed(body, Runs(data, body["messages"], self._cuts, self.landmarks), unchanged)
+        runs = Runs(data, body["messages"], self._cuts, self.landmarks)
+        return Parsed(body, runs, unchanged, tools_bytes)
 
     @property
     def _at(self) -> int:
@@ -99,7 +107,7 @@ class Splitter:
     def _parse_up_to(self, end: int) -> bool:
         text = memoryview(self._data)[self._at : end]
         # The 0 is there only if the run ends in a comma, as it must.
-        *messages, last = as_list(_loads(b"".join([b"[", text, b" 0]"]))) or [None]
+        *messages, last = as_list(loads(b"".join([b"[", text, b" 0]"]))) or [None]
         if is_run := bool(messages) and last == 0:
             self._add(text, messages)
         return is_run
@@ -140,10 +148,3 @@ def _starts_backwards(data: bytes) -> Iterator[int]:
 def _start_near(data: bytes, role: int) -> int | None:
     found = _START.search(data, max(role - _NEAR_BYTES // 4, 0), role + _NEAR_BYTES)
     return found.start(found.lastindex or 0) if found else None
-
-
-def _loads(text: bytes) -> Json:
-    try:
-        return orjson.loads(text)
-    except orjson.JSONDecodeError:
-        return None

@@ -111,7 +111,8 @@ def _their_words(exchange: Exchange) -> Object:
     headers, request = _joined(arrival.headers), exchange.request or {}
     reply = ending.answered.reply if ending.answered else None
     message = reply.message if reply else {}
-    tool_types = (as_text(as_object(tool).get("type")) for tool in as_list(request.get("tools")))
+    typed = [t for t in as_list(request.get("tools")) if isinstance(t, dict) and "type" in t]
+    tool_types = {as_text(tool["type"]) for tool in typed}
     container = reply.turn.container_id if reply else checked and checked.conversation.container_id
     calls = [block for block in reply.blocks if block.is_call] if reply else []
     return {

@@ -1,6 +1,7 @@
 """Makes the record of each finished exchange, and hands it to the store, metrics and log."""
 
 import asyncio
+import gc
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -30,6 +31,10 @@ LINGER_SECONDS = 0.02
 # each record that waits beyond this many, a new request waits a little, up to a limit.
 MOST_LAG = 1000
 SECONDS_PER_RECORD, LONGEST_PAUSE_SECONDS = 0.00005, 0.25
+# A failed connection's traceback can hold its request in a cycle. The collector counts objects,
+# not bytes, so while the upstream is down it would let gigabytes pile up.
+MOST_BROKEN_BYTES = 32 << 20
+_BROKEN = ("no_answer", "broke_off", "client_left")
 
 
 class Recording:
@@ -60,6 +65,7 @@ class Recording:
         self._traces = traces
         self._trouble = trouble
         self._on_record = on_record
+        self._broken_bytes = 0
         self.worker = BatchWorker(self._record_all, self._lost, LINGER_SECONDS)
 
     async def keep_up(self) -> None:
@@ -79,6 +85,14 @@ class Recording:
             except Exception as fault:  # noqa: BLE001 - the other records still count
                 self._lost(fault, [exchange])
         self._turns.write_lingering()
+        self._free_broken(exchanges)
+
+    def _free_broken(self, exchanges: Sequence[Exchange]) -> None:
+        broken = (each for each in exchanges if each.ending.outcome in _BROKEN)
+        self._broken_bytes += sum(len(each.received.body.decoded) for each in broken)
+        if self._broken_bytes > MOST_BROKEN_BYTES:
+            self._broken_bytes = 0
+            gc.collect()
 
     def _record(self, exchange: Exchange) -> None:
         record = record_of(exchange, self._policy, self._digest, self._trouble.fault)
@@ -115,6 +129,7 @@ def _contents(exchange: Exchange) -> Contents:
         response=ending.body,
         size=len(sent) + ending.size,
         exactly=partial(_exactly, sent if exchange.request else None, ending),
+        tools_key=checked.conversation.tools_key if checked else None,
     )
 
 

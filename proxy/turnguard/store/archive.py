@@ -36,6 +36,10 @@ class Archive:
         self._volume_bytes = max_size / VOLUMES_IN_THE_CAP
         self._on_fault = on_fault
         self._volume: Volume | None = None
+        claim = update(tables.volumes).where(tables.volumes.c.id == bindparam("volume"))
+        self._claim_volume = database.sql(
+            claim.values(written=bindparam("now"), bytes=bindparam("size"))
+        )
         self._insert_piece = database.sql(tables.pieces.insert())
         # A commit can succeed and still be reported as lost, and its batch is then sent again.
         exchange = database.insert(tables.exchanges).on_conflict_do_nothing().inline()
@@ -75,12 +79,10 @@ class Archive:
             len(row["record"]) + len(row["words"]) + EXCHANGE_OVERHEAD_BYTES for row in exchanges
         )
         volume.bytes += size
-        claim = update(tables.volumes).where(tables.volumes.c.id == volume.id)
+        claim = {"volume": volume.id, "now": time.time(), "size": volume.bytes}
         with self._database.transaction() as connection:
             # Pruning deletes this row first, so holding it keeps the volume's pieces safe.
-            if not connection.execute(
-                claim, {"written": time.time(), "bytes": volume.bytes}
-            ).rowcount:
+            if not connection.exec_driver_sql(self._claim_volume, claim).rowcount:
                 return None
             for sql, rows in (
                 (self._insert_piece, pieces),

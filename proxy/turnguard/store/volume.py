@@ -55,6 +55,8 @@ class Contents(NamedTuple):
     size: int
     exactly: Callable[[], tuple[Json, Json]] | None = None
     """Reads the request and the response again, with every digit of their long integers."""
+    tools_key: str | None = None
+    """A digest of the request's list of tools, if the checks have made one."""
 
 
 class _RoundedError(Exception):
@@ -115,7 +117,7 @@ class Volume:
                 return self._add(contents)
             request, response = contents.exactly()
             contents = contents._replace(
-                request=request, messages=(), response=response, exactly=None
+                request=request, messages=(), response=response, exactly=None, tools_key=None
             )
         return self._add(contents)
 
@@ -135,7 +137,8 @@ class Volume:
             marked = filter(attrgetter("cache_markers"), messages)
             markers = [m for sent in marked for m in sent.cache_markers.items()]
             if request.get("tools") is not None:
-                tools = self._add_field("tools", request["tools"], redactor)
+                key = contents.tools_key if isinstance(request["tools"], list) else None
+                tools = self._add_field("tools", request["tools"], redactor, key)
             if isinstance(request.get("system"), list):
                 # Block by block: some clients change one short block on every request.
                 system = [self._add_field("system", [b], redactor) for b in request["system"]]
@@ -153,10 +156,12 @@ class Volume:
         )
         return self._append(self._packed(orjson.dumps(manifest)))
 
-    def _add_field(self, name: str, value: Json, redactor: Redactor) -> int:
+    def _add_field(
+        self, name: str, value: Json, redactor: Redactor, digest: str | None = None
+    ) -> int:
         # Under its name, which tells the redactor where in a request it stands.
         field = {name: value}
-        if (written := canonical_json(field)) is None:
+        if (written := digest.encode() if digest else canonical_json(field)) is None:
             return self._keep(orjson.dumps(redactor.json(field)))
         key = sha256(redactor.edition + written).digest()
         if key not in self._known:

@@ -15,7 +15,7 @@ from turnguard_rules.model.resent import History, read_again, read_history
 from turnguard_rules.model.rounds import Carried, Round
 from turnguard_rules.model.schemas import output_schemas
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
-from turnguard_rules.model.tools import Tool, Tools
+from turnguard_rules.model.tools import Tool, Tools, read_tools
 from turnguard_rules.model.turn import Turn
 from turnguard_rules.model.vocabulary import CODE_CALLS, REFUSED, WAIT_PREFIX
 
@@ -49,9 +49,12 @@ class Conversation:
         self.thread = prior if self.is_thread else None
         """The response that a thread continues, if we know it."""
         self._prior = prior
+        self.body: Object = body
+        self._known_tools_key: str | None = None
+        if earlier and earlier.body.get("tools") is body.get("tools"):
+            self._known_tools_key = earlier.tools_key
 
         sent = as_list(body.get("messages"))
-        self.body = body
         if earlier and not self.is_thread and not earlier.is_thread:
             self._history: History = read_again(sent, earlier._history)
             self.body = {**body, "messages": self._history.sent} if sent else body
@@ -194,12 +197,13 @@ class Conversation:
             return self.thread.tools if self.thread else None
         if self._prior and self._prior.tools and self._prior.tools.key == self.tools_key:
             return self._prior.tools
-        key = self.tools_key or self.digest.of_bytes(b"")
-        return Tools(key, tuple(Tool.read(tool, self.digest) for tool in as_list(sent)))
+        return read_tools(self.tools_key, as_list(sent), self.digest)
 
     @lazy
     def tools_key(self) -> str | None:
         """A digest of the `tools` that were sent, or None if they are too deep to write."""
+        if self._known_tools_key:
+            return self._known_tools_key
         written = canonical_json(as_list(self.body.get("tools")))
         return self.digest.of_bytes(written) if written else None
 

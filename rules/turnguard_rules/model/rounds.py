@@ -7,7 +7,7 @@ end, so a later request that resends them can reuse it.
 
 from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from turnguard_rules.model.media import Media
 from turnguard_rules.model.message import Block, Message
@@ -26,6 +26,7 @@ from turnguard_rules.model.vocabulary import (
 MOST_CARRIED_CALLS = 64
 # Misplaced blocks too, apart from an MCP result, which the request schema allows here.
 _ENDS_THE_TURN = (USER_CONTENT | SERVER_RESULTS | {TOOL_USE}) - {"mcp_tool_result"}
+_NOTHING: list[Any] = []
 
 
 class Carried(NamedTuple):
@@ -96,6 +97,10 @@ class Round:
             or self.compaction
         )
         """It holds more than a step of a plain tool loop does."""
+        if not self.is_notable:
+            # Half of a long history's objects would be empty lists.
+            self.remarks = self.cache_markers = self.media = self.server_calls = _NOTHING
+            self.running = self.tool_references = self.tool_additions = _NOTHING
 
     def _read_assistant_block(self, block: Block) -> None:
         if block.type == "text":

@@ -14,6 +14,9 @@ from turnguard_rules.model.vocabulary import (
     WEB_RUNS_CODE_SINCE,
 )
 
+# Lists of tools. One of a thousand takes half a megabyte.
+MOST_REMEMBERED = 32
+
 _WHOLE_FLOAT = re.compile(rb"\.0(?<=\d\.0)(?=[,\]}]|$)")
 
 
@@ -82,6 +85,22 @@ class Tools:
     key: str
     """A digest of the whole list."""
     entries: tuple[Tool, ...]
+
+
+# Every conversation of an agent begins with the same list.
+_read: dict[str, Tools] = {}
+
+
+def read_tools(key: str | None, sent: list[Json], digest: Digest) -> Tools:
+    """`key` is the digest of `sent`, or None if that is too deep to have one."""
+    if key and (known := _read.get(key)):
+        return known
+    tools = Tools(key or digest.of_bytes(b""), tuple(Tool.read(tool, digest) for tool in sent))
+    if key:
+        if len(_read) >= MOST_REMEMBERED:
+            _read.clear()
+        _read[key] = tools
+    return tools
 
 
 @dataclass(frozen=True, slots=True)

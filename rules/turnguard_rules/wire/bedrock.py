@@ -1,7 +1,9 @@
 """Bedrock's form: the model is in the path, and a stream comes in binary frames."""
 
 import re
-from base64 import b64decode
+from binascii import a2b_base64, crc32
+from functools import lru_cache
+from struct import Struct
 from urllib.parse import unquote
 
 import orjson
@@ -11,6 +13,10 @@ from turnguard_rules.wire.errors import OwnError, own_error
 from turnguard_rules.wire.route import Endpoint, Route
 
 CONTENT_TYPE = "application/vnd.amazon.eventstream"
+
+# A frame's length, that of its headers, and a checksum of those two. Another ends the frame.
+_PRELUDE = Struct(">III")
+_CRC_BYTES = 4
 
 _PATH = re.compile(r"/model/(.+)/invoke(?:-with-response-stream)?$")
 # boto3 picks its exception by this name, and retries some of the others.
@@ -45,29 +51,48 @@ class FrameReader:
     """Takes bytes that are cut anywhere, and gives the name and data of each whole event."""
 
     def __init__(self) -> None:
-        # Here, since it is slow to load and most users never meet Bedrock.
-        from botocore.eventstream import EventStreamBuffer
+        self._unfinished = bytearray()
 
-        self._frames = EventStreamBuffer()
-        self.size = 0
+    @property
+    def size(self) -> int:
+        return len(self._unfinished)
 
     def feed(self, chunk: bytes) -> list[tuple[bytes, bytes]]:
         """Raises ValueError for a damaged frame."""
-        from botocore.eventstream import ParserError
+        # botocore's own buffer takes ten times as long, and copies all that is left at each frame.
+        data, events, start = self._unfinished, [], 0
+        data += chunk
+        while len(data) - start >= _PRELUDE.size:
+            length, headers_length, checksum = _PRELUDE.unpack_from(data, start)
+            payload_start = _PRELUDE.size + headers_length
+            if crc32(data[start : start + 8]) != checksum or length < payload_start + _CRC_BYTES:
+                raise ValueError("a frame's prelude is damaged")
+            if len(data) - start < length:
+                break
+            frame, start = data[start : start + length], start + length
+            if crc32(frame[:-_CRC_BYTES]) != int.from_bytes(frame[-_CRC_BYTES:]):
+                raise ValueError("a frame is damaged")
+            headers = _headers(bytes(frame[_PRELUDE.size : payload_start]))
+            events.append(_event(headers, frame[payload_start:-_CRC_BYTES]))
+        del data[:start]
+        return events
 
-        self._frames.add_data(chunk)
-        try:
-            frames = list(self._frames)
-        except ParserError as error:
-            raise ValueError("a frame is damaged") from error
-        self.size += len(chunk) - sum(frame.prelude.total_length for frame in frames)
-        return [_event(frame.headers, frame.payload) for frame in frames]
+
+@lru_cache(maxsize=4)
+def _headers(written: bytes) -> Object:
+    # Here, since it is slow to load and most users never meet Bedrock.
+    from botocore.eventstream import EventStreamHeaderParser
+
+    try:
+        return as_object(EventStreamHeaderParser().parse(written))
+    except Exception as error:  # It has no one error for headers that it cannot read.
+        raise ValueError("a frame's headers are damaged") from error
 
 
-def _event(headers: Object, payload: bytes) -> tuple[bytes, bytes]:
+def _event(headers: Object, payload: bytearray) -> tuple[bytes, bytes]:
     fields = as_object(orjson.loads(payload or b"{}"))
     if headers.get(":message-type") == "event":
-        return b"", b64decode(as_text(fields.get("bytes")))
+        return b"", a2b_base64(as_text(fields.get("bytes")))
     error = {
         "type": headers.get(":exception-type") or headers.get(":error-code"),
         "message": fields.get("message") or fields.get("Message") or headers.get(":error-message"),
