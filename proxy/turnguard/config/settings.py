@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from turnguard.base.errors import UserError
 from turnguard.config import values as read
@@ -21,8 +21,7 @@ from turnguard_rules.policy import Mode, Policy, RuleAction
 ENV_PREFIX = "TURNGUARD_"
 
 
-@dataclass(frozen=True, slots=True)
-class Kind:
+class Kind(NamedTuple):
     read: Reader
     metavar: str = ""
 

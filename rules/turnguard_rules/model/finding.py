@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import NamedTuple
 
 from turnguard_rules.model.edit import Fix
 from turnguard_rules.model.paths import Path
@@ -22,8 +23,7 @@ RANKS: dict[str, int] = {severity: rank for rank, severity in enumerate(Severity
 """To sort by, with the most severe first."""
 
 
-@dataclass(frozen=True, slots=True)
-class Problem:
+class Problem(NamedTuple):
     """What is wrong, where, and what to do. It never quotes message content."""
 
     path: Path

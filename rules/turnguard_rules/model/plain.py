@@ -8,12 +8,17 @@ from turnguard_rules.model.shape import Json
 DEEPEST = 200
 # The SDK's markers for an argument that was not given.
 _ABSENT = ("NotGiven", "Omit")
+_SCALARS = (str, bytes, int, float)
 
 
 def plain(value: object, depth: int = 0) -> Json:
     """A copy that shares no list or dict with `value`."""
-    if value is None or isinstance(value, str | bytes | int | float) or depth > DEEPEST:
+    if value is None or isinstance(value, _SCALARS) or depth > DEEPEST:
         return value
+    if type(value) is dict:
+        return _plain_fields(value, depth)
+    if type(value) is list:
+        return [plain(item, depth + 1) for item in value]
     if hasattr(value, "read"):
         return value  # An open file, which the SDK encodes. Iterating would use it up.
     if dump := getattr(value, "model_dump", None):
@@ -26,11 +31,15 @@ def plain(value: object, depth: int = 0) -> Json:
     if as_dict := getattr(value, "to_dict", None):
         return plain(as_dict(), depth + 1)
     if isinstance(value, Mapping):
-        return {
-            key: plain(item, depth + 1)
-            for key, item in value.items()
-            if type(item).__name__ not in _ABSENT
-        }
+        return _plain_fields(value, depth)
     if isinstance(value, Iterable):
         return [plain(item, depth + 1) for item in value]
     return value
+
+
+def _plain_fields(fields: Mapping[Json, object], depth: int) -> Json:
+    return {
+        key: item if type(item) is str else plain(item, depth + 1)
+        for key, item in fields.items()
+        if type(item) is str or type(item).__name__ not in _ABSENT
+    }

@@ -1,8 +1,8 @@
 """The JSON schemas in a request: whose they are, and their parts."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from turnguard_rules.model.paths import Path, value_at
@@ -12,16 +12,14 @@ from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_tex
 MOST_PARTS = 10_000
 
 
-@dataclass(frozen=True, slots=True)
-class Part:
+class Part(NamedTuple):
     path: Path
     keywords: Object
     is_cycle: bool = False
     """A `$ref` to a schema that holds it. Its keywords were given before."""
 
 
-@dataclass(frozen=True, slots=True)
-class Schema:
+class Schema(NamedTuple):
     path: Path
     root: Json
     tool: Object | None = None

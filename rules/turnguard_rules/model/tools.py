@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from turnguard_rules.model.digest import Digest, canonical_json
 from turnguard_rules.model.message import significant
@@ -103,8 +104,7 @@ def read_tools(key: str | None, sent: list[Json], digest: Digest) -> Tools:
     return tools
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
+class Change(NamedTuple):
     tool: Tool
     verb: str
     fields: tuple[str, ...] = ()

@@ -1,7 +1,7 @@
 """The API's error envelope: written for our own answers, and read from the upstream's."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import orjson
 
@@ -28,8 +28,7 @@ def envelope(status: int, message: str) -> Object:
     return {"type": "error", "error": error, "request_id": None}
 
 
-@dataclass(frozen=True, slots=True)
-class OwnError:
+class OwnError(NamedTuple):
     status: int
     headers: dict[str, str]
     body: Object
@@ -55,8 +54,7 @@ def error_message(status: int | None, answer: Json) -> str:
     return message.strip()
 
 
-@dataclass(frozen=True, slots=True)
-class ApiError:
+class ApiError(NamedTuple):
     message: str
     type: str
     details: Object
