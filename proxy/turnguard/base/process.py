@@ -1,7 +1,6 @@
 """Settings of the interpreter and the OS that suit a process full of live streams."""
 
 import gc
-import resource
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -14,6 +13,8 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 def tune_process() -> None:
     """Call once everything is loaded."""
+    import resource  # Only Unix has it, and the commands that read files need none of this.
+
     # Each stream takes two sockets, and the usual soft limit is 1,024 files.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = OPEN_FILES if hard == resource.RLIM_INFINITY else min(hard, OPEN_FILES)
@@ -37,6 +38,11 @@ def _keep_freed_memory() -> None:
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(_M_MMAP_THRESHOLD, LARGEST_KEPT)
         mallopt(_M_TRIM_THRESHOLD, KEPT_BYTES)
+
+
+def collect_seldom() -> None:
+    """For a command that reads files and exits. A 100 MB session is two million objects."""
+    gc.set_threshold(2_000_000)
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from pathlib import Path
 import click
 
 from turnguard.base.output import json_line
+from turnguard.base.process import collect_seldom
 from turnguard.cli.options import POLICY, json_option, with_settings
 from turnguard.cli.result_files import result_options, write_results
 from turnguard.config.settings import Settings
@@ -37,6 +38,7 @@ def check(
     Exits with 1 if block mode would block a request, and with 2 if a file cannot be read or
     none holds a request.
     """
+    collect_seldom()
     screen, complaints = Screen(), Screen(stderr=True)
     checker = FileChecker(settings)
     tally, results = Tally(checker.policy), None

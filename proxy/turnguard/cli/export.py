@@ -32,7 +32,7 @@ def export(settings: Settings, id: str, form: str, whole: bool) -> None:
     from turnguard.render.exports import FORMATS
 
     with opened_store(settings) as database:
-        reader = Reader(database)
+        reader = Reader(database, keeps_contents=True)
         selection = select(reader, reader.find(id), whole)
         sys.stdout.buffer.writelines(FORMATS[form].write(reader, selection))
         if selection.note:

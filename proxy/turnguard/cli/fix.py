@@ -2,6 +2,7 @@ import sys
 
 import click
 
+from turnguard.base.process import collect_seldom
 from turnguard.base.words import counted
 from turnguard.cli.check import shown_name
 from turnguard.cli.options import with_settings
@@ -39,6 +40,7 @@ def fix(settings: Settings, file: str, unsafe: bool, diff: bool, write: bool) ->
         raise click.UsageError("--write needs a file, not stdin.")
     if is_folder(file) and not (write or diff):
         raise click.UsageError("A folder needs --diff or --write.")
+    collect_seldom()
     checker, screen = FileChecker(settings), Screen(stderr=True)
     statuses = []
     for each in files_in(file):

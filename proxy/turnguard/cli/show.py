@@ -22,7 +22,7 @@ def show(settings: Settings, id: str, as_json: bool) -> None:
     ID comes from `turnguard log` or the x-turnguard-exchange header. Its start will do.
     """
     with opened_store(settings) as database:
-        reader = Reader(database)
+        reader = Reader(database, keeps_contents=True)
         record = reader.find(id)
         if as_json:
             return print_json(as_document(reader, record))

@@ -11,8 +11,8 @@ from turnguard.store.volume import Span
 from turnguard_rules.model.shape import Json
 from turnguard_rules.wire.integers import loads_exactly
 
-# Under every engine's limit on the values in one statement.
-IDS_PER_QUERY = 5000
+# To bind values by name takes SQLite the square of their number.
+IDS_PER_QUERY = 400
 
 _IN_VOLUME = select(pieces.c.id, pieces.c.parent, pieces.c.data).where(
     pieces.c.volume == bindparam("volume")

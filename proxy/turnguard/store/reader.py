@@ -64,8 +64,10 @@ class RuleCount:
 
 
 class Reader:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, keeps_contents: bool = False) -> None:
+        """One that keeps contents reads none twice, and so suits only one command or page."""
         self._database = database
+        self._kept = ContentReader(database) if keeps_contents else None
         self._rows = database.rows
         self._index = SearchIndex(database)
 
@@ -184,7 +186,7 @@ class Reader:
 
     def sharing_bodies(self) -> Callable[[str], Bodies | None]:
         """As `bodies`, but what two requests share is one object in both. Change none of it."""
-        source = ContentReader(self._database)
+        source = self._kept or ContentReader(self._database)
 
         def bodies(id: str) -> Bodies | None:
             with suppress(KeyError):
@@ -199,7 +201,7 @@ class Reader:
         Unlike `bodies`, this costs little more for a long history than for a short one.
         """
         found: dict[str, Ending] = {}
-        source = ContentReader(self._database)
+        source = self._kept or ContentReader(self._database)
         for id in ids:
             with suppress(KeyError):
                 found[id] = source.ending(id, most)

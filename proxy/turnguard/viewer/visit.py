@@ -38,7 +38,7 @@ class Records:
                 self._inode = inode
         if self._database.exists:
             self._database.prepare()
-        return Reader(self._database)
+        return Reader(self._database, keeps_contents=True)
 
 
 class Visit:
