@@ -11,9 +11,9 @@ from anthropic.lib.middleware import BetaAutoResumeMiddleware, BetaRefusalFallba
 
 from tests import builders as b
 from tests.redaction.made_up import anthropic_key
-from tests.server.test_clouds import CLIENTS, frames
+from tests.server.test_clouds import CLIENTS
 from tests.testing.loops import client_of, converse
-from tests.wire import EVENT_STREAM, streamed
+from tests.wire import EVENT_STREAM, bedrock_frames, streamed
 from turnguard.middleware import Guard
 from turnguard.testing.background import scripted_api
 from turnguard_rules.checker import Session
@@ -115,7 +115,7 @@ def test_a_stream_that_broke_off_is_no_evidence():
 @pytest.mark.parametrize("platform", CLIENTS)
 async def test_the_cloud_clients_are_guarded(api, platform, stream):
     binary = streamed(
-        frames(b.events(TURN.response)), headers={"content-type": bedrock.CONTENT_TYPE}
+        bedrock_frames(b.events(TURN.response)), headers={"content-type": bedrock.CONTENT_TYPE}
     )
     api.will_answer(binary if stream and platform == "bedrock" else TURN.response)
 
