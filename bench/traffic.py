@@ -46,7 +46,7 @@ def code(length: int, rng: random.Random) -> str:
 
 def reply(turn: str, words: str = REMARK) -> Object:
     """The response to the request numbered `turn`, so neither side has to parse the other."""
-    call = replies.tool_use("tool_0", {"path": f"src/{turn}.py"}) | {"id": f"toolu_01{turn}"}
+    call = replies.tool_use("tool_0", {"path": "src/main.py"}) | {"id": f"toolu_01{turn}"}
     return replies.message(replies.text(words), call) | {"id": f"msg_01{turn}"}
 
 

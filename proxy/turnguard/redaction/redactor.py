@@ -72,7 +72,7 @@ class Redactor:
     @property
     def edition(self) -> bytes:
         """What was redacted by a view of another edition may show a secret that this one knows."""
-        return hashlib.sha256(b"\0".join((self.masker.known.edition, *self.lasting))).digest()
+        return _edition(self.masker.known.edition, self.lasting)
 
     def text(self, s: str) -> str:
         return self.masker.text(s)
@@ -133,6 +133,11 @@ def _for_caller(redactor: Redactor, headers: tuple[tuple[str, str], ...]) -> Red
     if proofs := tuple(header_policy.proofs(headers)):
         view.masker = view.knowing(proofs).masker
     return view
+
+
+@lru_cache(maxsize=256)
+def _edition(known: bytes, credentials: tuple[bytes, ...]) -> bytes:
+    return hashlib.sha256(b"\0".join((known, *credentials))).digest()
 
 
 def _literals(credentials: Iterable[str]) -> tuple[bytes, ...]:

@@ -5,8 +5,9 @@ import re
 # Fewer bytes hold too few events to gain anything.
 FEWEST_BYTES = 1 << 10
 
-_HEAD = (
-    rb'event: content_block_delta\ndata: \{"type":"content_block_delta","index":\d++,"delta":\{'
+_NAME = b"event: content_block_delta\n"
+_HEAD = _NAME + (
+    rb'data: \{"type":"content_block_delta","index":\d++,"delta":\{'
     rb'"type":"(?:text_delta","text|thinking_delta","thinking|input_json_delta","partial_json)":"'
 )
 # The API pads its events with spaces.
@@ -22,5 +23,6 @@ def joined(events: bytes) -> bytes:
 def _as_one(run: re.Match[bytes]) -> bytes:
     if run.start() and not run.string.endswith(b"\n\n", 0, run.start()):
         return run[0]
-    *pieces, last = run[0].split(b"}\n\n" + run[1])
-    return b"".join([piece.rstrip()[:-2] for piece in pieces]) + last
+    opening = len(run[1]) - len(_NAME)
+    pieces = [line[opening : line.rindex(b'"')] for line in run[0].split(b"\n")[1::3]]
+    return b'%b%b"}}\n\n' % (run[1], b"".join(pieces))

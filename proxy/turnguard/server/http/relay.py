@@ -79,6 +79,8 @@ async def relay(
         return whole
     response = web.StreamResponse(status=status, reason=reason, headers=headers)
     response[_NOT_FROM_UPSTREAM] = absent
+    # Where bytes are waiting, the headers can share their write. aiohttp has no public switch.
+    response._send_headers_immediately = not answer.has_begun
     try:
         await response.prepare(request)
         last = False
