@@ -38,7 +38,7 @@ class Workload:
 LONG = {"rounds": 90, "result_bytes": 3400, "tools": 30}
 HUGE = {"rounds": 1000, "result_bytes": 3400, "tools": 30}
 WORKLOADS = [
-    Workload("4 KB", 60, 6),
+    Workload("4 KB", 200, 6),
     Workload("400 KB", 4, 20, LONG, skips_first_sight=True),
     Workload("4 MB", 1, 20, HUGE, skips_first_sight=True),
     Workload("4 MB, with an old error", 1, 20, HUGE | {"old_error": True}, True),

@@ -1,14 +1,19 @@
 """Troubles of the proxy's own that must cost nothing else."""
 
+import asyncio
 import os
 import random
 import sqlite3
+import threading
 from contextlib import closing
 
+import pytest
 from aiohttp import web
 
 from tests.builders import client_turn, response
 from tests.harness import PATIENCE, eventually
+from turnguard.base import batch_worker
+from turnguard.server import recording
 from turnguard.server.http.byte_budget import FREE_BYTES, Budget, Lease
 from turnguard.store import archive_queue
 from turnguard.store.archive import Entry
@@ -88,17 +93,36 @@ async def test_records_that_wait_for_a_stalled_store_are_no_reason_to_slow_traff
     archive = ArchiveQueue(
         proxy.database, 1 << 30, Trouble(Metrics(), proxy.settings.redactor(b""))
     )
-    monkeypatch.setattr(archive_queue, "STALLED_SECONDS", PATIENCE)
-    archive.submit(Entry(record | {"id": "a"}, None))
-    await eventually(lambda: proxy.reader.get("a"))
+    monkeypatch.setattr(batch_worker, "MOST_ITEMS", 1)
+    monkeypatch.setattr(archive_queue, "STALLED_SECONDS", 0)
 
     with closing(sqlite3.connect(data_dir / FILE_NAME)) as other:
         other.execute("BEGIN EXCLUSIVE")
-        archive.submit(Entry(record | {"id": "b"}, None))
-        await eventually(lambda: archive.lag == 1)
-        monkeypatch.setattr(archive_queue, "STALLED_SECONDS", 0)
-        assert archive.lag == 0
+        archive.submit(Entry(record | {"id": "a"}, None))
+        await eventually(lambda: not archive.is_hurried)
+        assert proxy.reader.get("a") is None
+    assert await eventually(lambda: proxy.reader.get("a"))
     archive.close(PATIENCE)
+
+
+@pytest.mark.parametrize("longest_pause", [PATIENCE, 0.01], ids=["in full", "up to the limit"])
+async def test_a_new_request_makes_way_for_a_full_batch(api, proxy, monkeypatch, longest_pause):
+    monkeypatch.setattr(batch_worker, "MOST_ITEMS", 1)
+    monkeypatch.setattr(recording, "LONGEST_PAUSE_SECONDS", longest_pause)
+    may_record = threading.Event()
+    monkeypatch.setattr(Metrics, "count", lambda *_: may_record.wait(PATIENCE))
+    api.otherwise = response("Four.")
+    await proxy.post(REQUEST)
+
+    second = asyncio.create_task(proxy.post(REQUEST))
+    if longest_pause == PATIENCE:
+        await asyncio.wait([second], timeout=0.1)
+        assert len(api.received) == 1
+        may_record.set()
+
+    assert (await second).status == 200
+    assert len(proxy.records) >= may_record.is_set()
+    may_record.set()
 
 
 async def test_a_tag_is_recorded_and_not_forwarded(api, proxy):

@@ -10,9 +10,9 @@ T = TypeVar("T")
 # Threads that take turns cost twice the CPU, and slow live requests. So a worker waits for a
 # lull, in which the process uses under this share of a core.
 LULL_SHARE = 0.25
-# It waits at most this many times its linger, or until this much is waiting.
-MOST_LINGERS = 25
-MOST_BYTES = 32 << 20
+# It waits at most this many times its linger, and hurries once this much is waiting.
+MOST_LINGERS = 40
+MOST_ITEMS, MOST_BYTES = 128, 32 << 20
 
 
 class BatchWorker(Generic[T]):
@@ -38,12 +38,18 @@ class BatchWorker(Generic[T]):
     def backlog(self) -> int:
         return self._taken - self._done
 
+    @property
+    def is_hurried(self) -> bool:
+        return self._wanted > self._done
+
     def put(self, item: T, size: int = 0) -> None:
         with self._changed:
             self._waiting.append(item)
             self._taken += 1
             self._bytes += size
-            if len(self._waiting) == 1 or self._is_due():
+            if is_full := len(self._waiting) >= MOST_ITEMS or self._bytes > MOST_BYTES:
+                self._wanted = self._taken
+            if is_full or len(self._waiting) == 1:
                 self._changed.notify_all()
 
     def flush(self, timeout: float) -> None:
@@ -81,4 +87,4 @@ class BatchWorker(Generic[T]):
             return batch
 
     def _is_due(self) -> bool:
-        return self._closing or self._wanted > self._done or self._bytes > MOST_BYTES
+        return self._closing or self.is_hurried

@@ -51,7 +51,7 @@ class Redactor:
         view.lasting += literals
         return view
 
-    def for_request(self, headers: Sequence[tuple[str, str]]) -> "Redactor":
+    def for_request(self, headers: Iterable[tuple[str, str]]) -> "Redactor":
         """A view that knows every credential in these headers."""
         return _for_caller(self, header_policy.telling(headers))
 

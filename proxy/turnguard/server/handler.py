@@ -8,6 +8,7 @@ from functools import partial
 
 import orjson
 from aiohttp import hdrs, web
+from multidict import CIMultiDict
 
 from turnguard.redaction import Redactor
 from turnguard.server.admission import Admission
@@ -50,7 +51,7 @@ class Handler:
         reader = ResponseReader(outbound, self.trouble)
         try:
             with self.open_requests, inbound, outbound:
-                await self.recording.keep_up()
+                await self.recording.make_way()
                 body = await self.checking.read(request, exam.arrival, inbound)
                 if self.admission.is_foregone(body):
                     exam.start(body)
@@ -75,17 +76,16 @@ class Handler:
                 ending = _ending(arrival, decision)
             exchange = Exchange(arrival, exam.received, judged, decision, ending, arrival.elapsed())
             self.recording.submit(exchange)
-        headers = {**dict(ending.headers), **_our_headers(arrival, judged, decision)}
+        headers = {**ending.headers, **_our_headers(arrival, judged, decision)}
         return web.Response(status=decision.status, headers=headers, body=orjson.dumps(ending.body))
 
     def _arrival(self, request: web.Request) -> Arrival:
-        headers = list(request.headers.items())
-        redactor = self.redactor.for_request(headers)
+        redactor = self.redactor.for_request(request.headers.items())
         return Arrival(
             endpoints.match(request.method, self.upstream.target(request)),
             request.method,
             target_of(request),
-            headers,
+            request.headers,
             redactor,
             self.digest(redactor.caller),
             os.urandom(8).hex(),
@@ -119,7 +119,7 @@ def _ending(arrival: Arrival, refusal: Refuse) -> Ending:
     return Ending(
         "blocked" if refusal.action == "blocked" else "no_answer",
         refusal.status,
-        list(error.headers.items()),
+        CIMultiDict(error.headers),
         error.body,
         failure=None if refusal.is_finding else refusal.message,
     )

@@ -14,7 +14,7 @@ from turnguard.base.record import (
     iso_time,
 )
 from turnguard.redaction import Redactor
-from turnguard.server.stages import Arrival, Exchange
+from turnguard.server.stages import Arrival, Exchange, Headers
 from turnguard_rules import Finding
 from turnguard_rules.checker import UNREAD, Checked
 from turnguard_rules.model.digest import Digest
@@ -108,7 +108,7 @@ def _request_digest(exchange: Exchange, digest: Digest) -> str | None:
 
 def _their_words(exchange: Exchange) -> Object:
     arrival, checked, ending = exchange.arrival, exchange.judged.checked, exchange.ending
-    headers, request = _joined(arrival.headers), exchange.request or {}
+    headers, request = arrival.headers, exchange.request or {}
     reply = ending.answered.reply if ending.answered else None
     message = reply.message if reply else {}
     typed = [t for t in as_list(request.get("tools")) if isinstance(t, dict) and "type" in t]
@@ -119,12 +119,12 @@ def _their_words(exchange: Exchange) -> Object:
         "method": arrival.method,
         "path": arrival.redactor.url(arrival.target),
         "model": _name(arrival.model or request.get("model")),
-        "tag": _name(headers.get("x-turnguard-tag")),
-        "api_version": _name(headers.get("anthropic-version")),
-        "betas": headers.get("anthropic-beta", "").replace(",", " ").split()[:MOST_LISTED],
-        "sdk": _name(headers.get("user-agent")),
+        "tag": _name(_header(headers, "x-turnguard-tag")),
+        "api_version": _name(_header(headers, "anthropic-version")),
+        "betas": _header(headers, "anthropic-beta").replace(",", " ").split()[:MOST_LISTED],
+        "sdk": _name(_header(headers, "user-agent")),
         "tool_versions": sorted({shown(kind) for kind in tool_types if kind})[:MOST_LISTED],
-        "request_id": _name(_joined(ending.headers).get("request-id")),
+        "request_id": _name(_header(ending.headers, "request-id")),
         "stop_reason": _name(message.get("stop_reason")),
         "calls": [_call(block) for block in calls[:MOST_LISTED]],
         "open_calls": [_call(block) for block in reply.open_calls[:MOST_LISTED]] if reply else [],
@@ -194,12 +194,8 @@ def _call(block: Block) -> CallRecord:
     return CallRecord(id=shown(block.id), name=shown(block.name), type=block.type, caller=caller)
 
 
-def _joined(headers: Sequence[tuple[str, str]]) -> dict[str, str]:
-    joined: dict[str, str] = {}
-    for name, value in headers:
-        name = name.lower()
-        joined[name] = f"{joined[name]},{value}" if name in joined else value
-    return joined
+def _header(headers: Headers, name: str) -> str:
+    return ",".join(headers.getall(name, ()))
 
 
 def _name(value: object) -> str | None:

@@ -2,7 +2,9 @@
 
 import asyncio
 import gc
+import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import wait
 from functools import partial
 
 from turnguard.base.batch_worker import BatchWorker
@@ -27,10 +29,9 @@ from turnguard_rules.wire.other_apis import other_api
 from turnguard_rules.wire.route import Endpoint
 
 LINGER_SECONDS = 0.02
-# Traffic that takes the whole core would starve the archive until records are dropped. So for
-# each record that waits beyond this many, a new request waits a little, up to a limit.
-MOST_LAG = 1000
-SECONDS_PER_RECORD, LONGEST_PAUSE_SECONDS = 0.00005, 0.25
+# About what a full batch of small exchanges takes on a slow machine.
+LONGEST_PAUSE_SECONDS = 0.1
+PAUSE_STEP_SECONDS = 0.004
 # A failed connection's traceback can hold its request in a cycle. The collector counts objects,
 # not bytes, so while the upstream is down it would let gigabytes pile up.
 MOST_BROKEN_BYTES = 32 << 20
@@ -68,9 +69,14 @@ class Recording:
         self._broken_bytes = 0
         self.worker = BatchWorker(self._record_all, self._lost, LINGER_SECONDS)
 
-    async def keep_up(self) -> None:
-        if (excess := self._archive.lag - MOST_LAG) > 0:
-            await asyncio.sleep(min(excess * SECONDS_PER_RECORD, LONGEST_PAUSE_SECONDS))
+    async def make_way(self) -> None:
+        """Holds a new request while a full batch is recorded, since traffic has left no lull.
+
+        Taking turns with it would double the cost of both, and in the end drop records.
+        """
+        until = time.monotonic() + LONGEST_PAUSE_SECONDS
+        while (self.worker.is_hurried or self._archive.is_hurried) and time.monotonic() < until:
+            await asyncio.sleep(PAUSE_STEP_SECONDS)
 
     def submit(self, exchange: Exchange) -> None:
         if self.worker.backlog < MOST_RECORDS:
@@ -79,12 +85,13 @@ class Recording:
             self._trouble.dropped("record")
 
     def _record_all(self, exchanges: Sequence[Exchange]) -> None:
+        # One after the other, since two busy threads slow each other.
+        wait([self._turns.write_lingering()], LINGER_SECONDS)
         for exchange in exchanges:
             try:
                 self._record(self._secrets.applied_to(exchange))
             except Exception as fault:  # noqa: BLE001 - the other records still count
                 self._lost(fault, [exchange])
-        self._turns.write_lingering()
         self._free_broken(exchanges)
 
     def _free_broken(self, exchanges: Sequence[Exchange]) -> None:
@@ -110,7 +117,7 @@ class Recording:
             self._metrics.added_latency.observe(seconds)
         self._on_record(record)
         if self._traces:
-            self._traces.add(record, exchange.arrival.headers)
+            self._traces.add(record, list(exchange.arrival.headers.items()))
 
     def _lost(self, fault: Exception, exchanges: Sequence[Exchange]) -> None:
         self._trouble.fault("record", fault)
@@ -122,10 +129,10 @@ def _contents(exchange: Exchange) -> Contents:
     sent = exchange.received.body.decoded
     return Contents(
         redactor=exchange.arrival.redactor,
-        request_headers=exchange.arrival.headers,
+        request_headers=exchange.arrival.headers.items(),
         request=exchange.request,
         messages=checked.conversation.messages if checked else (),
-        response_headers=ending.headers,
+        response_headers=ending.headers.items(),
         response=ending.body,
         size=len(sent) + ending.size,
         exactly=partial(_exactly, sent if exchange.request else None, ending),

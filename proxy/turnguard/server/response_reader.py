@@ -8,7 +8,7 @@ from multidict import MultiMapping
 from turnguard.base.record import Outcome
 from turnguard.server.http.byte_budget import Lease
 from turnguard.server.response_copy import ResponseCopy
-from turnguard.server.stages import Arrival, Ending, Headers
+from turnguard.server.stages import NO_HEADERS, Arrival, Ending
 from turnguard.telemetry.faults import Trouble
 from turnguard_rules.checker import Answered
 from turnguard_rules.model.shape import Object
@@ -28,7 +28,7 @@ class ResponseReader:
         self._lease = lease
         self._trouble = trouble
         self._status: int | None = None
-        self._headers: Headers = ()
+        self._headers = NO_HEADERS
         self._copy: ResponseCopy | None = None
         self._answered: Answered | None = None
         self._break: tuple[Outcome, str] | None = None
@@ -43,7 +43,7 @@ class ResponseReader:
         on_message: OnMessage | None,
     ) -> None:
         self._on_message = on_message
-        self._status, self._headers = status, list(headers.items())
+        self._status, self._headers = status, headers
         self._first_byte_seconds = arrival.elapsed()
         try:
             if arrival.endpoint in (Endpoint.MESSAGES, Endpoint.COUNT_TOKENS):

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from multidict import CIMultiDict, CIMultiDictProxy, MultiMapping
+
 from turnguard.base.record import Action, Outcome
 from turnguard.redaction import Redactor
 from turnguard.server.http.request_body import Body
@@ -17,7 +19,8 @@ from turnguard_rules.repairs.engine import AppliedFix
 from turnguard_rules.wire.body import Unreadable
 from turnguard_rules.wire.route import Endpoint, Route
 
-Headers = Sequence[tuple[str, str]]
+Headers = MultiMapping[str]
+NO_HEADERS: Headers = CIMultiDictProxy(CIMultiDict())
 
 
 class Arrival(NamedTuple):
@@ -42,7 +45,7 @@ class Arrival(NamedTuple):
         return self.route.model if self.route else ""
 
     def request(self, body: Object | Unreadable) -> Request:
-        headers, scan = ApiHeaders.read(self.headers), self.redactor.find
+        headers, scan = ApiHeaders.read(self.headers.items()), self.redactor.find
         return Request(body, self.credential, self.began, False, scan, self.model, headers)
 
     def elapsed(self) -> float:
@@ -99,7 +102,7 @@ class Ending(NamedTuple):
 
     outcome: Outcome
     status: int | None = None
-    headers: Headers = ()
+    headers: Headers = NO_HEADERS
     body: Json = None
     """A stream is its assembled message: raw events can split a secret in two."""
     size: int = 0

@@ -1,5 +1,6 @@
 """A queue, bounded in bytes, between requests and the archive."""
 
+import math
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -26,8 +27,8 @@ LINGER_SECONDS = 0.02
 COMMIT_RECORDS = 200
 COMMIT_BYTES = 32 << 20
 RETRY_SECONDS = 1
-# With no commit for this long, the store is what holds the queue up.
-STALLED_SECONDS = 3
+# If one commit takes this long, the store is what holds the queue up.
+STALLED_SECONDS = 1
 
 
 class ArchiveQueue:
@@ -43,14 +44,13 @@ class ArchiveQueue:
         # Two counters of each, so that each has one writer.
         self._weight_taken = self._weight_done = 0
         self._taken = self._done = 0
-        self._committed_at = 0.0
+        self._stalls_at = math.inf
         self._worker = BatchWorker(self._write_all, self._lost, LINGER_SECONDS)
 
     @property
-    def lag(self) -> int:
-        """How many records wait only because the CPU is busy."""
-        is_working = time.monotonic() - self._committed_at < STALLED_SECONDS
-        return self._taken - self._done if is_working else 0
+    def is_hurried(self) -> bool:
+        """Much is waiting, and not because the store is slow."""
+        return self._worker.is_hurried and time.monotonic() < self._stalls_at
 
     def submit(self, entry: Entry) -> None:
         most = MOST_RECORDS if is_flagged(entry.record) else MOST_QUIET_RECORDS
@@ -73,9 +73,10 @@ class ArchiveQueue:
 
     def _write_all(self, entries: Sequence[Entry]) -> None:
         for commit in _commits(entries):
+            self._stalls_at = time.monotonic() + STALLED_SECONDS
             self._write(commit)
+            self._stalls_at = math.inf
             self._done += len(commit)
-            self._committed_at = time.monotonic()
             for entry in commit:
                 self._weight_done += _weight(entry)
                 entry.contents = None

@@ -1,14 +1,16 @@
 """Row ids that need no round trip to the database, and sort by time."""
 
-import secrets
+import random
 import time
 
 # Room for replicas to pick the same microsecond.
 _RANDOM_BITS = 10
+# Its own, which no program that embeds the proxy has seeded.
+_chance = random.Random()
 
 
 def new_id() -> int:
-    return time.time_ns() // 1000 << _RANDOM_BITS | secrets.randbits(_RANDOM_BITS)
+    return time.time_ns() // 1000 << _RANDOM_BITS | _chance.getrandbits(_RANDOM_BITS)
 
 
 def first_id_at(moment: float) -> int:

@@ -30,6 +30,7 @@ class TurnIndex:
         self._writes = StoreThreads(database, patience)
         self._lingering: list[Saved] = []
         self._latest_write = Future[None]()
+        self._latest_write.set_result(None)
         self._unwritten = MemoryIndex(MOST_UNWRITTEN_ANCHORS)
         self._unwritten_lock = threading.Lock()
         self._own = OwnTurns()

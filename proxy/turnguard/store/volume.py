@@ -12,7 +12,7 @@ The pieces that an exchange brings have the ids just before that of its contents
 """
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from itertools import groupby
@@ -46,11 +46,11 @@ class Contents(NamedTuple):
     """An exchange as it was sent. It is redacted on its way into a volume."""
 
     redactor: Redactor
-    request_headers: Sequence[tuple[str, str]]
+    request_headers: Collection[tuple[str, str]]
     request: Json
     messages: Sequence[Message]
     """The request's messages if the checks have read them, with the digests that they hold."""
-    response_headers: Sequence[tuple[str, str]]
+    response_headers: Collection[tuple[str, str]]
     response: Json
     size: int
     exactly: Callable[[], tuple[Json, Json]] | None = None

@@ -50,9 +50,7 @@ class Conversation:
         """The response that a thread continues, if we know it."""
         self._prior = prior
         self.body: Object = body
-        self._known_tools_key: str | None = None
-        if earlier and earlier.body.get("tools") is body.get("tools"):
-            self._known_tools_key = earlier.tools_key
+        self._field_keys: dict[str, str | None] = earlier._keys_shared_with(body) if earlier else {}
 
         sent = as_list(body.get("messages"))
         if earlier and not self.is_thread and not earlier.is_thread:
@@ -68,6 +66,15 @@ class Conversation:
         self.container_id = as_text(as_object(container).get("id", container)) or None
         self.model = model or as_text(body.get("model"))
         self.resumption = as_text(as_object(body.get("resumption")).get("type"))
+
+    def _keys_shared_with(self, body: Object) -> dict[str, str | None]:
+        """The digests that need not be made again. Only text is equal just when it is the same."""
+        return {
+            name: key
+            for name, key in self._field_keys.items()
+            if (sent := body.get(name)) is self.body.get(name)
+            or (isinstance(sent, str) and sent == self.body.get(name))
+        }
 
     def _read(self, sent: list[Json]) -> History:
         if self.thread is None or self.thread_unknown:
@@ -199,13 +206,13 @@ class Conversation:
             return self._prior.tools
         return read_tools(self.tools_key, as_list(sent), self.digest)
 
-    @lazy
+    @property
     def tools_key(self) -> str | None:
         """A digest of the `tools` that were sent, or None if they are too deep to write."""
-        if self._known_tools_key:
-            return self._known_tools_key
-        written = canonical_json(as_list(self.body.get("tools")))
-        return self.digest.of_bytes(written) if written else None
+        if "tools" not in self._field_keys:
+            written = canonical_json(as_list(self.body.get("tools")))
+            self._field_keys["tools"] = self.digest.of_bytes(written) if written else None
+        return self._field_keys["tools"]
 
     @lazy
     def definitions_key(self) -> str | None:
@@ -240,13 +247,15 @@ class Conversation:
             return True
         return any(tool.may_run_code for tool in self.available_tools)
 
-    @lazy
+    @property
     def system(self) -> str | None:
         """A digest of the system prompt, or None where it is unknown."""
         if self.messages_only or self.is_thread:
             return self.thread.system if self.thread else None
-        blocks = read_blocks(("system",), self.body.get("system"))
-        return self.digest([normal_form(block.data) for block in blocks])
+        if "system" not in self._field_keys:
+            blocks = read_blocks(("system",), self.body.get("system"))
+            self._field_keys["system"] = self.digest([normal_form(b.data) for b in blocks])
+        return self._field_keys["system"]
 
     def prefix_digests(self, counts: Iterable[int]) -> Iterator[tuple[int, str]]:
         """A digest of the first `count` messages, for each of the rising `counts`."""

@@ -1,6 +1,7 @@
 """A response, read as the next step of the request that it answers."""
 
 from collections.abc import Set
+from itertools import repeat
 
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.message import Block, Message
@@ -53,18 +54,18 @@ class Reply:
         return ("response", *block.path[2:]) if is_own else ("response", "content")
 
     def _facts(self) -> Turn:
-        request = self.request
+        request, open_calls = self.request, self.open_calls
         container_id, expires_at = self._container()
         adds_tools = bool(request.tool_additions or request.compaction or self._round.compaction)
         resumes_thread = request.is_thread and not request.last.user_messages
         return Turn(
             stop_reason=as_text(self.message.get("stop_reason")),
             models=self._models(),
-            blocks=tuple(Outline.of(block, request.digest) for block in self._comparable()),
+            blocks=tuple(map(Outline.of, self._comparable(), repeat(request.digest))),
             complete_outline=not (self.resumed or resumes_thread or self._unread),
             client_calls=tuple(map(Call.of, self._round.owed.values())),
-            open_calls=tuple(map(Call.of, self.open_calls)),
-            waits={call.id: self._wait(call) for call in self.open_calls},
+            open_calls=tuple(map(Call.of, open_calls)),
+            waits={call.id: self._wait(call) for call in open_calls} if open_calls else {},
             running=self._running(),
             start_unseen=request.start_unseen,
             container_id=container_id,

@@ -43,16 +43,14 @@ class Observer(Protocol):
 
 
 def end_to_end(headers: MultiMapping[str]) -> CIMultiDict[str]:
-    named = {
-        n.strip().lower() for line in headers.getall(hdrs.CONNECTION, ()) for n in line.split(",")
-    }
-    kept: CIMultiDict[str] = CIMultiDict()
-    spelling: dict[str, str] = {}
-    for name, value in headers.items():
-        lower = name.lower()
-        if lower not in _PER_HOP and lower not in named:
-            # aiohttp keeps only the last of repeated headers that differ in case.
-            kept.add(spelling.setdefault(lower, name), value)
+    kept, names = CIMultiDict(headers), set(map(str.lower, headers))
+    if len(names) < len(kept):
+        # aiohttp keeps only the last of repeated headers that differ in case.
+        spelling: dict[str, str] = {}
+        kept = CIMultiDict((spelling.setdefault(n.lower(), n), v) for n, v in headers.items())
+    named = ",".join(headers.getall(hdrs.CONNECTION, ())).split(",")
+    for name in (*(names & _PER_HOP), *filter(None, map(str.strip, named))):
+        kept.popall(name, None)
     return kept
 
 
