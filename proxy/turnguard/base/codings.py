@@ -39,10 +39,6 @@ class Decoder:
             raise UndecodableError("its Content-Encoding is not one that turnguard reads")
         self._stages = [(name, _DECOMPRESSORS[name]()) for name in reversed(names)]
 
-    @property
-    def is_identity(self) -> bool:
-        return not self._stages
-
     def decode(self, data: bytes, may_hold: Callable[[int], bool]) -> bytes:
         """Decode the next chunk. `may_hold` is asked as the output grows, with its size so far."""
         for name, stage in self._stages:

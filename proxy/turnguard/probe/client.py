@@ -1,7 +1,6 @@
 """Sends each request exactly once, with the `anthropic` client."""
 
 import json
-import ssl
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -9,9 +8,11 @@ import anthropic
 import orjson
 
 from turnguard.base.errors import UserError
+from turnguard.base.hosts import is_loopback
 from turnguard.config.settings import Settings
 from turnguard.probe.answer import Answer
 from turnguard.redaction import Redactor, credentials
+from turnguard.server.http.outward import trust
 from turnguard_rules.model.shape import Object, as_object, as_text
 
 LONGEST_ERROR = 1000
@@ -82,27 +83,9 @@ def _http_client(settings: Settings) -> anthropic.DefaultHttpxClient:
             # Following one would be a further request, perhaps to another origin.
             follow_redirects=False,
             proxy=settings.outbound_proxy,
-            trust_env=not _is_loopback(settings.upstream),
-            verify=_tls(settings),
+            trust_env=not is_loopback(urlsplit(settings.upstream).hostname),
+            verify=trust(settings.ca_file),
         )
     except (ImportError, ValueError) as error:
         # Not the error's words, which can quote the proxy's password.
         raise UserError("cannot use the environment's proxy; give --outbound-proxy") from error
-
-
-def _is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    return host in ("localhost", "::1") or host.startswith("127.")
-
-
-def _tls(settings: Settings) -> ssl.SSLContext | bool:
-    if settings.ca_file is None:
-        return True
-    context = ssl.create_default_context()
-    try:
-        context.load_verify_locations(settings.ca_file)
-    except OSError as error:
-        is_unparsed = isinstance(error, ssl.SSLError)
-        reason = "it holds no PEM certificate" if is_unparsed else error.strerror
-        raise UserError(f"cannot use the CA file {settings.ca_file}: {reason}") from error
-    return context
