@@ -92,6 +92,11 @@ class Server:
     def megabytes(self) -> float:
         return self.process.memory_info().rss / 1e6
 
+    def loop_seconds(self) -> float:
+        """The CPU of its first thread, which runs the event loop."""
+        pid = self.process.pid
+        return int(Path(f"/proc/{pid}/task/{pid}/schedstat").read_text().split()[0]) / 1e9
+
     def cpu_seconds(self) -> float:
         """Of all its threads, once its background work has died down."""
         # The process's CPU clock, as clock_getcpuclockid(3) names it. psutil's ticks are 10 ms.

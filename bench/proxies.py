@@ -10,7 +10,7 @@ import timeit
 from collections import defaultdict
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import aiohttp
 import orjson
@@ -50,6 +50,8 @@ WORKLOADS = [
     Workload("4 KB, a tenth of a second apart", 3, 6, pause_seconds=0.1),
     Workload("A coding agent", 2, 40, {"rounds": 30, "tools": 25}, True, AgentSession),
     Workload("The same with 1,000 tools", 1, 20, {"rounds": 30, "tools": 1000}, True, AgentSession),
+    Workload("400 KB, a sliding window", 2, 20, LONG | {"slides": True}, True),
+    Workload("A new 300 KB screenshot a turn", 3, 10, {"screenshot_bytes": 300_000}),
     Workload("4 KB, on Vertex", 60, 6, {"form": "vertex"}),
     Workload("500 events, on Bedrock", 10, 6, {"form": "bedrock", "stream": "frames"}),
 ]
@@ -72,19 +74,24 @@ async def send(
     return first - started, time.perf_counter() - started
 
 
-async def run(
-    http: aiohttp.ClientSession, server: Server, workload: Workload
-) -> tuple[float, list[Times]]:
-    """The CPU seconds of one request, and each request's times."""
+class Run(NamedTuple):
+    cpu: float
+    """The seconds of one request."""
+    on_loop: float
+    times: list[Times]
+
+
+async def run(http: aiohttp.ClientSession, server: Server, workload: Workload) -> Run:
     talks = [workload.kind(next(seeds), **workload.shape) for _ in range(workload.conversations)]
     if workload.skips_first_sight:
         for talk in talks:
             await send(http, server, *talk.next_request(), talk.path)
-    before, times = server.cpu_seconds(), []
+    before, loop_before, times = server.cpu_seconds(), server.loop_seconds(), []
     for talk, _ in itertools.product(talks, range(workload.turns)):
         times.append(await send(http, server, *talk.next_request(), talk.path))
         await asyncio.sleep(workload.pause_seconds)
-    return (server.cpu_seconds() - before) / len(times), times
+    cpu, on_loop = server.cpu_seconds() - before, server.loop_seconds() - loop_before
+    return Run(cpu / len(times), on_loop / len(times), times)
 
 
 async def stall(http: aiohttp.ClientSession, server: Server) -> float:
@@ -111,20 +118,23 @@ async def stall(http: aiohttp.ClientSession, server: Server) -> float:
 
 @dataclass
 class Results:
-    """`cpu` and `times` go by workload and server."""
+    """`runs` go by workload and server."""
 
     names: list[str]
-    cpu: dict[tuple[str, str], list[float]] = field(default_factory=lambda: defaultdict(list))
-    times: dict[tuple[str, str], list[Times]] = field(default_factory=lambda: defaultdict(list))
+    runs: dict[tuple[str, str], list[Run]] = field(default_factory=lambda: defaultdict(list))
     stalls: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
 
     def cpu_row(self, workload: Workload) -> list[str]:
-        ours, *theirs = (1000 * statistics.median(self.cpu[workload.name, n]) for n in self.names)
-        return [f"{figure:.2f}" for figure in (ours, *theirs, *(ours / ms for ms in theirs))]
+        ours, *theirs = (self.runs[workload.name, name] for name in self.names)
+        costs = ([1000 * each.cpu for each in runs] for runs in (ours, *theirs))
+        # Round by round, since the machine's speed drifts.
+        ratios = ([a.cpu / b.cpu for a, b in zip(ours, runs, strict=True)] for runs in theirs)
+        columns = ([1000 * each.on_loop for each in ours], *costs, *ratios)
+        return [f"{statistics.median(column):.2f}" for column in columns]
 
     def latency_row(self, workload: Workload) -> list[str]:
         def percentile(name: str, share: float) -> float:
-            times = self.times[workload.name, name]
+            times = (pair for each in self.runs[workload.name, name] for pair in each.times)
             seconds = sorted(first if workload is FIRST_EVENT else last for first, last in times)
             return 1000 * seconds[int(share * (len(seconds) - 1))]
 
@@ -144,9 +154,7 @@ async def measure(
         for _, workload, server in itertools.product(
             range(rounds), workloads, [upstream, *servers]
         ):
-            seconds, times = await run(http, server, workload)
-            results.cpu[workload.name, server.name].append(seconds)
-            results.times[workload.name, server.name] += times
+            results.runs[workload.name, server.name].append(await run(http, server, workload))
         # The peers would hold an endless stream's events back, or keep them all.
         for _, server in itertools.product(range(3 * rounds), servers[:2]):
             results.stalls[server.name].append(await stall(http, server))
@@ -168,7 +176,8 @@ def compare(
 
     names = results.names
     ratios = [f"÷ {name}" for name in names[1:]]
-    table("CPU per request, ms", names + ratios, {w.name: results.cpu_row(w) for w in workloads})
+    columns = ["on the loop", *names, *ratios]
+    table("CPU per request, ms", columns, {w.name: results.cpu_row(w) for w in workloads})
     latencies = {w.name: results.latency_row(w) for w in (*workloads, FIRST_EVENT)}
     table("Added latency, ms: median / p99", names, latencies)
     footprint = {

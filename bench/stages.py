@@ -1,4 +1,4 @@
-"""Where the proxy's CPU goes on a small request: `python -m bench.stages`.
+"""Where the proxy's CPU goes on a request: `python -m bench.stages [WORKLOAD]`.
 
 It times a few stages inside a real proxy, by their thread's CPU clock. A profiler that traces
 every call would double the total, and misplace it.
@@ -8,6 +8,7 @@ import asyncio
 import atexit
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any
@@ -17,7 +18,7 @@ import aiohttp
 from bench.processes import Server
 from bench.proxies import WORKLOADS, run
 
-ROUNDS = 10
+ROUNDS = 5
 STAGES = {
     "turnguard.server.handler:Handler._arrival": "Reading the headers",
     "turnguard_rules.checker:Checker.trail": "Reading the anchors",
@@ -34,19 +35,20 @@ STAGES = {
 def serve_timed() -> None:
     from turnguard.cli import main
 
-    seconds = dict.fromkeys(STAGES.values(), 0.0)
+    seconds, calls = dict.fromkeys(STAGES.values(), 0.0), Counter()
 
     def timed(stage: str, function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*arguments: Any) -> Any:
             started = time.thread_time()
             result = function(*arguments)
             seconds[stage] += time.thread_time() - started
+            calls[stage] += 1
             return result
 
         return call
 
     def report() -> None:
-        requests = ROUNDS * WORKLOADS[0].conversations * WORKLOADS[0].turns
+        requests = calls["Reading the headers"]
         for stage in STAGES.values():
             print(f"{1000 * seconds[stage] / requests:5.2f} ms  {stage}", file=sys.stderr)
 
@@ -57,14 +59,15 @@ def serve_timed() -> None:
     main()
 
 
-async def measure() -> None:
+async def measure(wanted: str = "4 KB") -> None:
+    workload = next(each for each in WORKLOADS if each.name == wanted)
     with Server("upstream") as upstream:
         for name in ("bare", "timed"):
             with Server(name, upstream.url) as server:
                 async with aiohttp.ClientSession() as http:
-                    costs = [(await run(http, server, WORKLOADS[0]))[0] for _ in range(ROUNDS)]
+                    costs = [(await run(http, server, workload))[0] for _ in range(ROUNDS)]
                 print(f"{1000 * sum(costs) / ROUNDS:5.2f} ms  In all, {name}", flush=True)
 
 
 if __name__ == "__main__":
-    serve_timed() if sys.argv[1:] else asyncio.run(measure())
+    serve_timed() if sys.argv[1:2] == ["serve"] else asyncio.run(measure(*sys.argv[1:]))

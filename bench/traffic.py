@@ -1,6 +1,8 @@
 """Conversations that really grow: each request answers the response before it."""
 
+import base64
 import random
+import struct
 import sysconfig
 from functools import cache
 from pathlib import Path
@@ -44,6 +46,13 @@ def code(length: int, rng: random.Random) -> str:
     return f"# {rng.random()}\n{_source_code()[start : start + length]}"
 
 
+def screenshot(length: int, rng: random.Random) -> Object:
+    """A PNG's header, and noise."""
+    header = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + struct.pack(">II", 1280, 800)
+    data = base64.b64encode(header + rng.randbytes(length * 3 // 4)).decode()
+    return {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}
+
+
 def reply(turn: str, words: str = REMARK) -> Object:
     """The response to the request numbered `turn`, so neither side has to parse the other."""
     call = replies.tool_use("tool_0", {"path": "src/main.py"}) | {"id": f"toolu_01{turn}"}
@@ -65,12 +74,16 @@ class Conversation:
         stream: str | None = None,
         old_error: bool = False,
         clears_results: bool = False,
+        slides: bool = False,
+        screenshot_bytes: int = 0,
         form: str = "anthropic",
     ) -> None:
         """It begins with `rounds` rounds that no proxy has seen. `stream` is a style."""
         self._rng = random.Random(seed)
         self._result_bytes = result_bytes
         self._stream = stream
+        self._slides = slides
+        self._screenshot_bytes = screenshot_bytes
         self.path = PATHS[form]
         self._to_clear = 2 * (rounds // 2) if clears_results else None
         definitions = [
@@ -96,7 +109,9 @@ class Conversation:
     def _grow(self) -> str:
         turn = self._rng.randbytes(11).hex()
         answer = long_reply(turn) if self._stream in LONG_STYLES else reply(turn)
-        output = code(self._result_bytes, self._rng)
+        output: object = code(self._result_bytes, self._rng)
+        if self._screenshot_bytes:
+            output = [screenshot(self._screenshot_bytes, self._rng)]
         result = {"type": "tool_result", "tool_use_id": f"toolu_01{turn}", "content": output}
         echo = {"role": "assistant", "content": answer["content"]}
         self._parts += [orjson.dumps(echo), orjson.dumps({"role": "user", "content": [result]})]
@@ -109,6 +124,8 @@ class Conversation:
             answer["content"][0]["content"] = "[cleared]"
             self._parts[self._to_clear] = orjson.dumps(answer)
             self._to_clear += 2
+        if self._slides:
+            del self._parts[1:3]
         body = b",".join(self._parts) + b"]}"
         return body, HEADERS | {"x-turn": self._grow(), "x-style": self._stream or "json"}
 

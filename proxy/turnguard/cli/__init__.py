@@ -64,6 +64,10 @@ def turnguard() -> None:
     Start with `turnguard demo`. A setting comes from its flag, then from TURNGUARD_<NAME>,
     then from the TOML file that --config names.
     """
+    if not gc.isenabled():
+        # The command is loaded, and none of that is garbage.
+        gc.freeze()
+        gc.enable()
 
 
 def main() -> None:
@@ -74,6 +78,7 @@ def main() -> None:
     # Parsed JSON holds no cycles. By default, looking for them would make a history of ten
     # times the length take up to eighteen times as long, and would slow the exit too.
     gc.set_threshold(20_000)
+    gc.disable()
     atexit.register(gc.freeze)
     try:
         turnguard()
