@@ -47,6 +47,8 @@ _WHOLE_WORD_UNDER = 16
 _MOST_DISGUISES = 2
 # Less is not worth compiling the automaton that tells where a cue is.
 _FEWEST_BYTES_TO_LOCATE = 64 << 10
+# Less takes the gate only microseconds.
+_FEWEST_BYTES_OF_MEDIA = 8 << 10
 
 # A shorter one is an icon at most, and costs less to keep than to explain.
 _DATA_URL = Detector(MEDIA, ";base64,([A-Za-z0-9+/]{128,}=*)", where(bool))
@@ -114,7 +116,11 @@ class Scanner:
     def may_find_in(self, json: bytes) -> bool:
         """False only if no string or key in this document holds a secret or media."""
         # A user's pattern was written for text, and may not match its escaped form.
-        return bool(self._custom or _built_in().triggered(json))
+        if self._custom:
+            return True
+        # The gate would go on through all of the media, which the walk passes over.
+        has_media = len(json) > _FEWEST_BYTES_OF_MEDIA and b'"base64"' in json
+        return has_media or bool(_built_in().triggered(json))
 
     def suspect_lines(self, lines: bytes) -> Iterator[int]:
         """The index of each document in these JSON Lines that `may_find_in`, in one pass."""
