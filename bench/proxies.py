@@ -199,6 +199,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--no-peers", action="store_true")
     parser.add_argument("--only", default="", help="workloads whose name holds this")
+    parser.add_argument("--mode", default="log", help="turnguard's")
     options = parser.parse_args()
     peers = [] if options.no_peers else list(PEERS)
     if peers:
@@ -206,10 +207,8 @@ def main() -> None:
         print(", ".join(f"{name} {peer_version(name)}" for name in peers))
     with ExitStack() as stack:
         upstream = stack.enter_context(Server("upstream"))
-        servers = [
-            stack.enter_context(Server(name, upstream.url))
-            for name in ("turnguard", "bare", *peers)
-        ]
+        servers = [stack.enter_context(Server("turnguard", upstream.url, "--mode", options.mode))]
+        servers += [stack.enter_context(Server(name, upstream.url)) for name in ("bare", *peers)]
         workloads = [workload for workload in WORKLOADS if options.only in workload.name]
         compare(upstream, servers, workloads, options.rounds)
 

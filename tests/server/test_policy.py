@@ -10,6 +10,7 @@ from tests.builders import (
     server_result,
     user,
 )
+from turnguard.server.checking import Checking
 from turnguard.server.parse_cache import LONG_BYTES, ParseCache
 from turnguard.telemetry.metrics import Metrics
 from turnguard_rules import RULES, Severity
@@ -108,6 +109,7 @@ async def test_a_finding_may_point_at_the_whole_request(start_proxy):
 @pytest.mark.parametrize(
     ("owner", "part"),
     [
+        (Checking, "_parsed"),
         (ParseCache, "parse"),
         (Checker, "trail"),
         (Checker, "check"),

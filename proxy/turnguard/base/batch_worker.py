@@ -1,4 +1,4 @@
-"""Work that no request may wait for. Done in batches, it takes a fraction of the time."""
+"""Work that can wait until its request is over. In batches, it takes a fraction of the time."""
 
 import threading
 import time

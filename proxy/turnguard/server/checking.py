@@ -39,6 +39,8 @@ MOST_BYTES_TO_COMPARE = 8 << 20
 # A smaller body cannot hold enough values to do harm, and counting them costs as much as a parse.
 MOST_BYTES_UNCOUNTED = 8 << 20
 
+_NOT_PARSED = Unreadable("turnguard has a fault", "Nothing is wrong with it.", is_our_limit=True)
+
 
 class Checking:
     def __init__(self, checker: Checker, turns: TurnIndex, trouble: Trouble) -> None:
@@ -58,7 +60,11 @@ class Checking:
     async def parse(self, arrival: Arrival, body: Body) -> Received:
         if arrival.route is None:
             return Received(body)
-        received = await self._parsed(body)
+        try:
+            received = await self._parsed(body)
+        except Exception as fault:  # noqa: BLE001 - the request is still the client's
+            self._trouble.fault("parse", fault)
+            received = Received(body, _NOT_PARSED)
         if isinstance(received.parsed, dict) and not arrival.route.holds(received.parsed):
             return Received(body, is_foreign=True)
         if isinstance(received.parsed, Unreadable) and received.parsed.is_our_limit:

@@ -15,7 +15,7 @@ MOST_BYTES = 24 << 20
 # Below this, a shortcut through the bytes saves less than it costs to find.
 LONG_BYTES = 64 << 10
 # A short request is soon read again, and each one that is kept slows the allocator a little.
-MOST_SHORT = 128
+MOST_SHORT = 256
 
 
 class ParseCache:

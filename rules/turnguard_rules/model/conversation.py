@@ -68,10 +68,11 @@ class Conversation:
         self.resumption = as_text(as_object(body.get("resumption")).get("type"))
 
     def _keys_shared_with(self, body: Object) -> dict[str, str | None]:
-        """The digests that need not be made again. Only text is equal just when it is the same."""
+        """The digests that need not be made again. Only for text does `==` prove that."""
+        # From a copy, as another thread may be adding one.
         return {
             name: key
-            for name, key in self._field_keys.items()
+            for name, key in self._field_keys.copy().items()
             if (sent := body.get(name)) is self.body.get(name)
             or (isinstance(sent, str) and sent == self.body.get(name))
         }
