@@ -23,6 +23,7 @@ class ParseCache:
         self._short = OrderedDict[str, Checked]()
         self._long = OrderedDict[str, tuple[Checked, int]]()
         self._runs: dict[str, Runs] = {}
+        self._by_landmark: dict[bytes, str] = {}
         self._bytes = 0
         self._toolsets = Toolsets()
 
@@ -38,6 +39,7 @@ class ParseCache:
                 # The checker knows its own copies at a glance, and would have to compare ours.
                 messages = checked.conversation.body["messages"]
                 self._runs[exchange] = runs._replace(messages=messages)
+                self._by_landmark |= dict.fromkeys(runs.landmarks, exchange)
             while self._bytes > MOST_BYTES:
                 self.take(next(iter(self._long)))
 
@@ -48,16 +50,18 @@ class ParseCache:
         if exchange not in self._long:
             return self._short.pop(exchange, None)
         checked, size = self._long.pop(exchange)
-        self._runs.pop(exchange, None)
+        for landmark in self._runs.pop(exchange).landmarks if exchange in self._runs else ():
+            if self._by_landmark.get(landmark) == exchange:
+                del self._by_landmark[landmark]
         self._bytes -= size
         return checked
 
     async def parse(self, data: bytes) -> tuple[Parsed | None, str | None]:
         """A long request, and the exchange that lent it messages. Other streams go on meanwhile."""
         splitter = Splitter(data)
-        alike = ((len(splitter.landmarks & runs.landmarks), id) for id, runs in self._runs.items())
-        shared, lender = max(alike, default=(0, ""))
-        steps = splitter.parse(self._runs[lender] if shared else None, self._toolsets)
+        alike = list(filter(None, map(self._by_landmark.get, splitter.landmarks)))
+        lender = max(set(alike), key=alike.count, default=None)
+        steps = splitter.parse(self._runs[lender] if lender else None, self._toolsets)
         try:
             # A follow-up has one new run, and a trip round the loop would only cost it time.
             next(steps)
@@ -65,4 +69,4 @@ class ParseCache:
                 next(steps)
                 await asyncio.sleep(0)
         except StopIteration as done:
-            return done.value, lender if shared else None
+            return done.value, lender
