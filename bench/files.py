@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -57,6 +58,10 @@ FILES: dict[str, Callable[[], bytes]] = {
 }
 
 
+def write(name: str, file: Path) -> None:
+    file.write_bytes(FILES[name]())
+
+
 def cost(*command: object) -> tuple[float, float]:
     """CPU in ms, and the most memory in MB."""
     # An environment of its own, in which bytecode is cached.
@@ -81,8 +86,10 @@ def start_up(small: Path) -> None:
 
 def commands(folder: Path) -> None:
     print(f"\n{'':30}{'check':>18}{'fix --unsafe':>20}")
-    for name, make in FILES.items():
-        (file := folder / "file.jsonl").write_bytes(make())
+    for name in FILES:
+        # Apart, since a child's peak memory starts at its parent's.
+        with ProcessPoolExecutor(1) as apart:
+            apart.submit(write, name, file := folder / "file.jsonl").result()
         runs = ([TURNGUARD, "check", file], [TURNGUARD, "fix", "--unsafe", file])
         costs = [sorted(cost(*run) for _ in range(3))[1] for run in runs]
         print(f"{name:30}", *(f"{ms:8,.0f} ms {mb:4.0f} MB" for ms, mb in costs), flush=True)

@@ -92,7 +92,9 @@ class Reader:
         if narrowed := self._on_exchanges(where):
             matching = select(exchanges.c.id).where(*narrowed)
             own = matching.where(exchanges.c.id == findings.c.exchange)
-            conditions.append(own.exists() if few else findings.c.exchange.in_(matching))
+            # Not EXISTS, which newer SQLite turns into a join that tries every match of a search.
+            is_own = own.scalar_subquery().is_not(None)
+            conditions.append(is_own if few else findings.c.exchange.in_(matching))
         return conditions
 
     def count(self, where: Filter) -> int:
