@@ -17,13 +17,11 @@ PEER_FOLDER = Path(".bench").resolve()
 
 
 def install_peers() -> None:
-    """Each in an environment of its own. mitmproxy 12 needs PEER_PYTHON to be 3.12 or later."""
+    """Each in an environment of its own. On this same Python, whose build moves the figures."""
     for package, program in PEERS.items():
         home = PEER_FOLDER / package
         if not (home / "bin" / program).exists():
-            subprocess.run(
-                [os.environ.get("PEER_PYTHON", sys.executable), "-m", "venv", home], check=True
-            )
+            subprocess.run([sys.executable, "-m", "venv", home], check=True)
             subprocess.run([home / "bin" / "pip", "install", "--quiet", package], check=True)
 
 
