@@ -1,4 +1,6 @@
 import base64
+import struct
+import zlib
 
 import orjson
 import pytest
@@ -26,3 +28,14 @@ def test_any_damaged_byte_is_noticed():
     for at in range(len(STREAM)):
         with pytest.raises(ValueError, match="damaged"):
             FrameReader().feed(STREAM[:at] + bytes([STREAM[at] ^ 1]) + STREAM[at + 1 :])
+
+
+@pytest.mark.parametrize(("headers", "payload"), [(128 << 10, 0), (0, 24 << 20)])
+def test_a_frame_past_the_formats_limits_is_refused_before_it_is_held(headers, payload):
+    def prelude(more):
+        lengths = struct.pack(">II", 16 + headers + payload + more, headers and headers + more)
+        return lengths + struct.pack(">I", zlib.crc32(lengths))
+
+    assert FrameReader().feed(prelude(0)) == []
+    with pytest.raises(ValueError, match="damaged"):
+        FrameReader().feed(prelude(1))

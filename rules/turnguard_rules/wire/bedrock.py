@@ -17,6 +17,8 @@ CONTENT_TYPE = "application/vnd.amazon.eventstream"
 # A frame's length, that of its headers, and a checksum of those two. Another ends the frame.
 _PRELUDE = Struct(">III")
 _CRC_BYTES = 4
+# The format's own limits.
+LONGEST_HEADERS, LONGEST_PAYLOAD = 128 << 10, 24 << 20
 
 _PATH = re.compile(r"/model/(.+)/invoke(?:-with-response-stream)?$")
 # boto3 picks its exception by this name, and retries some of the others.
@@ -65,7 +67,9 @@ class FrameReader:
         while len(data) - start >= _PRELUDE.size:
             length, headers_length, checksum = _PRELUDE.unpack_from(data, start)
             payload_start = _PRELUDE.size + headers_length
-            if crc32(data[start : start + 8]) != checksum or length < payload_start + _CRC_BYTES:
+            payload_length = length - payload_start - _CRC_BYTES
+            fits = headers_length <= LONGEST_HEADERS and 0 <= payload_length <= LONGEST_PAYLOAD
+            if not fits or crc32(data[start : start + 8]) != checksum:
                 raise ValueError("a frame's prelude is damaged")
             if len(data) - start < length:
                 break
