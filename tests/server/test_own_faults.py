@@ -6,6 +6,8 @@ import random
 import sqlite3
 import threading
 from contextlib import closing
+from time import sleep
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
@@ -94,12 +96,17 @@ async def test_records_that_wait_for_a_stalled_store_are_no_reason_to_slow_traff
         proxy.database, 1 << 30, Trouble(Metrics(), proxy.settings.redactor(b""))
     )
     monkeypatch.setattr(batch_worker, "MOST_ITEMS", 1)
-    monkeypatch.setattr(archive_queue, "STALLED_SECONDS", 0)
+    now = 0
+    monkeypatch.setattr(archive_queue, "time", SimpleNamespace(monotonic=lambda: now, sleep=sleep))
 
     with closing(sqlite3.connect(data_dir / FILE_NAME)) as other:
         other.execute("BEGIN EXCLUSIVE")
         archive.submit(Entry(record | {"id": "a"}, None))
-        await eventually(lambda: not archive.is_hurried)
+        assert archive.is_hurried
+        async with asyncio.timeout(PATIENCE):
+            while archive.is_hurried:
+                now += archive_queue.STALLED_SECONDS
+                await asyncio.sleep(0.01)
         assert proxy.reader.get("a") is None
     assert await eventually(lambda: proxy.reader.get("a"))
     archive.close(PATIENCE)
