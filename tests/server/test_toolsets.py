@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from tests.builders import STOCK, WEB_SEARCH, assistant, call, request, user
 from turnguard.server import toolsets
-from turnguard.server.toolsets import Toolsets, loads
+from turnguard.server.toolsets import Toolsets
+from turnguard_rules.wire.body import json_or_none
 
 TOOLS = [STOCK | {"description": 'Lämpchen 💡 ["]'}, WEB_SEARCH]
 SPELLINGS = [{"separators": (",", ":"), "ensure_ascii": False}, {}, {"indent": 2}]
@@ -56,4 +57,4 @@ def test_whatever_was_sent_it_gives_what_a_whole_parse_gives(
     at = int(place * len(data))
     data = data[:at] + inserted + data[at + removed :]
 
-    assert orjson.dumps(known.parse(data)[0]) == orjson.dumps(loads(data))
+    assert orjson.dumps(known.parse(data)[0]) == orjson.dumps(json_or_none(data))

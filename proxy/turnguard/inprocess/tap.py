@@ -4,11 +4,11 @@ from collections.abc import AsyncIterator, Callable, Iterator, Set
 from contextlib import aclosing, suppress
 
 import httpx2
-import orjson
 
 from turnguard_rules.model.shape import Object, as_object
 from turnguard_rules.wire import sse
 from turnguard_rules.wire.assembler import Assembler, stream_type
+from turnguard_rules.wire.body import json_or_none
 
 OnMessage = Callable[[Object, Set[int]], None]
 """Takes a whole message, and the places of blocks that a stream gave only in part."""
@@ -68,8 +68,6 @@ class Tap:
             return
         self._parts.append(chunk)
         if last:
-            self._finished, message = True, {}
-            with suppress(orjson.JSONDecodeError):
-                message = as_object(orjson.loads(b"".join(self._parts)))
+            self._finished, message = True, as_object(json_or_none(b"".join(self._parts)))
             if isinstance(message.get("content"), list):
                 self._on_message(message, frozenset())

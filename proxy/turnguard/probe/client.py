@@ -1,11 +1,9 @@
 """Sends each request exactly once, with the `anthropic` client."""
 
 import json
-from contextlib import suppress
 from urllib.parse import urlsplit
 
 import anthropic
-import orjson
 
 from turnguard.base.errors import UserError
 from turnguard.base.hosts import is_loopback
@@ -14,6 +12,7 @@ from turnguard.probe.answer import Answer
 from turnguard.redaction import Redactor, credentials
 from turnguard.server.http.outward import trust
 from turnguard_rules.model.shape import Object, as_object, as_text
+from turnguard_rules.wire.body import json_or_none
 
 LONGEST_ERROR = 1000
 VERSION_WITH_SAMPLING = "2023-06-01"
@@ -53,7 +52,7 @@ class Client:
             return Answer("failed", error=self._safe(f"no answer: {error.__cause__ or error}"))
 
         status, id = response.status_code, response.headers.get("request-id")
-        body = _parsed(response.content)
+        body = as_object(json_or_none(response.content))
         if response.is_success and body.get("type") == "message":
             self.served_models.add(as_text(body.get("model")))
             return Answer("accepted", status, None, id, body)
@@ -69,12 +68,6 @@ class Client:
     def _safe(self, text: str) -> str:
         # Masked before it is cut, or half a secret could stay.
         return self.redactor.text(text)[:LONGEST_ERROR]
-
-
-def _parsed(data: bytes) -> Object:
-    with suppress(orjson.JSONDecodeError):
-        return as_object(orjson.loads(data))
-    return {}
 
 
 def _http_client(settings: Settings) -> anthropic.DefaultHttpxClient:

@@ -11,8 +11,9 @@ from collections.abc import Generator, Iterator, Sequence
 from itertools import islice, pairwise
 from typing import NamedTuple
 
-from turnguard.server.toolsets import Toolsets, loads
+from turnguard.server.toolsets import Toolsets
 from turnguard_rules.model.shape import Json, Object, as_list, as_object
+from turnguard_rules.wire.body import json_or_none
 
 # An edit costs a parse of this much, and other streams wait for no more.
 RUN_BYTES = 128 << 10
@@ -107,7 +108,7 @@ class Splitter:
     def _parse_up_to(self, end: int) -> bool:
         text = memoryview(self._data)[self._at : end]
         # The 0 is there only if the run ends in a comma, as it must.
-        *messages, last = as_list(loads(b"".join([b"[", text, b" 0]"]))) or [None]
+        *messages, last = as_list(json_or_none(b"".join([b"[", text, b" 0]"]))) or [None]
         if is_run := bool(messages) and last == 0:
             self._add(text, messages)
         return is_run

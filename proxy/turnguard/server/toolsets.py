@@ -7,6 +7,7 @@ from typing import NamedTuple
 import orjson
 
 from turnguard_rules.model.shape import Json, as_object
+from turnguard_rules.wire.body import json_or_none
 
 MOST_TOOLSETS = 16
 # Parsed, they take about five times this much.
@@ -27,15 +28,15 @@ class Toolsets:
         self._newest_first: list[Toolset] = []
 
     def parse(self, data: bytes) -> tuple[Json, int]:
-        """What `loads` gives, and the length of the tools that it shares with other requests."""
+        """What a whole parse gives, and the length of the tools that other requests may share."""
         if (start := _START.search(data)) and (found := self._at(data, start.end())):
             before, after = data[: start.end()], data[start.end() + len(found.text) :]
-            body = as_object(loads(b'%b"%b"%b' % (before, _MARK.encode(), after)))
+            body = as_object(json_or_none(b'%b"%b"%b' % (before, _MARK.encode(), after)))
             # Or that key was one of a nested object.
             if body.get("tools") == _MARK:
                 self._keep(found)
                 return body | {"tools": found.tools}, len(found.text)
-        return loads(data), 0
+        return json_or_none(data), 0
 
     def _at(self, data: bytes, start: int) -> Toolset | None:
         for known in self._newest_first:
@@ -46,7 +47,7 @@ class Toolsets:
         except orjson.JSONDecodeError as error:
             # It complains of what follows the list, and so tells where that ends.
             text = error.doc[: error.pos].encode().rstrip()
-            if data.startswith(text, start) and isinstance(tools := loads(text), list):
+            if data.startswith(text, start) and isinstance(tools := json_or_none(text), list):
                 return Toolset(text, tools)
         return None
 
@@ -55,11 +56,3 @@ class Toolsets:
         while len(kept) > MOST_TOOLSETS or sum(len(known.text) for known in kept) > MOST_BYTES:
             kept.pop()
         self._newest_first = kept
-
-
-def loads(text: bytes) -> Json:
-    """None if it is not JSON."""
-    try:
-        return orjson.loads(text)
-    except orjson.JSONDecodeError:
-        return None

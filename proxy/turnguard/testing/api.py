@@ -2,17 +2,17 @@
 
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Self
 
-import orjson
 from aiohttp import web
 from multidict import CIMultiDictProxy
 
 from turnguard.base.listening import listen
 from turnguard.testing.replies import events, new_id
 from turnguard_rules.model.shape import Object, as_object
+from turnguard_rules.wire.body import json_or_none
 
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse | Object]]
 Step = Object | web.StreamResponse | Handler
@@ -28,9 +28,7 @@ class Received:
 
     @property
     def body(self) -> Object:
-        with suppress(orjson.JSONDecodeError):
-            return as_object(orjson.loads(self.data))
-        return {}
+        return as_object(json_or_none(self.data))
 
 
 def error(

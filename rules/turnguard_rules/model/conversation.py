@@ -118,7 +118,7 @@ class Conversation:
     @lazy
     def media(self) -> list[Media]:
         """The images and documents that the API reads."""
-        found = [item for round in self.notable_rounds if round.media for item in round.media]
+        found = [item for round in self.notable_rounds for item in round.media]
         return [m for m in found if not self.is_compacted(m.path)] if self.compaction else found
 
     @lazy

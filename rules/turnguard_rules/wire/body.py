@@ -76,6 +76,13 @@ def parse_body(data: bytes, with_position: bool = True) -> Object | Unreadable:
     return parsed if isinstance(parsed, dict) else Unreadable("it is not a JSON object")
 
 
+def json_or_none(data: bytes) -> Json:
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        return None
+
+
 def parse_value(body: Object) -> Object | Unreadable:
     """For a body that is already parsed, since Python's strings can hold lone surrogates."""
     if canonical_json(body) is None:

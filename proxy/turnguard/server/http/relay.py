@@ -63,11 +63,8 @@ async def drop_default_headers(_: web.Request, response: web.StreamResponse) -> 
 async def relay(
     answer: Answer, request: web.Request, added: Mapping[str, str], observer: Observer
 ) -> web.StreamResponse:
-    status, reason, headers = (
-        answer.head.status,
-        answer.head.reason,
-        end_to_end(answer.head.headers),
-    )
+    status, reason = answer.head.status, answer.head.reason
+    headers = end_to_end(answer.head.headers)
     headers.update(added)
     absent = [name for name in _RESPONSE_DEFAULTS if name not in headers]
     if body := answer.whole():
