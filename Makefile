@@ -24,7 +24,8 @@ docs: .venv/.product
 	$(BIN)/turnguard rules --markdown > docs/rules.md
 
 bench: .venv/.dev
-	$(BIN)/python -m bench.proxies $(ARGS)
+	$(BIN)/python -m bench.fleet
+	$(BIN)/python -m bench.proxies
 	$(BIN)/python -m bench.redaction
 
 $(BIN)/python:

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 import psutil
@@ -16,11 +17,11 @@ PEERS = {"mitmproxy": "mitmdump", "claude-tap": "claude-tap"}
 PEER_FOLDER = Path(".bench").resolve()
 
 
-def install_peers() -> None:
+def install_peers(packages: Iterable[str] = PEERS) -> None:
     """Each in an environment of its own. On this same Python, whose build moves the figures."""
-    for package, program in PEERS.items():
+    for package in packages:
         home = PEER_FOLDER / package
-        if not (home / "bin" / program).exists():
+        if not (home / "bin" / PEERS[package]).exists():
             subprocess.run([sys.executable, "-m", "venv", home], check=True)
             subprocess.run([home / "bin" / "pip", "install", "--quiet", package], check=True)
 
@@ -87,8 +88,17 @@ class Server:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
     @property
+    def processes(self) -> list[psutil.Process]:
+        return [self.process, *self.process.children()]
+
+    @property
     def megabytes(self) -> float:
-        return self.process.memory_info().rss / 1e6
+        return sum(process.memory_info().rss for process in self.processes) / 1e6
+
+    @property
+    def peak_megabytes(self) -> float:
+        statuses = (Path(f"/proc/{process.pid}/status").read_text() for process in self.processes)
+        return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) * 1024e-6
 
     def loop_seconds(self) -> float:
         """The CPU of its first thread, which runs the event loop."""
@@ -96,12 +106,12 @@ class Server:
         return int(Path(f"/proc/{pid}/task/{pid}/schedstat").read_text().split()[0]) / 1e9
 
     def cpu_seconds(self) -> float:
-        """Of all its threads, once its background work has died down."""
-        # The process's CPU clock, as clock_getcpuclockid(3) names it. psutil's ticks are 10 ms.
-        clock = (~self.process.pid << 3) | 2
-        used = time.clock_gettime(clock)
+        """Of all its processes and threads, once its background work has died down."""
+        # Each process's CPU clock, as clock_getcpuclockid(3) names it. psutil's ticks are 10 ms.
+        clocks = [(~process.pid << 3) | 2 for process in self.processes]
+        used = sum(map(time.clock_gettime, clocks))
         while True:
-            time.sleep(0.15)
-            before, used = used, time.clock_gettime(clock)
-            if used - before < 0.002:
+            time.sleep(0.3)
+            before, used = used, sum(map(time.clock_gettime, clocks))
+            if used - before < 0.005:
                 return used

@@ -16,6 +16,7 @@ PLACEHOLDER = "0" * 22
 BODY = orjson.dumps(reply(PLACEHOLDER))
 SHORT, LONG = list(events(reply(PLACEHOLDER))), list(events(long_reply(PLACEHOLDER), 4))
 TICK_SECONDS = 0.001
+THINKING_SECONDS = 0.05
 everyone_is_open = asyncio.Event()
 
 
@@ -42,6 +43,8 @@ async def answer(request: web.Request) -> web.StreamResponse:
         return web.Response(body=body, content_type="application/json")
     if style == "frames":
         return web.Response(body=frames_of(turn), content_type=bedrock.CONTENT_TYPE)
+    if style == "paced":
+        await asyncio.sleep(THINKING_SECONDS)
     first, *rest = stream_of(turn, LONG if style in LONG_STYLES else SHORT)
     response = web.StreamResponse(headers={"content-type": "text/event-stream"})
     await response.prepare(request)
