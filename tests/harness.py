@@ -5,16 +5,19 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
 import orjson
+import psutil
 from multidict import CIMultiDictProxy
 from prometheus_client.parser import text_string_to_metric_families
 
 from turnguard.config.settings import Settings
+from turnguard.recorder.process import record
 from turnguard.server.app import running_proxy
-from turnguard.store.database import Database, store_url
+from turnguard.store.database import Database
 from turnguard.store.reader import Reader
 
 TURNGUARD = (sys.executable, "-m", "turnguard")
@@ -41,6 +44,12 @@ async def eventually(probe):
             if value := await value if asyncio.iscoroutine(value) else value:
                 return value
             await asyncio.sleep(0.02)
+
+
+def launch_thread(pipe):
+    """A recorder in this process, which starts at once and which a test can patch."""
+    threading.Thread(target=record, args=[pipe], daemon=True).start()
+    return lambda: None
 
 
 @dataclass
@@ -95,11 +104,11 @@ class Proxy(Client):
     def __init__(self, http, settings, wiring=None):
         super().__init__(http)
         # One garbage collection of pytest's large heap would otherwise pass for a slow store.
-        self._wiring = {"store_patience": PATIENCE} | (wiring or {})
+        self._wiring = {"patience": PATIENCE, "launch": launch_thread} | (wiring or {})
         self.settings = Settings(**settings)
         self.records = []
         self._stack = AsyncExitStack()
-        self.database = Database(store_url(self.settings.store, self.settings.data_folder))
+        self.database = Database.of(self.settings)
         self.reader = Reader(self.database)
 
     async def __aenter__(self):
@@ -154,6 +163,10 @@ class ServeProcess(Client):
         while await self.reading.wait() and (chunk := await self.process.stdout.read(1 << 16)):
             *lines, unfinished = (unfinished + chunk).split(b"\n")
             self.events += map(orjson.loads, lines)
+
+    @property
+    def recorder(self):
+        return next(iter(psutil.Process(self.process.pid).children()), None)
 
     def logged(self, event):
         return [line for line in self.events if line["event"] == event]

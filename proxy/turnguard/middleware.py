@@ -1,7 +1,7 @@
 """The proxy's checks as middleware for the `anthropic` SDK. See docs/testing.md."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
 import httpx2
@@ -15,13 +15,13 @@ from anthropic import (
 )
 
 from turnguard.base.errors import UserError
+from turnguard.base.record import Record
 from turnguard.config.settings import Settings
-from turnguard.inprocess.inspector import Inspection, Inspector
 from turnguard.inprocess.watcher import Attempt, Watcher, log
-from turnguard_rules.checks.request.secret_in_request import secret_in_request
-from turnguard_rules.model.finding import Severity
+from turnguard.pipeline.exchange import Exchange
+from turnguard_rules.model.finding import Finding, Severity
 from turnguard_rules.policy import RuleAction
-from turnguard_rules.wire.errors import OwnError, own_error
+from turnguard_rules.wire.errors import OwnError
 
 __all__ = ["Guard"]
 
@@ -41,6 +41,7 @@ class Guard(Middleware):
 
     Findings go to the `turnguard` logger. In block mode, a broken turn is not sent, and raises
     the `BadRequestError` that the proxy would cause. The arguments are the proxy's settings.
+    `on_record` gets the record of each exchange, as the proxy would log it.
 
     List it last, so that it sees what other middleware sends. Clients and threads may share one.
     """
@@ -53,6 +54,7 @@ class Guard(Middleware):
         rules: Mapping[str, RuleAction] | None = None,
         secret_patterns: Sequence[str] = (),
         secret_allowlist: Sequence[str] = (),
+        on_record: Callable[[Record], None] | None = None,
     ) -> None:
         if mode not in ("log", "block"):
             raise ValueError("bad setting mode: expected 'log' or 'block'")
@@ -64,10 +66,9 @@ class Guard(Middleware):
                 secret_patterns=secret_patterns,  # type: ignore[arg-type]
                 secret_allowlist=secret_allowlist,  # type: ignore[arg-type]
             )
-            self._watcher = Watcher(Inspector(settings), _log_findings)
+            self._watcher = Watcher(settings, _log_findings, on_record)
         except UserError as error:
             raise ValueError(str(error)) from None
-        self._policy = settings.policy
 
     def handle(self, request: APIRequest, call_next: CallNext) -> APIResponse[Any]:
         asked, refusal = self._admit(request)
@@ -87,40 +88,35 @@ class Guard(Middleware):
         self._follow(asked, request, response)
         return response
 
-    def _admit(self, request: APIRequest) -> tuple[Inspection | None, OwnError | None]:
-        attempt = Attempt(request.method, request.url, request.headers, request.json)
-        if (endpoint := self._watcher.covers(attempt)) is None:
-            return None, None
-        asked = self._watcher.check(attempt, endpoint)
-        # The rules fail open. Keeping secrets in, for users who ask for that, fails closed.
-        searched = asked and secret_in_request.id not in dict(asked.faults)
-        if self._policy.blocks_secrets and not searched:
-            return None, own_error(503, "The search for secrets failed, so nothing was sent.")
-        if asked and (blocking := next(filter(self._policy.blocks, asked.findings), None)):
-            refusal = own_error(400, asked.say(blocking))
-            rules = dict.fromkeys(finding.rule for finding in asked.findings)
-            refusal.headers["x-turnguard-rules"] = ",".join(rules)
-            return None, refusal
-        return asked, None
+    def _admit(self, request: APIRequest) -> tuple[Exchange | None, OwnError | None]:
+        watcher = self._watcher
+        exchange = watcher.check(
+            Attempt(request.method, request.url, request.headers, request.json)
+        )
+        if exchange:
+            watcher.pipeline.admit(exchange)
+        if exchange and exchange.refusal:
+            watcher.finish(exchange)
+            return None, exchange.own_answer()
+        return exchange, None
 
-    def _follow(self, asked: Inspection | None, request: APIRequest, response: object) -> None:
+    def _follow(self, asked: Exchange | None, request: APIRequest, response: object) -> None:
         # Middleware after us may answer with a finished value, which has no body to read.
         self._watcher.follow(asked, getattr(response, "http_response", None), request.stream)
 
 
-def _log_findings(inspection: Inspection) -> None:
-    for finding in inspection.findings:
+def _log_findings(exchange: Exchange, findings: Sequence[Finding]) -> None:
+    for finding in findings:
         if log.isEnabledFor(level := _LEVELS[finding.severity]):
-            fields = {"finding": finding.as_json(inspection.redactor.text)}
-            log.log(level, "turnguard: %s", inspection.say(finding), extra=fields)
+            fields = {"finding": finding.as_json(exchange.redactor.text)}
+            log.log(level, "turnguard: %s", exchange.say(finding), extra=fields)
 
 
 def _in_place_of_the_api(kind: type[Response], request: APIRequest, error: OwnError) -> Response:
     """Not raised: the SDK words its own errors, and other middleware expects a 400 as a value."""
     unsent = httpx2.Request(request.method, request.url)
-    headers = {**error.headers, "x-turnguard-action": "blocked"}
     return kind(
-        raw=httpx2.Response(error.status, headers=headers, json=error.body, request=unsent),
+        raw=httpx2.Response(error.status, headers=error.headers, json=error.body, request=unsent),
         # The hook is not given the client, and parsing to this type needs none.
         cast_to=httpx2.Response,
         client=None,  # type: ignore[arg-type]

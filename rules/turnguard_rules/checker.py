@@ -6,19 +6,22 @@ The caller does the I/O between the steps. `Session` shows how, with turns kept 
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import replace
 from functools import reduce
-from itertools import compress
-from operator import or_
+from itertools import compress, count
+from operator import not_, or_
 from typing import NamedTuple
+
+from xxhash import xxh3_128_digest
 
 from turnguard_rules.checks import RULES
 from turnguard_rules.checks.rule import Needs, Rule, RuleContext, Scan
-from turnguard_rules.engine import Engine, Fault, by_severity
+from turnguard_rules.engine import Engine, Fault, Review, by_severity
+from turnguard_rules.model.cache import Cache
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.digest import Digest
 from turnguard_rules.model.finding import Finding, Severity
 from turnguard_rules.model.headers import ApiHeaders
-from turnguard_rules.model.rounds import Round
 from turnguard_rules.model.shape import Object
+from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.model.turn import NO_TURN, Turn
 from turnguard_rules.policy import Policy
 from turnguard_rules.turns.link import (
@@ -39,7 +42,7 @@ UNREAD = Link(LinkKind.NONE, "the body was not read")
 
 
 class Request(NamedTuple):
-    body: Object | Unreadable
+    body: SplitBody | Object | Unreadable
     credential: str = ""
     """A digest of whatever tells one caller from another."""
     time: float | None = None
@@ -51,7 +54,10 @@ class Request(NamedTuple):
     headers: ApiHeaders | None = None
 
     @property
-    def fields(self) -> Object:
+    def whole(self) -> Object:
+        """The body as plain JSON."""
+        if isinstance(self.body, SplitBody):
+            return self.body.whole
         return self.body.mended if isinstance(self.body, Unreadable) else self.body
 
 
@@ -62,8 +68,6 @@ class Checked(NamedTuple):
     findings: list[Finding]
     """The most severe first."""
     faults: list[Fault]
-    suspects: Set[Round]
-    """The rounds that a request which sends them again must check again."""
 
 
 class Answered(NamedTuple):
@@ -76,14 +80,16 @@ class Answered(NamedTuple):
 
 
 class Checker:
-    """Holds nothing of any conversation, so threads may share one."""
+    """Threads may share one. Its cache saves work, and never changes a finding."""
 
     def __init__(
         self,
         policy: Policy | None = None,
         digest: Digest | None = None,
         rules: Iterable[Rule] = RULES.values(),
+        cache: Cache | None = None,
     ) -> None:
+        self.cache = cache or Cache()
         self.policy = policy or Policy()
         self.digest = digest or Digest()
         running = [rule for rule in rules if self.policy.runs(rule.id)]
@@ -91,17 +97,21 @@ class Checker:
         self._of_requests = [rule for rule in running if Needs.REPLY not in rule.needs]
         self._engines: dict[tuple[bool, ...], Engine] = {}
 
-    def trail(self, request: Request) -> Trail:
-        return Trail(request.fields, request.credential, self.digest)
+    def split(self, request: Request) -> SplitBody:
+        if isinstance(request.body, SplitBody):
+            return request.body
+        return SplitBody.of_value(request.whole, self.cache)
 
-    def check(self, request: Request, found: Link, earlier: Checked | None = None) -> Checked:
-        """`earlier` is any request checked before. It may save work, and changes no finding."""
+    def trail(self, request: Request) -> Trail:
+        return Trail(self.split(request), request.credential, self.digest)
+
+    def check(self, request: Request, found: Link) -> Checked:
         if isinstance(request.body, Unreadable) and not request.body.mended:
             found = UNREAD
-        checked = self._against(found.exact_turn, request, found, earlier)
+        checked = self._against(found.exact_turn, request, found)
         if found.kind is not LinkKind.PROBABLE or found.candidate is None:
             return checked
-        guessed = self._against(found.candidate.turn, request._replace(scan=None), found, checked)
+        guessed = self._against(found.candidate.turn, request._replace(scan=None), found)
         certain = {(finding.rule, finding.path) for finding in checked.findings}
         extra = [_tentative(f, found) for f in guessed.findings if (f.rule, f.path) not in certain]
         findings = by_severity(checked.findings + extra)
@@ -121,7 +131,7 @@ class Checker:
             # The API has let this credential go on with the thread, so it is a rotated one.
             prior = found.candidate.turn
             request = Conversation(
-                request.body, prior, self.digest, request.now, model=request.model
+                request.messages, prior, self.digest, request.now, model=request.model
             )
         reply = Reply(request, prior, message, unread)
         seen = RuleContext(request, request.last, prior or NO_TURN, self.policy, given_reply=reply)
@@ -130,30 +140,37 @@ class Checker:
         candidate = Candidate(reply.turn, context, exchange, conversation or exchange)
         return Answered(reply, done.findings, done.faults, candidate, anchors_of(reply, context))
 
-    def _against(
-        self, prior: Turn | None, request: Request, found: Link, earlier: Checked | None
-    ) -> Checked:
-        before = earlier.conversation if earlier else None
+    def _against(self, prior: Turn | None, request: Request, found: Link) -> Checked:
         sent = Conversation(
-            request.fields,
+            self.split(request),
             prior,
             self.digest,
             request.time,
-            before,
             request.messages_only,
             request.model,
             request.headers,
         )
-        rounds = sent.rounds
-        if earlier and earlier.conversation.premise == sent.premise:
-            wanted = earlier.suspects and {*earlier.suspects, *sent.new_rounds}
-            rounds = list(filter(wanted.__contains__, rounds)) if wanted else sent.new_rounds
         unreadable = request.body if isinstance(request.body, Unreadable) else None
         context = RuleContext(
             sent, sent.last, prior or NO_TURN, self.policy, request.scan, None, unreadable
         )
-        done = self._engine_for(context).review(context, rounds)
-        return Checked(sent, request.credential, found, done.findings, done.faults, done.suspects)
+        done = self._review(self._engine_for(context), context)
+        return Checked(sent, request.credential, found, done.findings, done.faults)
+
+    def _review(self, engine: Engine, context: RuleContext) -> Review:
+        """Skips the rounds that were found to have no error when they were sent before."""
+        request, rounds = context.request, context.request.rounds
+        if request.is_thread:
+            return engine.review(context, list(rounds))
+        cache, salt = request.messages.cache, repr((engine.key, request.round_cache_key)).encode()
+        # More rules apply to the last round, so it is neither skipped nor cached.
+        keys = rounds.cache_keys(xxh3_128_digest(salt))[:-1]
+        due = {rounds[n]: keys[n] for n in compress(count(), map(not_, map(cache.get, keys)))}
+        done = engine.review(context, [*due, request.last])
+        for round, key in due.items():
+            if round not in done.suspects:
+                cache.put(key, True, len(key))
+        return done
 
     def _engine_for(self, context: RuleContext) -> Engine:
         known = _known(context)
@@ -188,13 +205,12 @@ class Session:
     def __init__(self, checker: Checker | None = None, index: MemoryIndex | None = None) -> None:
         self.checker = checker or Checker()
         self.index = index or MemoryIndex()
-        self._latest: Checked | None = None
 
     def check(self, request: Request) -> Checked:
         """The request's body must not be changed afterwards."""
-        found = link(self.checker.trail(request), self.index.lookup)
-        checked = self._latest = self.checker.check(request, found, self._latest)
-        return checked
+        if isinstance(request.body, dict):
+            request = request._replace(body=self.checker.split(request))
+        return self.checker.check(request, link(self.checker.trail(request), self.index.lookup))
 
     def answer(
         self, checked: Checked, message: Object, unread: Set[int] = frozenset(), exchange: str = ""

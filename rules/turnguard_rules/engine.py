@@ -29,6 +29,8 @@ class Engine:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._by_round = [rule for rule in rules if rule.scope is Scope.ROUND]
         self._at_once = [rule for rule in rules if rule.scope is not Scope.ROUND]
+        self.key = hash(tuple(rule.id for rule in self._by_round))
+        """Equal for engines that judge a round alike."""
         self._places = {rule.id: place for place, rule in enumerate(rules)}
 
     def review(self, whole: RuleContext, rounds: Sequence[Round] = ()) -> Review:

@@ -74,8 +74,8 @@ def _session_before(sent: Request, prior_request: object, prior_response: object
     is_one_response, resolved = True, set()
     if prior_request is None:
         # The request's own history stands in for it.
-        last = Conversation(sent.fields, None, Digest()).last
-        history = as_list(sent.fields.get("messages"))[: last.start]
+        last = Conversation(sent.whole, None, Digest()).last
+        history = as_list(sent.whole.get("messages"))[: last.start]
         prior_request, is_one_response = history, len(last.assistant_messages) < 2
         if not is_one_response:
             # An earlier response of the same turn may have brought these.
@@ -84,7 +84,7 @@ def _session_before(sent: Request, prior_request: object, prior_response: object
     answered = _CHECKER.answer(session.check(asked), response)
     turn = answered.candidate.turn
     # Messages alone do not show what a thread held before them.
-    is_unseen = asked.messages_only and continued_thread(sent.fields) is not None
+    is_unseen = asked.messages_only and continued_thread(sent.whole) is not None
     turn = replace(
         turn,
         start_unseen=turn.start_unseen or is_unseen,

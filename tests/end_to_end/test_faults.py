@@ -2,7 +2,7 @@
 
 import asyncio
 import gzip
-import os
+import re
 import resource
 import shutil
 import signal
@@ -17,7 +17,7 @@ from aiohttp import web
 
 from tests.builders import events, mixed_turn, request, response, server_result, sse, user
 from tests.harness import eventually, json_lines
-from tests.postgres import Postgres
+from tests.postgres import Postgres, frozen, stopped
 from tests.redaction.made_up import noise
 from tests.wire import EVENT_STREAM, raw_client, streamed
 from turnguard.store.database import FILE_NAME
@@ -70,32 +70,14 @@ async def test_a_store_that_cannot_grow(api, serve, cli):
 
     @contextmanager
     def full():
-        before = resource.prlimit(proxy.process.pid, resource.RLIMIT_FSIZE)
-        resource.prlimit(proxy.process.pid, resource.RLIMIT_FSIZE, (1, before[1]))
-        yield
-        resource.prlimit(proxy.process.pid, resource.RLIMIT_FSIZE, before)
+        before = resource.getrlimit(resource.RLIMIT_FSIZE)
+        for limit in ((1, before[1]), before):
+            for pid in (proxy.process.pid, proxy.recorder.pid):
+                resource.prlimit(pid, resource.RLIMIT_FSIZE, limit)
+            if limit is not before:
+                yield
 
     await assert_survives(api, proxy, cli, full())
-
-
-@contextmanager
-def stopped(server):
-    server.stop()
-    yield
-    server.start()
-
-
-@contextmanager
-def frozen(server):
-    main = psutil.Process(int((server.folder / "postmaster.pid").read_text().split()[0]))
-    processes = [main, *main.children()]
-    try:
-        for process in processes:
-            os.kill(process.pid, signal.SIGSTOP)
-        yield
-    finally:
-        for process in processes:
-            os.kill(process.pid, signal.SIGCONT)
 
 
 @pytest.mark.parametrize("fault", [stopped, frozen])
@@ -118,16 +100,19 @@ async def test_a_postgres_that_is_down_at_the_start(api, serve, cli):
 
 async def test_records_beyond_the_queue_lose_their_bodies_first(api, serve, cli, data_dir):
     proxy, api.otherwise = await serve(), response("Hi")
+    words = " ".join(re.findall("....", noise(2 << 20).lower()))
+
     with closing(sqlite3.connect(data_dir / FILE_NAME)) as other:
         other.execute("BEGIN EXCLUSIVE")
-        answers = [await proxy.post(request(user("lamp " * (12 << 20)))) for _ in range(5)]
-        assert await proxy.metric("turnguard_dropped_total", what="body") == 2
+        answers = []
+        while not await proxy.metric("turnguard_dropped_total", what="body"):
+            answers.append(await proxy.post(request(user(f"{len(answers)} {words}"))))
     await proxy.stop()
 
-    assert {event["what"] for event in proxy.logged("dropping")} - {"turn"} == {"body"}
-    assert [r["id"] for r in json_lines(cli("log", "--all", "--json").stdout)] == [
-        a.id for a in answers
-    ]
+    assert {event["what"] for event in proxy.logged("dropping")} == {"body"}
+    stored = json_lines(cli("log", "--all", "--json").stdout)
+    assert [record["id"] for record in stored] == [answer.id for answer in answers]
+    assert [record.get("contents_lost") for record in (stored[0], stored[-1])] == [None, "dropped"]
 
 
 async def test_a_blocked_stdout(serve):

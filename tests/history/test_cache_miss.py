@@ -95,3 +95,14 @@ async def test_between_conversations_only_an_accident_counts(agent):
     assert await opening(clock(0)) is None
     assert (await opening(clock(1)))["tokens"] == 3000
     assert await opening([text("Another job.", cache_control=CACHE)]) is None
+
+
+async def test_keys_that_change_places_in_an_old_call_are_a_cause(agent):
+    await agent.step(usage=WARM, cache_control=CACHE)
+    agent.messages[1]["content"][1]["input"] = {"a": 1, "b": 2}
+    await agent.step(2, usage=WARM, cache_control=CACHE)
+    agent.messages[1]["content"][1]["input"] = {"b": 2, "a": 1}
+
+    miss = (await agent.step(usage=COLD, cache_control=CACHE))["cache_miss"]
+
+    assert miss["cause"] == "keys reordered in an old tool call"

@@ -7,6 +7,7 @@ import pytest
 from tests.redaction.made_up import OPAQUE_TOKEN, PASSWORD, noise
 from tests.redaction.outputs import look_alikes, outputs
 from turnguard.redaction import Redactor, SecretMemory, known, memory
+from turnguard.redaction.memory import secrets_by_value
 
 redactor = Redactor(b"key")
 
@@ -40,16 +41,9 @@ def test_the_pass_over_a_whole_document_rules_out_no_secret():
 
 def test_a_history_searched_as_one_piece_loses_no_secret():
     messages = [{"content": text} for output in outputs() for text in ("Hello", output.text)]
-    view = SecretMemory().learn(redactor, ["caller"], {"messages": messages}, (), None)
-    alone = redactor.remembering(view.masker.known, {}, ())
+    changed = [n for n, message in enumerate(messages) if redactor.json(message) != message]
 
-    assert json.loads(view.dump(messages)) == list(map(alone.json, messages))
-
-
-def test_a_run_of_messages_is_dumped_as_each_is_redacted():
-    values = [{"content": "Hello"}, {"content": f"password={PASSWORD}"}, [10**30]]
-
-    assert json.loads(redactor.dump(values)) == list(map(redactor.json, values)) != values
+    assert list(secrets_by_value(redactor, messages)) == changed
 
 
 @pytest.mark.parametrize(
@@ -79,17 +73,16 @@ def test_what_only_stands_near_a_secrets_name_stays_readable(text):
 
 
 def test_memory_forgets_the_oldest_caller_and_the_oldest_value(monkeypatch):
-    monkeypatch.setattr(memory, "MOST_SCOPES", 2)
+    monkeypatch.setattr(memory, "MOST_VALUES", 3)
     monkeypatch.setattr(known, "MOST_VALUES", 2)
     secrets, values = SecretMemory(), [noise(20, seed=n) for n in range(4)]
 
     def recalled(caller):
-        view = secrets.learn(redactor, [caller], None, (), None)
+        view = secrets.learn(redactor, [caller], ())
         return [view.text(value) != value for value in values]
 
-    for caller, value in zip("abbb", values, strict=True):
-        secrets.learn(redactor, [caller], None, (), {"password": value})
-    secrets.learn(redactor, ["c"], None, (), {"password": PASSWORD})
+    for caller, value in zip("abbbc", [*values, PASSWORD], strict=True):
+        secrets.learn(redactor, [caller], [value.encode()])
 
     assert (recalled("a"), recalled("b")) == ([False] * 4, [False, False, True, True])
 

@@ -27,10 +27,10 @@ class Watcher:
         trail = self.session.checker.trail(Request(body, credential))
         return link(trail, self.session.index.lookup)
 
-    def review(self, body, credential="key", earlier=None, scan=None):
+    def review(self, body, credential="key", scan=None):
         request = Request(body, credential, self.now, scan=scan)
         found = link(self.session.checker.trail(request), self.session.index.lookup)
-        checked = self.session.checker.check(request, found, earlier)
+        checked = self.session.checker.check(request, found)
         assert checked.faults == []
         return checked
 

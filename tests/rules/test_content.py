@@ -189,7 +189,7 @@ def test_a_wrong_label_is_judged_by_the_model_of_this_request():
     body = request(user(inline(png(), "image/gif")), *later)
     excused = watcher.review(body | {"model": "claude-3-5-sonnet-20240620"})
     assert [finding.severity for finding in excused.findings] == ["note"]
-    assert brief(watcher.review(body, earlier=excused).findings) == [
+    assert brief(watcher.review(body).findings) == [
         "error media-invalid messages.0.content.0.source.media_type"
     ]
 

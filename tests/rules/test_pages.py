@@ -2,7 +2,6 @@
 
 import json
 import re
-from itertools import product
 
 import pytest
 
@@ -88,7 +87,7 @@ def test_having_checked_one_example_changes_no_finding_in_the_other(rule, after)
         for fields in ({}, {"model": "other"}, {"system": [text("")]}, {"tools": []})
     ]
     watcher = Watcher()
-    cold = [watcher.review(body) for body in bodies]
+    cold = [Watcher().review(body) for body in bodies]
 
-    for earlier, (body, expected) in product(cold, zip(bodies, cold, strict=True)):
-        assert watcher.review(body, earlier=earlier).findings == expected.findings
+    for body, expected in [*zip(bodies, cold, strict=True)] * 2:
+        assert watcher.review(body).findings == expected.findings

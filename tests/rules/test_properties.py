@@ -38,7 +38,10 @@ from tests.builders import (
 )
 from tests.rules.harness import NOW, Watcher, errors
 from turnguard_rules import ContinuationError, build_continuation, check, pending_server_calls
+from turnguard_rules.model.conversation import Conversation
+from turnguard_rules.model.digest import Digest
 from turnguard_rules.model.shape import as_object
+from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.model.vocabulary import BLOCK_TYPES
 from turnguard_rules.wire.assembler import Assembler
 
@@ -166,26 +169,38 @@ FIELDS = st.fixed_dictionaries(
 
 @settings(seeded, max_examples=500)
 @given(HISTORIES, HISTORIES, HISTORIES, FIELDS, FIELDS)
-def test_reusing_an_earlier_request_changes_no_finding(shared, old, new, old_fields, new_fields):
+def test_the_cache_changes_no_finding(shared, old, new, old_fields, new_fields):
     watcher = Watcher()
-    earlier = watcher.review(request(*shared, *old, **old_fields))
-    body = request(*shared, *new, **new_fields)
-    reused = watcher.review(body, earlier=earlier)
-    assert reused.findings == watcher.review(body).findings
-    assert reused.conversation.body == body
+    watcher.review(request(*old, *shared, *new, **old_fields))
+    for messages in ([*shared, *old], [*shared, *new], [*old, *new, *shared], [*new, *old][1:]):
+        body = request(*messages, **new_fields)
+        assert watcher.review(body).findings == Watcher().review(body).findings
+
+
+@settings(seeded, max_examples=300)
+@given(HISTORIES, HISTORIES)
+def test_a_round_that_is_read_alone_is_handed_what_the_rounds_before_it_left(first, second):
+    def rounds():
+        return Conversation(request(*first, *second), None, Digest()).rounds
+
+    def state(round):
+        return round.turn_start, [call.path for call in round.open_calls.values()]
+
+    in_order = list(map(state, rounds()))
+    assert [state(rounds()[number]) for number in range(len(in_order))] == in_order
 
 
 @settings(seeded, max_examples=500)
 @given(HISTORIES, HISTORIES, st.lists(st.tuples(st.integers(0, 15), BLOCKS, st.booleans())))
 def test_editing_old_messages_in_place_changes_no_finding_either(first, second, edits):
     watcher, messages = Watcher(), first + second
-    earlier = watcher.review(request(*messages))
+    watcher.review(request(*messages))
     for place, block, is_added in edits[:4] if messages else ():
         old = messages[place % len(messages)]
         kept = old["content"] if is_added and isinstance(old["content"], list) else []
         messages[place % len(messages)] = message(old["role"], *kept, block)
-        earlier = watcher.review(request(*messages), earlier=earlier)
-        assert earlier.findings == watcher.review(request(*messages)).findings
+        body = request(*messages)
+        assert watcher.review(body).findings == Watcher().review(body).findings
 
 
 @pytest.mark.parametrize(
@@ -201,42 +216,40 @@ def test_an_edit_can_break_a_later_round_that_was_sound(before, after, later):
         return request(user(QUESTION), assistant(code(), call("a")), user(block), *later, *rest)
 
     watcher = Watcher()
-    findings = watcher.review(body(after), earlier=watcher.review(body(before))).findings
+    watcher.review(body(before))
+    findings = watcher.review(body(after)).findings
 
-    assert findings == watcher.review(body(after)).findings
+    assert findings == Watcher().review(body(after)).findings
     assert any(finding.path[1] > 2 for finding in findings)
 
 
-def test_clearing_an_old_result_reads_only_its_round_again():
-    pairs = [[assistant(call(f"t{n}")), user(result(f"t{n}"))] for n in range(9)]
+@pytest.mark.parametrize("edit", ["none", "a cleared result", "a sliding window"])
+def test_a_follow_up_parses_only_what_changed_and_the_last_rounds(edit, monkeypatch):
+    pairs = [[assistant(call(f"t{n}")), user(result(f"t{n}"))] for n in range(100)]
     watcher, messages = Watcher(), [user(QUESTION), *(m for pair in pairs for m in pair)]
-    earlier = watcher.review(request(*messages[:-2]))
-    messages[4] = user(result("t1", "[cleared]"))
 
-    read = watcher.review(request(*messages), earlier=earlier).conversation.new_rounds
+    def review(messages):
+        body = SplitBody.of_bytes(orjson.dumps(request(*messages)), watcher.session.checker.cache)
+        body.parse_new()
+        return watcher.review(body)
 
-    assert [round.start for round in read] == [3, 17]
+    review(messages[:-2])
+    if edit == "a cleared result":
+        messages[4] = user(result("t1", "[cleared]"))
+    elif edit == "a sliding window":
+        del messages[1:21]
+    parsed, loads = [], orjson.loads
+    monkeypatch.setattr(orjson, "loads", lambda text: parsed.append(text) or loads(text))
 
-
-@seeded
-@given(scripts(), HISTORIES)
-def test_reuse_reads_only_the_last_rounds_of_a_growing_conversation(script, damage):
-    watcher, body = Watcher(), request(user(QUESTION), tools=TOOLS)
-    earlier = watcher.review(body)
-    for answer in script:
-        watcher.see(body, answer)
-        body = Exchange(body, answer).reply(*["More."] * (answer["stop_reason"] == "end_turn"))
-        broken = {**body, "messages": body["messages"] + damage}
-        assert watcher.review(broken, earlier=earlier).findings == watcher.review(broken).findings
-        earlier = watcher.review(body, earlier=earlier)
-        assert len(earlier.conversation.new_rounds) <= 2
+    assert review(messages).findings == []
+    assert len(parsed) < 20
 
 
 def survive(first, answer, second):
     """Run everything that reads a request or a response."""
     watcher = Watcher()
     watcher.see(first, answer)
-    watcher.review(second, "other key", earlier=watcher.review(first))
+    watcher.review(second, "other key")
     watcher.see(second, answer)
     return watcher.review(second).findings
 

@@ -21,7 +21,6 @@ from tests.builders import (
 from tests.rules.harness import ScriptedSdk
 from tests.shared_data import streams
 from turnguard_rules.wire.assembler import Assembler
-from turnguard_rules.wire.deltas import joined
 
 ANSWER = response(
     thinking(),
@@ -244,4 +243,3 @@ def test_a_burst_assembles_as_its_events_do_one_by_one(seed):
     burst, singly = fed(b"".join(chunks)), fed(*chunks)
 
     assert (burst.message(), bool(burst.fault)) == (singly.message(), bool(singly.fault))
-    assert len(joined(b"".join(chunks))) < sum(map(len, chunks))

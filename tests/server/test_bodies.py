@@ -9,7 +9,7 @@ from aiohttp import web
 
 from tests.builders import events, mixed_turn, request, response, sse, user
 from tests.wire import raw_client, streamed
-from turnguard.server.checking import MESSAGES_LIMIT
+from turnguard.server.handler import MESSAGES_LIMIT
 from turnguard.store.packing import zstd
 
 CODINGS = {

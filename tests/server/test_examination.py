@@ -1,8 +1,6 @@
 """Where the checks cannot stop a request, they run while the upstream works on it."""
 
 import asyncio
-import gc
-import weakref
 
 import pytest
 
@@ -10,8 +8,7 @@ from tests import builders as b
 from tests.harness import eventually
 from tests.postgres import free_port
 from tests.wire import raw_client, raw_upstream
-from turnguard.server import recording
-from turnguard.server.checking import Checking
+from turnguard.server.checks import Checks
 
 BROKEN = b.request(b.user("Hi"), b.assistant(b.call()), b.user("Never mind."))
 RULES = ["tool-result-missing"]
@@ -26,14 +23,14 @@ class Gate:
 
 @pytest.fixture
 def gate(monkeypatch):
-    gate, judge = Gate(), Checking.judge
+    gate, judge = Gate(), Checks.of_request
 
     async def held(*arguments):
         gate.reached.set()
         await gate.opened.wait()
         return await judge(*arguments)
 
-    monkeypatch.setattr(Checking, "judge", held)
+    monkeypatch.setattr(Checks, "of_request", held)
     return gate
 
 
@@ -98,7 +95,7 @@ async def test_what_came_before_a_break_is_relayed_after_slow_checks(start_proxy
             assert (await reader.read()).endswith(b"\r\n\r\n5\r\nearly\r\n")
 
 
-async def test_a_client_that_leaves_during_the_checks_is_recorded(api, start_proxy, gate):
+async def test_a_client_that_leaves_during_the_checks_keeps_its_findings(api, start_proxy, gate):
     api.will_answer(b.response("Fine."))
     proxy = await start_proxy(mode="log")
     posting = asyncio.create_task(proxy.post(BROKEN))
@@ -106,20 +103,23 @@ async def test_a_client_that_leaves_during_the_checks_is_recorded(api, start_pro
 
     posting.cancel()
 
-    assert [r["outcome"] for r in await eventually(lambda: proxy.records)] == ["client_left"]
+    async def has_left():
+        return not await proxy.metric("turnguard_open_requests")
+
+    await eventually(has_left)
+    gate.opened.set()
+    [record] = await eventually(lambda: proxy.records)
+    assert (record["outcome"], [f["rule"] for f in record["findings"]]) == ("client_left", RULES)
 
 
-async def test_failed_requests_do_not_wait_for_the_collector(start_proxy, monkeypatch):
-    monkeypatch.setattr(recording, "MOST_BROKEN_BYTES", 0)
-    proxy = await start_proxy(mode="log", upstream=f"http://127.0.0.1:{free_port()}")
-    gc.disable()
-    try:
-        cycle = Gate()
-        cycle.itself, is_alive = cycle, weakref.ref(cycle)
-        del cycle
+async def test_a_late_check_holds_no_response_and_still_reaches_the_record(api, start_proxy, gate):
+    turn = b.mixed_turn()
+    api.will_answer(turn.response, b.response("Fine."))
+    proxy = await start_proxy({"patience": 0.01}, mode="log")
 
-        await proxy.post(BROKEN)
+    first, broken = await proxy.post(turn.request), await proxy.post(BROKEN)
+    gate.opened.set()
 
-        assert await eventually(lambda: is_alive() is None)
-    finally:
-        gc.enable()
+    assert (broken.status, broken.rules) == (200, [])
+    assert [f["rule"] for f in (await proxy.record(broken))["findings"]][:1] == RULES
+    assert (await proxy.record(first))["open_calls"]

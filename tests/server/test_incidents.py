@@ -4,7 +4,7 @@ from aiohttp import web
 from tests.builders import call, client_turn, request, response, result, user
 from tests.redaction.made_up import anthropic_key
 from turnguard.base.record import incidents_of, is_flagged, shown_findings, was_rejected
-from turnguard.server import record_fields
+from turnguard.pipeline import records
 from turnguard.testing.api import error
 from turnguard_rules.rejections.rejection import LONGEST_TEXT
 
@@ -117,7 +117,7 @@ async def test_a_rejection_is_redacted_before_it_is_cut(recorded, lead):
 
 
 async def test_a_fault_in_locating_loses_no_record(recorded, monkeypatch):
-    monkeypatch.setattr(record_fields, "locate", None)
+    monkeypatch.setattr(records, "locate", None)
 
     record = await recorded(TURN.request, error(400, "No."))
 

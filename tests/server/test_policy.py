@@ -10,13 +10,12 @@ from tests.builders import (
     server_result,
     user,
 )
-from turnguard.server.checking import Checking
-from turnguard.server.parse_cache import LONG_BYTES, ParseCache
 from turnguard.telemetry.metrics import Metrics
 from turnguard_rules import RULES, Severity
 from turnguard_rules.checker import Checker
 from turnguard_rules.checks.rule import rule
 from turnguard_rules.model.finding import Problem
+from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.wire.assembler import Assembler
 
 TURN = client_turn()
@@ -109,8 +108,7 @@ async def test_a_finding_may_point_at_the_whole_request(start_proxy):
 @pytest.mark.parametrize(
     ("owner", "part"),
     [
-        (Checking, "_parsed"),
-        (ParseCache, "parse"),
+        (SplitBody, "of_bytes"),
         (Checker, "trail"),
         (Checker, "check"),
         (Assembler, "feed"),
@@ -124,7 +122,7 @@ async def test_a_fault_anywhere_in_our_own_work_leaves_traffic_alone(
     monkeypatch.setattr(owner, part, None)
     api.will_answer(TURN.response)
 
-    answer = await proxy.post(TURN.request | {"stream": True, "system": "x" * LONG_BYTES})
+    answer = await proxy.post(TURN.request | {"stream": True})
 
     assert answer.data.endswith(b'{"type":"message_stop"}\n\n')
     assert await proxy.metric("turnguard_faults_total") == 1

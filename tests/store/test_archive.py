@@ -1,14 +1,14 @@
 import random
 
 import pytest
-from sqlalchemy import func, select
 
 from tests.builders import CACHE, STOCK, assistant, call, request, response, result, text, user
-from tests.redaction.made_up import anthropic_key, media, noise
+from tests.redaction.made_up import anthropic_key, media
 from turnguard.base.errors import UserError
+from turnguard.store.counts import REQUESTS
 from turnguard.store.filter import Filter
 from turnguard.store.follow import Follower
-from turnguard.store.tables import pieces
+from turnguard.store.rewriting import mask_conversation
 
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": media()}}
 OPENING = [user("Hi"), assistant(call()), user(result())]
@@ -58,19 +58,24 @@ def test_histories_that_fork_slide_and_are_edited_are_read_in_any_order(writer, 
     }
 
 
-def test_an_old_message_is_masked_once_its_secret_is_known_and_the_rest_is_shared(
-    database, writer, reader
-):
-    secret, history = noise(20), [user(noise(20_000, seed=1))]
-    writer.write(request(*history))
-    history += [assistant("Yes."), user(f"Try {secret} there.")]
-    writer.write(request(*history))
+def test_stored_contents_are_rewritten_with_their_index_entries(database, writer, reader):
+    secret = "velvet" + "Otter41"
+    id = writer.write(
+        request(user(f"Try {secret} there."), metadata={"a": secret}), response(secret)
+    )
+    assert reader.ids(Filter(search=secret)) == [id]
 
-    writer.redactor = writer.redactor.knowing([secret])
-    later = writer.write(request(*history, assistant("Done.")))
+    mask_conversation(database, "c", writer.redactor.knowing([secret]))
 
-    assert secret not in str(reader.bodies(later))
-    assert len(database.rows(select(pieces).where(func.length(pieces.c.data) > 10_000))) == 1
+    assert str(reader.bodies(id)).count("[redacted:") == 3
+    assert (reader.ids(Filter(search=secret)), reader.ids(Filter(search="there"))) == ([], [id])
+
+
+def test_a_batch_that_is_written_twice_is_counted_once(writer, reader):
+    for _ in range(2):
+        writer.write(request(user("Hi")), id="a")
+
+    assert [row["requests"] for row in reader.counts(REQUESTS, Filter(), ["tag"])] == [1]
 
 
 def test_a_record_is_kept_without_its_contents_when_redaction_fails(writer, reader):
@@ -78,7 +83,11 @@ def test_a_record_is_kept_without_its_contents_when_redaction_fails(writer, read
 
     id = writer.write(request(user(anthropic_key())))
 
-    assert (reader.get(id)["id"], reader.bodies(id), len(writer.faults)) == (id, None, 1)
+    assert (reader.get(id)["contents_lost"], reader.bodies(id), len(writer.faults)) == (
+        "dropped",
+        None,
+        1,
+    )
 
 
 def test_an_exchange_is_found_by_a_unique_prefix(writer, reader):

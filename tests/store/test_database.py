@@ -2,18 +2,23 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import orjson
 import pytest
 from sqlalchemy import inspect
 
 from tests.builders import mixed_turn, request, response, user
 from tests.harness import PATIENCE, json_lines
+from tests.store.conftest import Writer
 from tests.store.formats import FORMATS, restore
 from turnguard.base.errors import UserError
 from turnguard.base.record import incidents_of
+from turnguard.explain.report import build_report
 from turnguard.store.database import Database, store_url
 from turnguard.store.filter import Filter
+from turnguard.store.limits import Limits
 from turnguard.store.migrations import upgrade
 from turnguard.store.private import KEY_FILE, digest_key
+from turnguard.store.reader import Reader
 from turnguard.store.retention import prune
 from turnguard.store.tables import SCHEMA_VERSION, metadata, version
 
@@ -63,7 +68,7 @@ async def test_a_released_store_is_searched_filtered_and_pruned(released):
     assert proxy.reader.ids(Filter(outcome="refused")) == refused
     incidents = {incident for record in records for incident in incidents_of(record)}
     assert {incident.id for incident in proxy.reader.incidents(Filter(), 50)} == incidents
-    assert prune(proxy.database, 0, 1) == len(records)
+    assert prune(proxy.database, Limits(0, 1)).exchanges == len(records)
 
 
 async def test_requests_are_relayed_while_the_store_is_migrated(api, released, monkeypatch):
@@ -71,7 +76,7 @@ async def test_requests_are_relayed_while_the_store_is_migrated(api, released, m
     monkeypatch.setattr(
         "turnguard.store.database.upgrade", lambda db: may_migrate.wait(PATIENCE) and upgrade(db)
     )
-    proxy = await released("1.sql", wiring={"store_patience": 0.05})
+    proxy = await released("1.sql", wiring={"patience": 0.05})
 
     answer = await proxy.post(request(user("Hi")))
     may_migrate.set()
@@ -80,15 +85,39 @@ async def test_requests_are_relayed_while_the_store_is_migrated(api, released, m
     assert proxy.reader.count(Filter()) == 3
 
 
-async def test_every_field_and_body_of_a_released_store_is_read(released):
-    reader = (await released("1-varied.sql")).reader
+@pytest.mark.parametrize("name", ["1-varied", "2"])
+async def test_every_field_and_body_of_a_released_store_is_read_and_counted(released, name):
+    reader = (await released(f"{name}.sql")).reader
 
     read = [record | (reader.bodies(record["id"]) or {}) for record in reader.every(Filter())]
 
-    expected = json_lines((FORMATS / "1-varied.jsonl").read_text())
+    read = orjson.loads(orjson.dumps(read))
+    expected = json_lines((FORMATS / f"{name}.jsonl").read_text())
     assert [
         {key: now[key] for key in then} for now, then in zip(read, expected, strict=True)
     ] == expected
+    report = build_report(reader, Filter())
+    assert (report.requests, report.complete) == (sum(bool(r["link"]) for r in expected), True)
+
+
+async def test_a_store_of_format_2_is_searched_and_its_turns_link(released):
+    proxy, turn = await released("2.sql"), mixed_turn()
+
+    assert len(proxy.reader.ids(Filter(search="zebrafish", tag="checkout"))) == 1
+    answer = await proxy.post(turn.reply(tools=turn.request["tools"][:1]))
+    assert answer.rules == ["tools-changed"]
+
+
+@pytest.mark.parametrize(("encoding", "is_usable"), [("SQL_ASCII", True), ("LATIN1", False)])
+def test_a_database_in_another_encoding_works_or_is_refused_clearly(postgres, encoding, is_usable):
+    url = postgres.new_database(f"ENCODING '{encoding}' TEMPLATE template0")
+    with closing(Database(store_url(url, None))) as database:
+        if is_usable:
+            id = Writer(database).write(request(user("재고 café")), tag="é")
+            assert Reader(database).ids(Filter(search="재고", tag="é")) == [id]
+        else:
+            with pytest.raises(UserError, match="create it as UTF8"):
+                database.prepare()
 
 
 async def test_the_turns_of_a_released_store_still_link(released):

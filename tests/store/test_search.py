@@ -7,8 +7,8 @@ from tests.builders import assistant, call, request, response, result, tool, use
 from tests.harness import eventually
 from tests.redaction.made_up import anthropic_key
 from tests.stored import everything_stored
-from turnguard.store import janitor
 from turnguard.store.filter import Filter
+from turnguard.store.limits import Limits
 from turnguard.store.retention import prune
 from turnguard.store.search.index import SearchIndex
 
@@ -34,7 +34,7 @@ def found(reader, search):
 @pytest.mark.parametrize("is_indexed", [True, False])
 def test_words_are_found_alike_with_and_without_the_index(writer, reader, monkeypatch, is_indexed):
     if not is_indexed:
-        monkeypatch.setattr(SearchIndex, "catch_up", lambda _: None)
+        monkeypatch.setattr(SearchIndex, "catch_up", lambda _: ())
     wanted = writer.write(request(user(SAID), assistant("Yes?"), user("Go on.")))
     writer.write(request(user("Hi")), response("Hello."))
 
@@ -54,9 +54,22 @@ def test_a_message_is_found_where_it_was_said_and_not_where_it_was_resent(writer
     for word in ("apples", "bananas", "figs", "quinces", first):
         assert found(reader, word) == [first]
     assert found(reader, "cherries") == [second, retry]
-    assert found(reader, "weigh") == [first, second, retry]
-    assert found(reader, "peel") == [first, third]
+    assert found(reader, "weigh") == found(reader, "peel") == [first]
+    assert found(reader, "dates") == [third]
     assert reader.excerpts([first, second], "CHERR") == {second: "cherries"}
+
+
+def test_a_shared_prompt_is_found_in_each_conversation(database, writer, reader):
+    def opening(number, **fields):
+        body = request(user(f"Question {number}"), system="Mind the quinces.")
+        return writer.write(body, conversation=f"c{number}", tag=f"t{number % 2}", **fields)
+
+    ids = [opening(0, age=9000), *map(opening, range(1, 10))]
+    assert found(reader, "quinces") == ids
+    assert reader.ids(Filter(search="quinces question", tag="t1")) == ids[1::2]
+
+    prune(database, Limits(3600, 10**9))
+    assert found(reader, "quinces") == ids[1:]
 
 
 def test_a_request_id_is_found_however_it_is_pasted(writer, reader):
@@ -80,13 +93,13 @@ def test_searches_at_once_index_each_exchange_once(database, writer, reader):
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(found, [reader] * 4, ["lamp"] * 4)) == [ids] * 4
 
-    prune(database, 0, 10**9)
+    prune(database, Limits(0, 10**9))
     with database.connect() as connection:
         assert connection.exec_driver_sql("SELECT count(*) FROM said").scalar() == 0
 
 
 @pytest.mark.parametrize("store", [{}])
-def test_the_file_keeps_no_secret_and_no_word_of_a_pruned_volume(
+def test_the_file_keeps_no_secret_and_no_word_of_a_pruned_exchange(
     database, writer, reader, data_dir
 ):
     secret = anthropic_key()
@@ -95,7 +108,7 @@ def test_the_file_keeps_no_secret_and_no_word_of_a_pruned_volume(
         assert found(reader, "zebrafish")
     assert secret[-20:].lower() not in everything_stored(data_dir).lower()
 
-    prune(database, 0, 10**9)
+    prune(database, Limits(0, 10**9))
     kept = writer.write(request(user("lamp")))
 
     assert (found(reader, "zebrafish"), found(reader, "lamp")) == ([], [kept])
@@ -103,9 +116,7 @@ def test_the_file_keeps_no_secret_and_no_word_of_a_pruned_volume(
     assert "zebrafish" not in everything_stored(data_dir)
 
 
-async def test_the_proxy_indexes_in_a_lull(api, start_proxy, monkeypatch):
-    monkeypatch.setattr(janitor, "LULL_SECONDS", 0.5)
-    monkeypatch.setattr(janitor, "LULL_SHARE", 10)
+async def test_the_recorder_indexes_what_it_stores(api, start_proxy):
     proxy, api.otherwise = await start_proxy(), response("Hello.")
     await proxy.stored(await proxy.post(request(user("Hi"))))
 

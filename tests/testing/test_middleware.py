@@ -16,7 +16,7 @@ from tests.testing.loops import client_of, converse
 from tests.wire import EVENT_STREAM, bedrock_frames, streamed
 from turnguard.middleware import Guard
 from turnguard.testing.background import scripted_api
-from turnguard_rules.checker import Session
+from turnguard_rules.checker import Checker
 from turnguard_rules.wire import bedrock
 
 TURN = b.mixed_turn()
@@ -245,7 +245,7 @@ def test_half_a_character_is_explained():
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("step", ["check", "answer"])
 def test_a_fault_of_ours_is_logged_and_the_call_goes_on(monkeypatch, caplog, step, stream):
-    monkeypatch.setattr(Session, step, lambda *_: {}[SECRET])
+    monkeypatch.setattr(Checker, step, lambda *_: {}[SECRET])
     with scripted_api(DONE) as api:
         response = guarded(api).messages.create(**TURN.request, stream=stream)
         assert list(response)
@@ -256,7 +256,7 @@ def test_a_fault_of_ours_is_logged_and_the_call_goes_on(monkeypatch, caplog, ste
 
 
 def test_a_failed_search_for_secrets_sends_nothing_where_they_are_blocked(monkeypatch):
-    monkeypatch.setattr(Session, "check", lambda *_: 1 / 0)
+    monkeypatch.setattr(Checker, "check", lambda *_: 1 / 0)
     with scripted_api(DONE) as api:
         client = client_of(api, middleware=[Guard(rules={"secret-in-request": "block"})])
         with pytest.raises(anthropic.InternalServerError, match="nothing was sent"):

@@ -7,6 +7,7 @@ Action = Literal["forwarded", "blocked", "repaired"]
 Outcome = Literal[
     "answered", "refused", "blocked", "no_answer", "stream_error", "broke_off", "client_left"
 ]
+ContentsLost = Literal["pruned", "dropped"]
 Verdict = Literal["confirmed", "contradicted", "unexplained"]
 
 # An expired container has been seen to give a 500, and a lost thread gives a 404.
@@ -76,6 +77,7 @@ class Record(TypedDict):
     action: Action
     outcome: Outcome
     tag: str | None
+    release: str | None
     verdict: Verdict | None
     findings: list[FindingRecord]
     rejection: RejectionRecord | None
@@ -106,6 +108,8 @@ class Record(TypedDict):
     """The failure's own, unless a finding accounts for it. An outage shares one."""
     request_digest: str | None
     """Equal only for identical requests. None unless the exchange is flagged."""
+    contents_lost: NotRequired[ContentsLost]
+    """Only as read from the store: why the exchange no longer has its bodies."""
     fingerprints: NotRequired[list[str]]
     """Keyed digests of the conversation's secrets, so that another process can mask them too."""
 

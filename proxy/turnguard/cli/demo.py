@@ -67,12 +67,9 @@ async def _play(settings: Settings, screen: Screen) -> Record:
     from turnguard.server.app import running_proxy
     from turnguard.testing.api import ScriptedAPI
 
-    loop, recorded = asyncio.get_running_loop(), asyncio.Queue[Record]()
+    recorded = asyncio.Queue[Record]()
     records: list[Record] = []
     sent = 0
-
-    def on_record(record: Record) -> None:
-        loop.call_soon_threadsafe(recorded.put_nowait, record)
 
     async def on_request(_: object) -> None:
         nonlocal sent
@@ -83,7 +80,7 @@ async def _play(settings: Settings, screen: Screen) -> Record:
         own = replace(settings, upstream=api.url, host="127.0.0.1", port=0, mode="block")
         own = replace(own, rule={}, block_status=400, outbound_proxy=None, sign_aws=False)
         async with (
-            running_proxy(replace(own, tls_cert=None, tls_key=None), on_record) as url,
+            running_proxy(replace(own, tls_cert=None, tls_key=None), recorded.put_nowait) as url,
             anthropic.AsyncAnthropic(
                 api_key="demo",
                 base_url=url,

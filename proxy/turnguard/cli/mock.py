@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from turnguard.base.batch_worker import BatchWorker
+from turnguard.base.background import BackgroundWriter
 from turnguard.base.errors import UserError
 from turnguard.base.output import inert
 from turnguard.cli.options import POLICY, Command, with_settings
@@ -87,11 +87,10 @@ async def _serve(api: "MockAPI", port: int) -> None:
     from turnguard.base.listening import until_signalled
 
     # On a thread, since a test that starts us may never read our output.
-    printer = BatchWorker[str](_print, lambda fault, lines: None, linger_seconds=0)
+    printer = BackgroundWriter(_print, MOST_WAITING_LINES, on_drop=lambda count: None)
 
     def tell(status: int, summary: str) -> None:
-        if printer.backlog < MOST_WAITING_LINES:
-            printer.put(f"{status} {inert(summary)}\n")
+        printer.put(f"{status} {inert(summary)}\n")
 
     api.on_answer = tell
     async with api.running(port):

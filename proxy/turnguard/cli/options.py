@@ -15,7 +15,7 @@ POLICY = ("strict", "rule")
 PROXY = (
     *("upstream", "host", "port", "mode", *POLICY, "unsafe_fixes", "block_status"),
     *("redact_upstream", "sign_aws"),
-    *("log_format", "outbound_proxy", "ca_file", "upstream_timeout", "grace"),
+    *("log_format", "outbound_proxy", "ca_file", "upstream_timeout", "grace", "cache_size"),
     *("max_round_trips", "max_open_time", *STORE, "store_content", "retention", "max_size"),
 )
 

@@ -10,7 +10,7 @@ from sqlalchemy.exc import DBAPIError
 from turnguard.base.errors import UserError
 from turnguard.base.output import inert, json_line
 from turnguard.config.settings import Settings
-from turnguard.store.database import Database, reason_of, store_url
+from turnguard.store.database import Database, reason_of
 
 tag_option = click.option(
     "--tag",
@@ -22,7 +22,7 @@ tag_option = click.option(
 
 @contextmanager
 def opened_store(settings: Settings) -> Iterator[Database]:
-    database = Database(store_url(settings.store, settings.data_folder))
+    database = Database.of(settings)
     try:
         yield database
     except DBAPIError as error:

@@ -27,7 +27,7 @@ def report(settings: Settings, tag: str | None, since: float | None, as_json: bo
         )
         if as_json:
             print_json(built.as_json())
-        elif built.requests or built.unchecked:
+        elif built.requests or built.unchecked or built.losses:
             print_report(Screen(), built)
         elif reader.latest_sequence():
             click.echo("No checked request matches.")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from turnguard.base.output import inert
-from turnguard.base.process import tune_process
+from turnguard.base.process import raise_file_limit
 from turnguard.cli.mock import make_mock, mock_options
 from turnguard.cli.options import PROXY, with_settings
 from turnguard.cli.result_files import result_options, write_results
@@ -113,7 +113,7 @@ async def _run(
     async with running_proxy(settings, tally.add, mends_paths=True) as url:
         child = Child(command, pointed_at(url, settings.upstream, environment))
         # Only now, or the command would inherit the raised file limit.
-        tune_process()
+        raise_file_limit()
         return await child.wait()
 
 

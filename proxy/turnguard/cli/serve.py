@@ -9,7 +9,7 @@ from structlog.typing import EventDict
 
 from turnguard.base.listening import until_signalled
 from turnguard.base.output import json_line
-from turnguard.base.process import tune_process
+from turnguard.base.process import raise_file_limit
 from turnguard.cli.options import PROXY, with_settings
 from turnguard.config.settings import Settings
 from turnguard.server.app import running_proxy
@@ -40,8 +40,8 @@ def serve(settings: Settings) -> None:
 
 
 async def _serve(settings: Settings, metrics: Metrics) -> None:
-    async with running_proxy(settings, logs.log_record, metrics) as url:
-        tune_process()
+    async with running_proxy(settings, logs.log_record, metrics, is_server=True) as url:
+        raise_file_limit()
         store = display_name(store_url(settings.store, settings.data_folder))
         upstream = settings.redactor(b"").url(settings.upstream)
         log.info("listening", url=url, upstream=upstream, mode=settings.mode, store=store)

@@ -99,6 +99,10 @@ class Settings:
     upstream_timeout: float = _setting(_TIMEOUT, "65m", "Give up on an upstream this silent.")
     grace: float = _setting(_TIMEOUT, "30s", "How long open requests may go on after SIGTERM.")
 
+    cache_size: int = _setting(
+        Kind(parse_size, "SIZE"), "256MB", "Memory for recognising messages that are sent again."
+    )
+
     data_dir: Path | None = _setting(
         Kind(read.path, "DIR"), None, "The folder for records. Default: your user data folder."
     )
@@ -110,9 +114,9 @@ class Settings:
     store_content: bool = _setting(
         SWITCH, True, "Keep redacted bodies, not only findings and metadata."
     )
-    retention: float = _setting(_DURATION, "7d", "Delete records older than this.")
+    retention: float = _setting(_DURATION, "7d", "Delete older records. The store remembers it.")
     max_size: int = _setting(
-        Kind(parse_size, "SIZE"), "1GB", "Delete the oldest records beyond this size."
+        Kind(parse_size, "SIZE"), "1GB", "Keep the store under this size. The store remembers it."
     )
 
     view_host: str = _setting(_HOST, "127.0.0.1", "The address that the viewer listens on.")

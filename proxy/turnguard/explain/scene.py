@@ -24,7 +24,7 @@ from turnguard.explain.origin import Origin, Origins
 from turnguard.explain.pairing import Pairing, settle, settle_for_now
 from turnguard.explain.place import Pane, items_at
 from turnguard.explain.steps import has_reply
-from turnguard.explain.words import NO_CONTENT, outcome, request_size, stopping
+from turnguard.explain.words import no_content, outcome, request_size, stopping
 from turnguard.store.contents import NOT_STORED
 from turnguard.store.reader import Incident, Reader
 from turnguard_rules.history.change import Change
@@ -171,7 +171,7 @@ class Scene:
         if self.prior and round is self._request.last:
             ending = self._reader.endings([self.prior["id"]], 0).get(self.prior["id"])
             items = response_items(self.prior, ending and ending.response)
-            note = "" if ending else NO_CONTENT
+            note = "" if ending else no_content(self.prior)
             return Pane(PRIOR, items, (), stopping(self.prior), self.prior["id"], note)
         if echoed:
             return Pane("The assistant's turn, as the request has it", echoed, self.focus)
@@ -183,7 +183,7 @@ class Scene:
     def _sent_pane(self, items: list[Item]) -> Pane:
         pane = Pane("This request", items, self.focus, request_size(self._request))
         if self._body is None:
-            note = UNREADABLE if self.bodies else NO_CONTENT
+            note = UNREADABLE if self.bodies else no_content(self.record)
             return replace(pane, note=note if self.record["link"] else NOT_KEPT)
         if not self._request.messages:
             whole = Item.of(self.record["id"], ("body",), "", self._body)

@@ -9,7 +9,10 @@ from turnguard_rules import RULES
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.wire.other_apis import other_api
 
-NO_CONTENT = "Its content was not stored, or was dropped while the store was behind."
+_WHY_NO_CONTENT = {
+    "pruned": "Its content is gone: it was pruned to keep the store under max_size.",
+    "dropped": "Its content is gone: it was dropped while recording was behind.",
+}
 NOT_CHECKED = "not checked"
 CHANGED = "Changed since the prior turn"
 REPAIRED = "Repaired in the copy that was forwarded"
@@ -123,3 +126,7 @@ def why_it_matters(rule: str) -> str:
     page = RULES[rule].page if rule in RULES else ""
     section = re.search(r"^## Why it matters\n(.*?)(?=^## |\Z)", page, re.MULTILINE | re.DOTALL)
     return section[1].strip() if section else ""
+
+
+def no_content(record: Record) -> str:
+    return _WHY_NO_CONTENT.get(record.get("contents_lost", ""), "Its content was not stored.")

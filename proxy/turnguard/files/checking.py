@@ -13,8 +13,9 @@ from turnguard.files.documents import read_documents
 from turnguard.files.formats import read_file
 from turnguard.files.names import STDIN, file_named, files_in
 from turnguard.files.recorded import Recorded
-from turnguard.files.replay import Replay, Replayed
+from turnguard.files.replay import Replay
 from turnguard.files.text import Text
+from turnguard.pipeline.local import Finished
 from turnguard.redaction import SecretMemory
 from turnguard_rules import Finding, Severity
 from turnguard_rules.model.paths import Path, dotted
@@ -25,7 +26,7 @@ class Result(NamedTuple):
     number: int
     """Which of the file's requests this is, from 1."""
     recorded: Recorded
-    replayed: Replayed
+    replayed: Finished
 
     @property
     def shown(self) -> list[Finding]:
@@ -49,8 +50,7 @@ class Result(NamedTuple):
         return finding.as_json(self.replayed.redactor.text) | place
 
     def rejection_json(self) -> Object | None:
-        rejection = self.replayed.rejection
-        return rejection.as_json(self.replayed.redactor.text) if rejection else None
+        return dict(self.replayed.record["rejection"] or {}) if self.replayed.rejection else None
 
 
 Outcome = Result | Unchecked | BrokenFileError
@@ -59,7 +59,8 @@ Outcome = Result | Unchecked | BrokenFileError
 class FileChecker:
     def __init__(self, settings: Settings) -> None:
         self.policy = settings.policy.in_block_mode()
-        self.redactor = settings.redactor(os.urandom(32))
+        self._settings, self._key = settings, os.urandom(32)
+        self.redactor = settings.redactor(self._key)
 
     def check_named(self, name: str) -> Iterator[tuple[str, Outcome]]:
         """Each outcome with its file. `name` is a file, a folder, a session's id or STDIN."""
@@ -85,7 +86,7 @@ class FileChecker:
                 yield found
                 continue
             if replay is None or found.starts_anew:
-                replay = Replay(self.policy, self.redactor, memory, found)
+                replay = Replay(self._settings, self._key, memory, found)
             number += 1
             yield Result(number, found, replay.check(found))
 

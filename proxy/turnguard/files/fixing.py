@@ -62,7 +62,7 @@ def _read(data: bytes, checker: FileChecker) -> tuple[list[Outcome], int]:
         if isinstance(outcome, BrokenFileError) and outcome.is_failure:
             raise outcome
         if isinstance(outcome, Result):
-            counts.append(_blocks(outcome.recorded.source, outcome.replayed.request.fields))
+            counts.append(_blocks(outcome.recorded.source, outcome.replayed.exchange.request.whole))
         if not isinstance(outcome, Result) or outcome.is_remarkable:
             remarks.append(outcome)
     if not counts:
@@ -76,7 +76,8 @@ def _blocks(source: Source, request: Object) -> int:
 
 
 def _repair(result: Result, unsafe: bool) -> Repaired:
-    replayed = result.replayed
-    repair = repair_request(replayed.checker, replayed.request, replayed.checked, unsafe=unsafe)
+    exchange = result.replayed.exchange
+    assert exchange.checked
+    repair = repair_request(exchange.checker, exchange.request, exchange.checked, unsafe=unsafe)
     raise_any(repair.faults)
     return Repaired(result, repair)

@@ -1,39 +1,28 @@
-"""Checks recorded requests in order, linking each to the responses before it."""
+"""Feeds recorded requests to the pipeline in order, so each links to the responses before it."""
 
 import json
-import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
-from typing import TYPE_CHECKING, NamedTuple
 
 import orjson
 
+from turnguard.config.settings import Settings
 from turnguard.files.line_history import LineHistory
 from turnguard.files.recorded import Headers, Recorded
 from turnguard.files.text import MOST_CHARACTERS
-from turnguard.redaction import Redactor, SecretMemory
+from turnguard.pipeline.exchange import Exchange
+from turnguard.pipeline.local import Finished, LocalPipeline
+from turnguard.pipeline.response import Response
+from turnguard.redaction import SecretMemory
 from turnguard_rules import RULES, Finding
-from turnguard_rules.checker import Checked, Checker, Request, Session
 from turnguard_rules.checks.rule import Needs
-from turnguard_rules.engine import by_severity, raise_any
-from turnguard_rules.model.headers import ApiHeaders
+from turnguard_rules.engine import by_severity
 from turnguard_rules.model.paths import parse_path
-from turnguard_rules.model.shape import Json, Object, as_object, as_text
-from turnguard_rules.policy import Policy, RuleAction
-from turnguard_rules.turns.memory_index import MemoryIndex
+from turnguard_rules.model.shape import Json, as_object, as_text
+from turnguard_rules.policy import RuleAction
 from turnguard_rules.wire import bedrock, sse
-from turnguard_rules.wire.assembler import Assembler
 from turnguard_rules.wire.body import Unreadable, parse_body, parse_value
-from turnguard_rules.wire.errors import error_message
-
-if TYPE_CHECKING:
-    from turnguard_rules.rejections import Rejection
-
-# Keeps a log of any length in bounded memory. A request links to one of the last few
-# thousand responses.
-MOST_ANCHORS = 20_000
+from turnguard_rules.wire.route import Endpoint, Route
 
 _NOT_SAVED = Unreadable(
     "the file does not hold it", "Record the traffic again, with its request bodies."
@@ -42,110 +31,80 @@ _NOT_SAVED = Unreadable(
 _LOST_TO_REDACTION = [id for id, r in RULES.items() if r.needs & (Needs.SCAN | Needs.UNREADABLE)]
 
 
-class Replayed(NamedTuple):
-    """Nothing here is redacted yet."""
-
-    checker: Checker
-    request: Request
-    checked: Checked
-    response: Json
-    findings: list[Finding]
-    error: str | None
-    """The API's words, if it answered with an error of any kind."""
-    rejection: "Rejection | None"
-    learn_secrets: Callable[[], Redactor]
-
-    @property
-    def redactor(self) -> Redactor:
-        """It masks what is a secret anywhere in this request, or before it in the file."""
-        return self.learn_secrets()
-
-
 class Replay:
     def __init__(
-        self, policy: Policy, redactor: Redactor, secrets: SecretMemory, recorded: Recorded
+        self, settings: Settings, key: bytes, secrets: SecretMemory, recorded: Recorded
     ) -> None:
         """`recorded` is the first request, which says what kind of file this is."""
         off: dict[str, RuleAction] = dict.fromkeys(recorded.rules_off, "off")
+        settings = replace(settings, mode="block", rule={**off, **settings.rule})
         rules = [*RULES.values(), *recorded.more_rules]
-        checker = Checker(replace(policy, rules={**off, **policy.rules}), rules=rules)
-        self._session = Session(checker, MemoryIndex(MOST_ANCHORS))
-        self._redactor, self._secrets = redactor, secrets
+        self._pipeline = LocalPipeline(settings, _raise, rules, key, secrets)
 
-    def check(self, recorded: Recorded) -> Replayed:
-        session, status = self._session, recorded.status
-        redactor, body = self._redactor.for_request(recorded.headers), _read_request(recorded)
-        request = Request(
-            body,
-            credential=session.checker.digest(redactor.caller),
-            time=recorded.time or time.time(),
-            messages_only=recorded.messages_only,
-            scan=redactor.find,
-            headers=ApiHeaders.read(recorded.headers) if recorded.headers else None,
-            model=recorded.route.model if recorded.route else "",
-        )
-        checked = session.check(request)
-        is_readable = not isinstance(body, Unreadable)
-        findings = checked.findings if is_readable or not recorded.findings else []
-        faults = checked.faults
+    def check(self, recorded: Recorded) -> Finished:
+        pipeline = self._pipeline
+        route = Route(Endpoint.MESSAGES, recorded.route.model if recorded.route else "")
+        exchange = pipeline.begin("POST", "/v1/messages", recorded.headers, route)
+        exchange.began = recorded.time or exchange.began
+        exchange.messages_only = recorded.messages_only
+        self._read_request(exchange, recorded)
+        pipeline.review(exchange)
+        _read_response(exchange.response, recorded)
+        is_readable = not isinstance(exchange.body, Unreadable)
+        if is_readable:
+            pipeline.remember(exchange)
 
-        response, stream = _read_response(recorded)
-        is_whole = stream.complete if stream else as_object(response).get("stop_reason")
-        if is_readable and status in (200, None) and is_whole:
-            answered = session.answer(checked, response, stream.unread if stream else set())
-            findings, faults = findings + answered.findings, faults + answered.faults
-        raise_any(faults)
-        carried = [f for f in _carried(recorded) if session.checker.policy.runs(f.rule)]
-        findings = by_severity(map(recorded.judge, findings + carried))
-        error = error_message(status, response) or ("" if (status or 0) >= 400 else None)
-        rejection = None if error is None else _locate(status, response, body, findings)
-        messages = checked.conversation.messages
-        learn = cache(
-            partial(self._secrets.learn, redactor, [""], request.fields, messages, response)
-        )
+        found = exchange.findings if is_readable or not recorded.findings else []
+        carried = [f for f in _carried(recorded) if exchange.policy.runs(f.rule)]
+        exchange.findings = by_severity(map(recorded.judge, [*found, *carried]))
+        finished = Finished(pipeline, exchange)
         # A later request may repeat a secret of this one. A session has none, and is large.
         if recorded.kind != "session":
-            learn()
-        return Replayed(
-            session.checker, request, checked, response, findings, error, rejection, learn
-        )
+            finished.redactor = pipeline.learn_secrets(exchange)
+        return finished
+
+    def _read_request(self, exchange: Exchange, recorded: Recorded) -> None:
+        pipeline, body = self._pipeline, recorded.body
+        if body is None:
+            pipeline.take(exchange, _NOT_SAVED)
+        elif isinstance(body, str | bytes):
+            pipeline.read(exchange, _bytes(body, recorded.headers))
+        elif isinstance(recorded.source, LineHistory):
+            # Its values may be written back, and the proxy's parser rounds large integers.
+            pipeline.take(exchange, parse_value(body))
+        else:
+            # Through the proxy's parser, which is stricter than the file's.
+            pipeline.read(exchange, json.dumps(body, default=str, skipkeys=True).encode())
+            if isinstance(exchange.body, Unreadable):
+                pipeline.take(exchange, parse_body(exchange.data, with_position=False))
 
 
-def _locate(
-    status: int | None, response: Json, body: Object | Unreadable, findings: list[Finding]
-) -> "Rejection | None":
-    # Here, since its tables are slow to load and most files hold no error.
-    from turnguard_rules.rejections import locate
-
-    return locate(status, response, body, findings)
+def _raise(_: str, fault: Exception) -> None:
+    """There is no traffic to protect here, and a skipped rule would look like a pass."""
+    raise fault
 
 
-def _read_request(recorded: Recorded) -> Object | Unreadable:
-    body = recorded.body
-    if body is None:
-        return _NOT_SAVED
-    if isinstance(body, str | bytes):
-        return parse_body(_bytes(body, recorded.headers))
-    if isinstance(recorded.source, LineHistory):
-        # Its values may be written back, and the proxy's parser rounds large integers.
-        return parse_value(body)
-    # Through the proxy's parser, which is stricter than the file's.
-    return parse_body(json.dumps(body, default=str, skipkeys=True).encode(), with_position=False)
-
-
-def _read_response(recorded: Recorded) -> tuple[Json, Assembler | None]:
-    if not isinstance(recorded.response, str | bytes):
-        return recorded.response, None
-    data = _bytes(recorded.response, recorded.response_headers)
+def _read_response(response: Response, recorded: Recorded) -> None:
+    status, given = recorded.status, recorded.response
+    response.begin(status or (200 if given is not None else None), recorded.response_headers)
+    if not isinstance(given, str | bytes):
+        return _take(response, given)
+    data = _bytes(given, recorded.response_headers)
     with suppress(orjson.JSONDecodeError):
-        return orjson.loads(data), None
-    if (recorded.status or 0) >= 400:
-        return data.decode(errors="replace"), None
+        return _take(response, orjson.loads(data))
+    if (status or 0) >= 400:
+        return response.take(data.decode(errors="replace"))
     is_binary = ("content-type", bedrock.CONTENT_TYPE) in recorded.response_headers
-    stream = Assembler(bedrock.CONTENT_TYPE if is_binary else sse.CONTENT_TYPE)
+    response.begin(response.status, recorded.response_headers, sse.CONTENT_TYPE)
     # Recorders often trim the blank line that ends the last event.
-    stream.feed(data if is_binary else data + b"\n\n")
-    return stream.error or stream.message(), stream
+    return response.feed(data if is_binary else data + b"\n\n", last=True)
+
+
+def _take(response: Response, value: Json) -> None:
+    response.take(value)
+    # An export holds what had arrived of a reply that broke off.
+    if not as_object(value).get("stop_reason"):
+        response.message = None
 
 
 def _bytes(payload: str | bytes, headers: Headers) -> bytes:

@@ -1,18 +1,23 @@
-"""Follows the SDK's attempts. No fault leaves this module, and nothing here changes a call."""
+"""Feeds the SDK's attempts to the pipeline. No fault leaves this module."""
 
+import json
 import logging
 import traceback
-from collections.abc import Callable, Mapping, Set
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 
 import httpx2
+import orjson
 
-from turnguard.inprocess.inspector import Inspection, Inspector
-from turnguard.inprocess.snapshots import Snapshots
-from turnguard.inprocess.tap import Tap
-from turnguard_rules.model.shape import Object, as_object
+from turnguard.base.record import Record
+from turnguard.config.settings import Settings
+from turnguard.inprocess.tap import tap
+from turnguard.pipeline.exchange import Exchange
+from turnguard.pipeline.local import Finished, LocalPipeline
+from turnguard_rules import Finding
+from turnguard_rules.model.plain import plain
+from turnguard_rules.wire import sse
 from turnguard_rules.wire.endpoints import match
-from turnguard_rules.wire.route import Endpoint
 
 log = logging.getLogger("turnguard")
 
@@ -27,53 +32,74 @@ class Attempt:
     body: object
 
 
-@dataclass(frozen=True, slots=True)
 class Watcher:
-    inspector: Inspector
-    report: Callable[[Inspection], None]
-    """Called for each request that is checked, and again for its response."""
-    snapshots: Snapshots = field(default_factory=Snapshots)
+    def __init__(
+        self,
+        settings: Settings,
+        on_findings: Callable[[Exchange, Sequence[Finding]], None],
+        on_record: Callable[[Record], None] | None = None,
+    ) -> None:
+        """`on_findings` is called for each request, and again for its response."""
+        self.pipeline = LocalPipeline(settings, _log_fault)
+        self._on_findings, self._on_record = on_findings, on_record
 
-    def covers(self, attempt: Attempt) -> Endpoint | None:
+    def check(self, attempt: Attempt) -> Exchange | None:
+        """None for a request that holds no conversation."""
         route = match(attempt.method, attempt.url)
         if route is None or not isinstance(attempt.body, dict):
             return None
-        # Only a secret can stop a token count or a batch.
-        can_block = route.endpoint is Endpoint.MESSAGES or self.inspector.policy.blocks_secrets
-        return route.endpoint if can_block else None
+        headers = [(name, v) for name, v in attempt.headers.items() if isinstance(v, str)]
+        exchange = self.pipeline.begin(attempt.method.upper(), attempt.url, headers, route)
+        exchange.was_searched = False
+        with self.pipeline.step("the checks"):
+            self.pipeline.read(exchange, _as_json(attempt.body))
+            self.pipeline.review(exchange)
+            self._on_findings(exchange, exchange.findings)
+        return exchange
 
-    def check(self, attempt: Attempt, endpoint: Endpoint) -> Inspection | None:
-        """None if the checks failed."""
-        try:
-            headers = [(name, v) for name, v in attempt.headers.items() if isinstance(v, str)]
-            body = self.snapshots.of(as_object(attempt.body))
-            return self._reported(self.inspector.check(body, headers, endpoint))
-        except Exception as fault:  # noqa: BLE001 - the request is still the caller's
-            _log_fault(fault)
-            return None
-
-    def follow(self, asked: Inspection | None, response: object, is_stream: bool) -> None:
-        """Remembers the response, once the caller has read all of it."""
-        if not (asked and asked.checked and isinstance(response, httpx2.Response)):
+    def follow(self, exchange: Exchange | None, response: object, is_stream: bool) -> None:
+        """Finishes the exchange once the caller has read all of the response."""
+        if not (exchange and isinstance(response, httpx2.Response)):
             return
 
-        def remember(message: Object, unread: Set[int]) -> None:
-            self._reported(self.inspector.answer(asked, message, unread))
+        def see(chunk: bytes, last: bool) -> None:
+            if not copy.is_finished:
+                with self.pipeline.step("the response"):
+                    try:
+                        copy.feed(chunk, last)
+                    except Exception:
+                        copy.give_up("turnguard has a fault")
+                        raise
+                    if copy.is_finished:
+                        self.finish(exchange)
 
-        try:
-            if response.is_success:
-                Tap(is_stream, remember, _log_fault).attach(response)
-        except Exception as fault:  # noqa: BLE001 - a test's stand-in may lack any part
-            _log_fault(fault)
+        # A test's stand-in may lack any part of a response.
+        with self.pipeline.step("the response"):
+            # A mock may give a stream no type, and the SDK reads it all the same.
+            kind = sse.CONTENT_TYPE if is_stream and response.is_success else ""
+            copy, exchange.first_byte_seconds = exchange.response, exchange.elapsed()
+            copy.begin(response.status_code, response.headers.multi_items(), kind)
+            tap(response, see)
 
-    def _reported(self, inspection: Inspection) -> Inspection:
-        for rule, fault in inspection.faults:
-            _log_fault(fault, rule)
-        self.report(inspection)
-        return inspection
+    def finish(self, exchange: Exchange) -> None:
+        with self.pipeline.step("the record"):
+            self.pipeline.remember(exchange)
+            if exchange.answered:
+                self._on_findings(exchange, exchange.answered.findings)
+            if self._on_record:
+                self._on_record(Finished(self.pipeline, exchange).record)
 
 
-def _log_fault(fault: Exception, part: str = "the checks") -> None:
+def _as_json(body: object) -> bytes:
+    """The body as the API would get it, which is also a copy that nobody else can change."""
+    try:
+        return orjson.dumps(body)
+    except orjson.JSONEncodeError:
+        # It has half a character, a key that is a number, or an object from another middleware.
+        return json.dumps(plain(body), default=str).encode()
+
+
+def _log_fault(part: str, fault: Exception) -> None:
     # Neither its text nor its frames' variables, which can quote the request.
     where = traceback.extract_tb(fault.__traceback__)[-1]
     kind = type(fault).__name__

@@ -1,6 +1,6 @@
 """Secrets that no text gives away, but that the rest of their conversation does."""
 
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 
 from turnguard.redaction.detect.detector import lazy_pattern
 from turnguard.redaction.detect.names import mentions_secret
@@ -31,13 +31,13 @@ _WORDS = [
 
 
 def printed_alone(
-    masker: Masker, messages: Sequence[Message], indices: Iterable[int]
+    masker: Masker, message_at: Callable[[int], Message], indices: Iterable[int]
 ) -> Iterator[tuple[int, bytes]]:
     """Results of one word, to calls such as `printenv DB_PASSWORD` in the message before."""
     for index in filter(None, indices):
-        for block in messages[index].blocks:
+        for block in message_at(index).blocks:
             if block.type == TOOL_RESULT and (word := _lone_password(block.data.get("content"))):
-                call = next((c for c in messages[index - 1].blocks if c.id == block.id), None)
+                call = next((c for c in message_at(index - 1).blocks if c.id == block.id), None)
                 asked = (call and written(call.data.get("input"))) or b""
                 is_asked_for = len(asked) <= _LONGEST_INPUT and mentions_secret(asked)
                 if is_asked_for and masker.needs_remembering(word):

@@ -2,7 +2,6 @@
 
 import base64
 import binascii
-import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
@@ -13,7 +12,6 @@ import re2
 
 from turnguard.redaction.detect.detector import Gate, lazy_pattern
 from turnguard.redaction.detect.values import is_stock
-from turnguard_rules.model.lazy import lazy
 from turnguard_rules.model.vocabulary import BLOCK_TYPES
 
 # For one caller or one request. This many take some tens of milliseconds to prepare.
@@ -75,10 +73,6 @@ class Known:
         if needed.keys() <= self.secrets.keys():
             return self
         return Known([*(old for old in self.secrets if old not in needed), *needed])
-
-    @lazy
-    def edition(self) -> bytes:
-        return hashlib.sha256(b"\0".join(sorted(self.secrets))).digest()
 
     def suspects(self, data: bytes, horizon: int) -> Sequence[bytes]:
         """Of the first values, each that is in this text or this JSON, and perhaps others."""

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import Any, NewType
 
+import orjson
+
 from turnguard.redaction.detect.names import name_before
 from turnguard.redaction.detect.scanner import MEDIA
 from turnguard.redaction.masker import Masker, encodable
@@ -36,10 +38,10 @@ def redacted(masker: Masker, value: Json) -> Json:
     return masked(masker, value, hits, keep_media=False) if hits else value
 
 
-def unmasked(masker: Masker, clean: list[Json]) -> bytes | None:
-    """The JSON of values in which the scanner finds nothing, if they can be kept as they are."""
-    data = _written_if_shallow(clean)
-    return None if not data or masker.may_find_literal_in(data) else data
+def storable_json(value: Json) -> bytes:
+    """The value as JSON, cut at MAX_DEPTH levels. It is not redacted."""
+    listed = _written_if_shallow([value])
+    return listed[1:-1] if listed else orjson.dumps(_storable(value, 0))
 
 
 def masked(masker: Masker, value: Json, hits: Iterable[Hit], keep_media: bool) -> Json:

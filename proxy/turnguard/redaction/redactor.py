@@ -1,9 +1,8 @@
 """The package's entry point."""
 
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import groupby
 
 import orjson
 
@@ -29,7 +28,7 @@ class Redactor:
     invalid, or matches the empty string, raises ValueError.
     """
 
-    __slots__ = ("_clean", "_headers", "caller", "fingerprints", "lasting", "masker")
+    __slots__ = ("_headers", "caller", "fingerprints", "lasting", "masker")
 
     def __init__(self, key: bytes, patterns: Sequence[str] = (), allow: Sequence[str] = ()) -> None:
         # Masks are shown to people, so they get a key that no other digest uses.
@@ -42,7 +41,6 @@ class Redactor:
         self.caller: tuple[str, ...] = ()
         """Whose request it is: the same whichever header or scheme carried the credentials."""
         self._headers: header_policy.HeaderCache = {}
-        self._clean: Mapping[int, object] = {}
 
     def knowing(self, credentials: Iterable[str]) -> "Redactor":
         """A view that also removes these literals everywhere, unless they are short dummies."""
@@ -55,41 +53,23 @@ class Redactor:
         """A view that knows every credential in these headers."""
         return _for_caller(self, header_policy.telling(headers))
 
-    def remembering(
-        self, known: Known, clean: Mapping[int, object], fingerprints: Sequence[str]
-    ) -> "Redactor":
-        """`clean` are values, by `id`, in which the scanner is known to find nothing."""
+    def remembering(self, known: Known, fingerprints: Sequence[str]) -> "Redactor":
         view = self._view(self.masker._replace(known=known))
-        view._clean, view.fingerprints = clean, fingerprints
+        view.fingerprints = fingerprints
         return view
 
     def _view(self, masker: Masker) -> "Redactor":
         view = object.__new__(Redactor)
         view.masker, view.lasting, view.fingerprints = masker, self.lasting, self.fingerprints
-        view.caller, view._headers, view._clean = self.caller, self._headers, self._clean
+        view.caller, view._headers = self.caller, self._headers
         return view
-
-    @property
-    def edition(self) -> bytes:
-        """What was redacted by a view of another edition may show a secret that this one knows."""
-        return _edition(self.masker.known.edition, self.lasting)
 
     def text(self, s: str) -> str:
         return self.masker.text(s)
 
     def json(self, value: object) -> Redacted:
         """With no secrets or base64 media, cut at MAX_DEPTH levels. Shares what is unchanged."""
-        is_kept = id(value) in self._clean and records.unmasked(self.masker, [value])
-        return Redacted(value if is_kept else records.redacted(self.masker, value))
-
-    def dump(self, values: Iterable[object]) -> bytes:
-        """A JSON array of the values, each as `json` gives it."""
-        pieces = []
-        for is_clean, group in groupby(values, lambda value: id(value) in self._clean):
-            run = list(group)
-            data = records.unmasked(self.masker, run) if is_clean else None
-            pieces.append(memoryview(data or orjson.dumps(list(map(self.json, run))))[1:-1])
-        return b"[%s]" % b",".join(pieces)
+        return Redacted(records.redacted(self.masker, value))
 
     def is_quick_to_search(self, value: object) -> bool:
         """Whether `find` is sure to take under about 20 ms. To tell takes one pass of RE2."""
@@ -133,11 +113,6 @@ def _for_caller(redactor: Redactor, headers: tuple[tuple[str, str], ...]) -> Red
     if proofs := tuple(header_policy.proofs(headers)):
         view.masker = view.knowing(proofs).masker
     return view
-
-
-@lru_cache(maxsize=256)
-def _edition(known: bytes, credentials: tuple[bytes, ...]) -> bytes:
-    return hashlib.sha256(b"\0".join((known, *credentials))).digest()
 
 
 def _literals(credentials: Iterable[str]) -> tuple[bytes, ...]:

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
-from functools import partial
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -12,31 +11,30 @@ from turnguard.base.errors import UserError
 from turnguard.base.listening import listen, server_tls
 from turnguard.base.record import Record
 from turnguard.config.settings import Settings
-from turnguard.server.admission import Admission
-from turnguard.server.cache_miss import CacheMisses
-from turnguard.server.checking import Checking
+from turnguard.pipeline.draft import Draft
+from turnguard.pipeline.steps import Pipeline
+from turnguard.recorder.client import Launch, Recorder, launch_process
+from turnguard.recorder.jobs import Start
+from turnguard.server.checks import Checks
 from turnguard.server.handler import Handler
 from turnguard.server.http.relay import drop_default_headers
 from turnguard.server.http.upstream import LONGEST_HEADER, MOST_HEADERS, Upstream
-from turnguard.server.known_secrets import KnownSecrets
-from turnguard.server.recording import Recording
-from turnguard.store.archive_queue import ArchiveQueue
-from turnguard.store.database import Database, store_url
-from turnguard.store.janitor import Janitor, open_for_serving
+from turnguard.store.database import Database
+from turnguard.store.janitor import open_for_serving
 from turnguard.store.private import digest_key
-from turnguard.store.reader import Reader
 from turnguard.store.threads import PATIENCE_SECONDS
 from turnguard.store.turn_index import TurnIndex
 from turnguard.telemetry.faults import Trouble
 from turnguard.telemetry.metrics import Metrics
 from turnguard.telemetry.traces import Traces
 from turnguard_rules import RULES
-from turnguard_rules.checker import Checker
 from turnguard_rules.checks.rule import Rule
-from turnguard_rules.model.digest import Digest
+from turnguard_rules.wire.other_apis import other_api
 
-# How long a stop waits for a slow store to take the last records.
-DRAIN_SECONDS = 10
+# How long a stop waits for checks that are still running.
+LATE_CHECKS_SECONDS = 10
+# How long a scrape waits for the records of exchanges that have ended.
+SCRAPE_SECONDS = 1
 ANNOUNCE_SECONDS = 60
 
 
@@ -46,48 +44,52 @@ async def running_proxy(
     on_record: Callable[[Record], None],
     metrics: Metrics | None = None,
     rules: Iterable[Rule] = RULES.values(),
-    store_patience: float = PATIENCE_SECONDS,
+    patience: float = PATIENCE_SECONDS,
     mends_paths: bool = False,
+    is_server: bool = False,
+    launch: Launch = launch_process,
 ) -> AsyncIterator[str]:
     """Serves until the block ends, and gives the URL to point clients at.
 
-    `on_record` is called on a thread. With `mends_paths`, a client's path gains or loses its
-    /v1 to suit the upstream.
+    `patience` is how long an exchange waits for the store, or for checks that cannot block it.
+    With `mends_paths`, a client's path gains or loses its /v1 to suit the upstream.
     """
-    database = Database(store_url(settings.store, settings.data_folder))
+    database = Database.of(settings, migrates=False)
     tls = server_tls(settings.tls_cert, settings.tls_key)
     key = _key(settings, database)
-    digest, redactor, metrics = Digest(key), settings.redactor(key), metrics or Metrics()
-    trouble = Trouble(metrics, redactor)
+    metrics = metrics or Metrics()
+    trouble = Trouble(metrics, settings.redactor(key))
+    pipeline = Pipeline(settings, key, trouble.fault, rules)
     open_for_serving(database, trouble)
 
     async with AsyncExitStack() as stack:
         stack.callback(database.close)
         upstream = Upstream(settings, mends_paths)
         stack.push_async_callback(upstream.close)
-        turns = TurnIndex(database, trouble, digest("fingerprint"), store_patience)
-        stack.callback(turns.close, 2)
-        archive = ArchiveQueue(database, settings.max_size, trouble)
-        stack.callback(archive.close, DRAIN_SECONDS)
-        stack.callback(Janitor(database, settings, archive, turns, trouble).close, 1)
-        if database.file is None:
-            stack.callback(asyncio.create_task(_keep_announcing(turns)).cancel)
         if traces := Traces.from_environment():
             stack.callback(traces.close, 2)
-        misses = CacheMisses(Reader(database).bodies, partial(trouble.fault, "cache_miss"))
-        secrets = KnownSecrets(digest, Reader(database).get, partial(trouble.fault, "redaction"))
-        recording = Recording(
-            settings, digest, archive, turns, secrets, misses, metrics, traces, trouble, on_record
-        )
-        stack.callback(recording.worker.close, DRAIN_SECONDS)
 
-        checker = Checker(settings.policy, digest, rules)
-        admission = Admission(settings, checker, trouble)
-        checking = Checking(checker, turns, trouble)
-        handler = Handler(digest, redactor, checking, admission, upstream, recording, trouble)
+        def publish(record: Record, draft: Draft) -> None:
+            if not draft.endpoint and (path := other_api(record["method"], record["path"])):
+                trouble.not_checked(path, is_said=settings.mode != "log")
+            metrics.count(record)
+            on_record(record)
+            if traces:
+                traces.add(record, draft.headers)
+
+        turns = TurnIndex(database, trouble, pipeline.digest("fingerprint"), patience)
+        recorder = Recorder(Start(settings, key, is_server), trouble, publish, turns.forget, launch)
+        stack.push_async_callback(recorder.close)
+        stack.callback(turns.close, 2)
+        await recorder.started()
+        if database.file is None:
+            stack.callback(asyncio.create_task(_keep_announcing(turns)).cancel)
+
+        handler = Handler(pipeline, Checks(pipeline, turns, trouble), upstream, recorder, patience)
+        stack.push_async_callback(handler.finish, LATE_CHECKS_SECONDS)
         metrics.open_requests.set_function(lambda: handler.open_requests.count)
         runner = web.AppRunner(
-            _application(settings, handler, turns, metrics),
+            _application(settings, handler, turns, metrics, trouble),
             access_log=None,
             auto_decompress=False,
             # So that a client who leaves also ends a request that the upstream is silent on.
@@ -122,15 +124,15 @@ async def _keep_announcing(turns: TurnIndex) -> None:
 
 
 def _application(
-    settings: Settings, handler: Handler, turns: TurnIndex, metrics: Metrics
+    settings: Settings, handler: Handler, turns: TurnIndex, metrics: Metrics, trouble: Trouble
 ) -> web.Application:
     async def health(_: web.Request) -> web.Response:
         await turns.probe()
         # Always a 200: a replica without its store still relays, and must stay in the balancer.
-        return web.json_response({**handler.trouble.health(), "mode": settings.mode})
+        return web.json_response({**trouble.health(handler.recorder.state), "mode": settings.mode})
 
     async def scrape(_: web.Request) -> web.Response:
-        await asyncio.to_thread(handler.recording.worker.flush, 1)
+        await handler.recorder.catch_up(SCRAPE_SECONDS)
         text = generate_latest(metrics.registry)
         return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_LATEST})
 

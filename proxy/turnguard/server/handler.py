@@ -1,136 +1,128 @@
-"""The path of one request: read, check, admit, relay, remember, record."""
+"""The path of one request: read, check, relay, save the turn, record."""
 
 import asyncio
-import os
-import time
+from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import partial
 
 import orjson
 from aiohttp import hdrs, web
-from multidict import CIMultiDict
 
-from turnguard.redaction import Redactor
-from turnguard.server.admission import Admission
-from turnguard.server.checking import Checking
-from turnguard.server.examination import Examination
+from turnguard.pipeline.exchange import Exchange, Refusal
+from turnguard.pipeline.steps import Pipeline
+from turnguard.recorder.client import Recorder
+from turnguard.server.checks import Checks
 from turnguard.server.http.byte_budget import Budget, Lease
 from turnguard.server.http.drain import OpenRequests
 from turnguard.server.http.errors import NotSentError, OwnAnswerError
 from turnguard.server.http.relay import end_to_end, relay
-from turnguard.server.http.request_body import Body
+from turnguard.server.http.request_body import Body, read_body, unread_body
 from turnguard.server.http.upstream import Upstream, target_of
-from turnguard.server.recording import Recording
-from turnguard.server.response_reader import ResponseReader
-from turnguard.server.stages import Arrival, Ending, Exchange, Forward, Judged, Refuse
-from turnguard.telemetry.faults import Trouble
-from turnguard_rules.model.digest import Digest
+from turnguard.server.response_copy import ResponseCopy
 from turnguard_rules.wire import endpoints
-from turnguard_rules.wire.errors import own_error
 from turnguard_rules.wire.route import Endpoint
 
-_AS_IT_CAME = Forward()
+# The API's own limits.
+MESSAGES_LIMIT = 128 << 20
+BATCH_LIMIT = 256 << 20
+
+Checking = asyncio.Task[None] | None
 
 
 @dataclass(frozen=True, slots=True)
 class Handler:
-    digest: Digest
-    redactor: Redactor
-    checking: Checking
-    admission: Admission
+    pipeline: Pipeline
+    checks: Checks
     upstream: Upstream
-    recording: Recording
-    trouble: Trouble
+    recorder: Recorder
+    patience: float
+    """How long a response waits for checks that could not have stopped its request."""
     open_requests: OpenRequests = field(default_factory=OpenRequests)
     budget: Budget = field(default_factory=Budget)
+    finishing: set[asyncio.Task[None]] = field(default_factory=set)
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
-        exam = Examination(self.checking, self._arrival(request))
-        decision: Forward | Refuse = _AS_IT_CAME
-        inbound, outbound = Lease(self.budget), Lease(self.budget)
-        reader = ResponseReader(outbound, self.trouble)
+        route = endpoints.match(request.method, self.upstream.target(request))
+        headers = list(request.headers.items())
+        exchange = self.pipeline.begin(request.method, target_of(request), headers, route)
+        leases = ExitStack()
+        inbound, outbound = (leases.enter_context(Lease(self.budget)) for _ in range(2))
+        checking: Checking = None
         try:
-            with self.open_requests, inbound, outbound:
-                await self.recording.make_way()
-                body = await self.checking.read(request, exam.arrival, inbound)
-                if self.admission.is_foregone(body):
-                    exam.start(body)
-                else:
-                    await exam.run(body)
-                    decision = await self.admission.admit(exam.arrival, exam.received, exam.judged)
-                if isinstance(decision, Forward):
-                    return await self._forward(request, body, exam, decision, reader)
+            with self.open_requests:
+                body = await _read(request, exchange, inbound)
+                checks_first = body.too_large or self.pipeline.may_intervene(exchange)
+                if route:
+                    # A task of its own, so that it goes on if the client leaves.
+                    checking = asyncio.create_task(self._check(exchange, body, checks_first))
+                    if checks_first:
+                        await asyncio.shield(checking)
+                if exchange.refusal is None:
+                    return await self._forward(request, exchange, body, checking, outbound)
         except OwnAnswerError as error:
-            action = "blocked" if isinstance(error, NotSentError) else decision.action
-            decision = Refuse(error.status, str(error), action, edits=decision.edits)
-            await exam.finish()
+            is_block = isinstance(error, NotSentError)
+            exchange.refusal = Refusal(error.status, str(error), is_block=is_block)
+            await self._wait_for(checking)
         except asyncio.CancelledError:
-            exam.abandon()
-            reader.client_left()
+            exchange.response.client_left()
             raise
         finally:
-            arrival, judged = exam.arrival, exam.judged
-            if isinstance(decision, Forward):
-                ending = reader.ending(partial(self.upstream.explain, request))
-            else:
-                ending = _ending(arrival, decision)
-            exchange = Exchange(arrival, exam.received, judged, decision, ending, arrival.elapsed())
-            self.recording.submit(exchange)
-        headers = {**ending.headers, **_our_headers(arrival, judged, decision)}
-        return web.Response(status=decision.status, headers=headers, body=orjson.dumps(ending.body))
+            exchange.total_seconds = exchange.elapsed()
+            self.finishing.add(
+                task := asyncio.create_task(self._record(exchange, checking, leases))
+            )
+            task.add_done_callback(self.finishing.discard)
+        status, own_headers, answer = exchange.own_answer()
+        return web.Response(status=status, headers=own_headers, body=orjson.dumps(answer))
 
-    def _arrival(self, request: web.Request) -> Arrival:
-        redactor = self.redactor.for_request(request.headers.items())
-        return Arrival(
-            endpoints.match(request.method, self.upstream.target(request)),
-            request.method,
-            target_of(request),
-            request.headers,
-            redactor,
-            self.digest(redactor.caller),
-            os.urandom(8).hex(),
-            time.time(),
-            time.perf_counter(),
-        )
+    async def finish(self, timeout: float) -> None:
+        """Waits until the exchanges that have ended are with the recorder."""
+        if self.finishing:
+            await asyncio.wait(self.finishing, timeout=timeout)
+
+    async def _check(self, exchange: Exchange, body: Body, checks_first: bool) -> None:
+        if not checks_first:
+            # This lets aiohttp write the request, so that the upstream works while we check.
+            await asyncio.sleep(0)
+        await self.checks.of_request(exchange, body)
 
     async def _forward(
-        self,
-        request: web.Request,
-        body: Body,
-        exam: Examination,
-        forward: Forward,
-        reader: ResponseReader,
+        self, request: web.Request, exchange: Exchange, body: Body, checking: Checking, lease: Lease
     ) -> web.StreamResponse:
+        async def save_turn() -> None:
+            if checking and checking.done():
+                await self.checks.of_response(exchange)
+
         headers = end_to_end(request.headers)
-        if forward.edited:
+        if exchange.edited:
             headers.popall(hdrs.CONTENT_ENCODING, None)
             headers.popall(hdrs.CONTENT_LENGTH, None)
-        with await self.upstream.send(request, headers, forward.edited or body.sent) as answer:
+        with await self.upstream.send(request, headers, exchange.edited or body.sent) as answer:
+            exchange.first_byte_seconds = exchange.elapsed()
             # The response's headers name the findings.
-            await exam.finish()
-            arrival, judged = exam.arrival, exam.judged
-            remember = judged.checked and partial(self.checking.remember, arrival, judged.checked)
-            reader.begin(arrival, answer.head.status, answer.head.headers, remember)
-            return await relay(answer, request, _our_headers(arrival, judged, forward), reader)
+            await self._wait_for(checking)
+            copy = ResponseCopy(exchange, answer.head, lease, save_turn, self.pipeline.on_fault)
+            response = exchange.response
+            response.problem = response.problem or self.upstream.explain(request, response.status)
+            return await relay(answer, request, exchange.own_headers(), copy)
+
+    async def _wait_for(self, checking: Checking) -> None:
+        if checking and not checking.done():
+            await asyncio.wait([checking], timeout=self.patience)
+
+    async def _record(self, exchange: Exchange, checking: Checking, leases: ExitStack) -> None:
+        try:
+            with leases:
+                if checking:
+                    await checking
+                if not exchange.is_response_checked:
+                    await self.checks.of_response(exchange)
+        except Exception as fault:  # noqa: BLE001 - the exchange is still worth a record
+            self.pipeline.on_fault("checks", fault)
+        self.recorder.submit(exchange)
 
 
-def _ending(arrival: Arrival, refusal: Refuse) -> Ending:
-    error = (arrival.route.error if arrival.route else own_error)(refusal.status, refusal.message)
-    return Ending(
-        "blocked" if refusal.action == "blocked" else "no_answer",
-        refusal.status,
-        CIMultiDict(error.headers),
-        error.body,
-        failure=None if refusal.is_finding else refusal.message,
-    )
-
-
-def _our_headers(arrival: Arrival, judged: Judged, decision: Forward | Refuse) -> dict[str, str]:
-    if arrival.endpoint is not Endpoint.MESSAGES and decision.action == "forwarded":
-        return {}
-    headers = {"x-turnguard-exchange": arrival.id, "x-turnguard-action": decision.action}
-    # Even a rule's id would tell the client something about another credential's turn.
-    is_foreign = judged.checked is not None and judged.checked.link.foreign
-    if rules := {f.rule: None for f in judged.findings if not (is_foreign and f.tentative)}:
-        headers["x-turnguard-rules"] = ",".join(rules)
-    return headers
+async def _read(request: web.Request, exchange: Exchange, lease: Lease) -> Body:
+    if exchange.route is None:
+        return unread_body(request)
+    limit = BATCH_LIMIT if exchange.endpoint is Endpoint.BATCH else MESSAGES_LIMIT
+    return await read_body(request, limit, lease)

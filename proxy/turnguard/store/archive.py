@@ -1,101 +1,88 @@
-"""Writes records and their contents, a batch at a time."""
+"""Writes records, their counts and their contents, a batch at a time."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import bindparam, update
+from sqlalchemy import Connection, select
 
-from turnguard.base.record import Record
-from turnguard.store import tables
-from turnguard.store.database import Database
-from turnguard.store.rows import Row, exchange_row, finding_rows
-from turnguard.store.volume import Contents, Volume
-
-# The size cap deletes whole volumes, so this is how finely it can trim.
-VOLUMES_IN_THE_CAP = 8
-# Measured in SQLite: an exchange's turn, anchors and index entries, and a piece's key.
-EXCHANGE_OVERHEAD_BYTES = 700
-PIECE_OVERHEAD_BYTES = 60
-# The search index takes about as much room again as the compressed text that it covers.
-INDEXED_SIZE_FACTOR = 2
+from turnguard.base.record import ContentsLost, Record
+from turnguard.store.counts import Counts
+from turnguard.store.database import Database, in_steps
+from turnguard.store.parts import Contents
+from turnguard.store.rows import exchange_row, finding_rows
+from turnguard.store.segments import Addition, SegmentWriter, still_stored, write_additions
+from turnguard.store.tables import exchanges, findings, unindexed
 
 
 @dataclass(slots=True)
 class Entry:
     record: Record
-    contents: Contents | None
+    contents: Contents | None = None
+    contents_lost: ContentsLost | None = None
 
 
 class Archive:
-    def __init__(
-        self, database: Database, max_size: int, on_fault: Callable[[Exception], None]
-    ) -> None:
+    def __init__(self, database: Database, on_fault: Callable[[Exception], None]) -> None:
         """`on_fault` hears of contents that could not be redacted, and so were left out."""
         self._database = database
-        self._volume_bytes = max_size / VOLUMES_IN_THE_CAP
         self._on_fault = on_fault
-        self._volume: Volume | None = None
-        claim = update(tables.volumes).where(tables.volumes.c.id == bindparam("volume"))
-        self._claim_volume = database.sql(
-            claim.values(written=bindparam("now"), bytes=bindparam("size"))
-        )
-        self._insert_piece = database.sql(tables.pieces.insert())
-        # A commit can succeed and still be reported as lost, and its batch is then sent again.
-        exchange = database.insert(tables.exchanges).on_conflict_do_nothing().inline()
-        set_by_the_store = ("sequence", "indexed")
-        given: Row = {
-            c.name: bindparam(c.name) for c in tables.exchanges.c if c.name not in set_by_the_store
-        }
-        self._insert_exchange = database.sql(exchange.values(given))
-        self._insert_finding = database.sql(
-            database.insert(tables.findings).on_conflict_do_nothing()
-        )
+        self._segments = SegmentWriter()
 
-    def write(self, entries: Sequence[Entry]) -> int:
-        """Write all of the entries or none. Returns the bytes added."""
+    def write(self, entries: Sequence[Entry], more: Counts | None = None) -> None:
+        """Writes all of the entries or none. `more` counts records that are not kept."""
         while True:
-            # Kept only on success: after a failure it knows pieces that the store does not.
-            volume, self._volume = self._volume, None
-            if volume is None or volume.is_full(self._volume_bytes):
-                volume = self._open_volume()
-            if (size := self._write_into(volume, entries)) is not None:
-                self._volume = volume
-                return size
+            additions = list(map(self._prepare, entries))
+            touched = {addition.segment for addition in additions if addition}
+            try:
+                with self._database.writing() as connection:
+                    # A commit can succeed and still be reported as lost, and is then tried again.
+                    is_repeat = bool(_sequences(connection, entries[:1]))
+                    is_current = not is_repeat and still_stored(connection, touched)
+                    if is_current:
+                        _insert(connection, entries, additions, more or Counts())
+            except BaseException:
+                self._segments.forget(touched)
+                raise
+            if not is_current:
+                self._segments.forget(touched)
+            if is_current or is_repeat:
+                return
 
-    def _open_volume(self) -> Volume:
-        volume = Volume()
-        with self._database.transaction() as connection:
-            row = {"id": volume.id, "written": time.time(), "bytes": 0}
-            connection.execute(tables.volumes.insert(), row)
-        return volume
-
-    def _write_into(self, volume: Volume, entries: Sequence[Entry]) -> int | None:
-        exchanges = [exchange_row(e.record, volume.id, self._add(volume, e)) for e in entries]
-        findings = [row for entry in entries for row in finding_rows(entry.record)]
-        pieces = volume.take_rows()
-        size = sum(INDEXED_SIZE_FACTOR * len(row["data"]) + PIECE_OVERHEAD_BYTES for row in pieces)
-        size += sum(
-            len(row["record"]) + len(row["words"]) + EXCHANGE_OVERHEAD_BYTES for row in exchanges
-        )
-        volume.bytes += size
-        claim = {"volume": volume.id, "now": time.time(), "size": volume.bytes}
-        with self._database.transaction() as connection:
-            # Pruning deletes this row first, so holding it keeps the volume's pieces safe.
-            if not connection.exec_driver_sql(self._claim_volume, claim).rowcount:
-                return None
-            for sql, rows in (
-                (self._insert_piece, pieces),
-                (self._insert_exchange, exchanges),
-                (self._insert_finding, findings),
-            ):
-                if rows:
-                    connection.exec_driver_sql(sql, rows)
-        return size
-
-    def _add(self, volume: Volume, entry: Entry) -> int | None:
+    def _prepare(self, entry: Entry) -> Addition | None:
+        if entry.contents is None:
+            return None
         try:
-            return volume.add(entry.contents) if entry.contents else None
+            addition = self._segments.prepare(entry.record, entry.contents)
         except Exception as fault:  # noqa: BLE001 - the record is worth keeping without them
             self._on_fault(fault)
+            entry.contents, entry.contents_lost = None, "dropped"
             return None
+        entry.contents_lost = None if addition else "pruned"
+        return addition
+
+
+def _insert(
+    connection: Connection,
+    entries: Sequence[Entry],
+    additions: Sequence[Addition | None],
+    more: Counts,
+) -> None:
+    pairs = list(zip(entries, additions, strict=True))
+    rows = [
+        exchange_row(entry.record)
+        | {"segment": addition and addition.segment.id, "contents_lost": entry.contents_lost}
+        for entry, addition in pairs
+    ]
+    connection.execute(exchanges.insert(), rows)
+    if found := [row for entry in entries for row in finding_rows(entry.record)]:
+        connection.execute(findings.insert(), found)
+    sequences = _sequences(connection, entries)
+    connection.execute(unindexed.insert(), [{"document": -n} for n in sequences.values()])
+    write_additions(connection, {sequences[e.record["id"]]: added for e, added in pairs if added})
+    more.write(connection)
+    Counts(entry.record for entry in entries).write(connection)
+
+
+def _sequences(connection: Connection, entries: Sequence[Entry]) -> dict[str, int]:
+    query, ids = select(exchanges.c.id, exchanges.c.sequence), (e.record["id"] for e in entries)
+    return dict(iter(in_steps(connection, query, exchanges.c.id, ids)))

@@ -1,21 +1,31 @@
-"""Rebuilds an exchange's request and response from its pieces."""
+"""Rebuilds an exchange's request and response from its pieces. `segments` explains the layout."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import TypedDict
 
 from sqlalchemy import bindparam, select
 
-from turnguard.store.database import Database
-from turnguard.store.pieces import Pieces
-from turnguard.store.tables import exchanges
-from turnguard.store.volume import Manifest
-from turnguard_rules.model.paths import Path
+from turnguard.store.database import Database, in_steps
+from turnguard.store.packing import unpack
+from turnguard.store.parts import joined
+from turnguard.store.segments import Manifest
+from turnguard.store.tables import exchanges, manifests, pieces, uses
 from turnguard_rules.model.shape import Json
+from turnguard_rules.wire.integers import loads_exactly
 
 # Of JSON, which takes about four times as much once parsed. Beyond this, a reader starts afresh.
 MOST_HELD_BYTES = 64 << 20
-# A query costs as much as reading this many pieces, and an exchange's lie side by side.
+# A query costs as much as reading this many pieces, and the next exchange's lie beside these.
 READ_AHEAD = 16
+
+_MANIFEST = select(exchanges.c.segment, manifests.c.data).where(
+    exchanges.c.id == bindparam("id"), manifests.c.exchange == exchanges.c.sequence
+)
+_PIECES = select(uses.c.position, pieces.c.id, pieces.c.data).where(
+    uses.c.segment == bindparam("segment"), pieces.c.id == uses.c.piece
+)
 
 
 class Side(TypedDict):
@@ -43,97 +53,70 @@ class Ending:
     response: Json
 
 
-@dataclass(frozen=True, slots=True)
-class Addition:
-    """What an exchange brought to its volume, and the last messages that it sent."""
-
-    system: list[Json]
-    tools: Json
-    """Whether they are new or not."""
-    messages: list[tuple[Json, bool]]
-    """Each with whether it is new."""
-    response: Json
-
-
 class ContentReader:
     """Reads no piece twice, so what it gives is shared, and must not be changed.
 
-    Its methods raise KeyError for contents that were not stored, or are being pruned.
+    Its methods raise KeyError for contents that were not stored, or have been pruned.
     """
 
-    _PLACE = select(exchanges.c.volume, exchanges.c.contents).where(
-        exchanges.c.id == bindparam("id")
-    )
-
-    def __init__(self, database: Database, read_ahead: int = READ_AHEAD) -> None:
-        """`read_ahead` is how many pieces to fetch at once."""
+    def __init__(self, database: Database) -> None:
         self._database = database
-        self._read_ahead = read_ahead
-        self._volumes: dict[int, Pieces] = {}
+        self._by_position: dict[int, dict[int, Json]] = {}
+        self._by_id: dict[int, Json] = {}
+        self._bytes = 0
 
     def whole(self, id: str) -> Bodies:
-        held, manifest = self._manifest(id)
-        body, system = manifest["envelope"], manifest["system"]
-        if manifest["history"] is not None:
-            body = body | {"messages": held.all_messages(manifest["history"])}
-        if manifest["tools"] is not None:
-            body |= held.value(manifest["tools"])
-        if isinstance(system, list):
-            body["system"] = [held.value(block)["system"][0] for block in system]
-        elif system is not None:
-            body |= held.value(system)
-        for path, marker in manifest["cache_markers"]:
-            body = _marked(body, path, marker)
+        segment, manifest = self._manifest(id)
+        system, ranges = manifest["system"], manifest["messages"]
+        body = joined(
+            manifest["envelope"],
+            self._all(segment, system) if isinstance(system, list) else self._one(segment, system),
+            self._one(segment, manifest["tools"]),
+            None if ranges is None else self._all(segment, _positions(ranges)),
+            manifest["cache_markers"],
+        )
+        response = self._one(segment, manifest["response"])
         return Bodies(
             request=Side(headers=manifest["request_headers"], body=body),
-            response=Side(headers=manifest["response_headers"], body=manifest["response"]),
+            response=Side(headers=manifest["response_headers"], body=response),
         )
 
     def ending(self, id: str, most: int) -> Ending:
-        held, manifest = self._manifest(id)
-        if (history := manifest["history"]) is None:
-            return Ending(manifest["envelope"], 0, [], manifest["response"])
-        messages = held.last_messages(history, most)
-        skipped = held.step(history).length - len(messages)
-        return Ending(manifest["envelope"], skipped, messages, manifest["response"])
+        segment, manifest = self._manifest(id)
+        spans = [range(*each) for each in manifest["messages"] or ()]
+        last = list(chain.from_iterable(span[-most:] for span in spans))[-most:] if most else []
+        response, *messages = self._all(segment, [manifest["response"], *last])
+        return Ending(manifest["envelope"], sum(map(len, spans)) - len(last), messages, response)
 
-    def addition(self, volume: int, contents: int, last: int) -> Addition:
-        """The same for as long as the volume lasts, whatever else is stored or pruned."""
-        held = self._volume(volume)
-        manifest: Manifest = held.value(contents)
-        history, tools, system = manifest["history"], manifest["tools"], manifest["system"]
-        spans = held.spans(history) if history else []
-        blocks = [system] if isinstance(system, int) else system or []
-        used, first_new = {history, tools, *blocks, *(run for run, _, _ in spans)}, contents
-        while first_new - 1 in used:
-            first_new -= 1
-        wanted = [span for span in spans[:-last] if span[0] >= first_new] + spans[-last:]
-        return Addition(
-            system=[held.value(block)["system"] for block in blocks if block >= first_new],
-            tools=held.value(tools)["tools"] if tools else None,
-            messages=[(m, span[0] >= first_new) for span in wanted for m in held.messages(span)],
-            response=manifest["response"],
-        )
-
-    def _manifest(self, id: str) -> tuple[Pieces, Manifest]:
-        for volume, contents in self._database.rows(self._PLACE, {"id": id}):
-            if contents is not None:
-                held = self._volume(volume)
-                return held, held.value(contents)
+    def _manifest(self, id: str) -> tuple[int, Manifest]:
+        if self._bytes > MOST_HELD_BYTES:
+            self._by_position, self._by_id, self._bytes = {}, {}, 0
+        for segment, data in self._database.rows(_MANIFEST, {"id": id}):
+            return segment, loads_exactly(unpack(data))
         raise KeyError(id)
 
-    def _volume(self, id: int) -> Pieces:
-        if sum(held.bytes for held in self._volumes.values()) > MOST_HELD_BYTES:
-            self._volumes.clear()
-        if id not in self._volumes:
-            self._volumes[id] = Pieces(self._database, id, self._read_ahead)
-        return self._volumes[id]
+    def _one(self, segment: int, position: int | None) -> Json:
+        return None if position is None else self._all(segment, [position])[0]
+
+    def _all(self, segment: int, positions: Sequence[int]) -> list[Json]:
+        held = self._by_position.setdefault(segment, {})
+        try:
+            return list(map(held.__getitem__, positions))
+        except KeyError:
+            starts = {position - position % READ_AHEAD for position in set(positions) - held.keys()}
+            near = (p for start in starts for p in range(start, start + READ_AHEAD))
+            self._fetch(segment, (position for position in near if position not in held))
+            return list(map(held.__getitem__, positions))
+
+    def _fetch(self, segment: int, positions: Iterable[int]) -> None:
+        with self._database.connect() as connection:
+            query = _PIECES.params(segment=segment)
+            for position, id, data in in_steps(connection, query, uses.c.position, positions):
+                if id not in self._by_id:
+                    self._bytes += len(text := unpack(data))
+                    self._by_id[id] = loads_exactly(text)
+                self._by_position[segment][position] = self._by_id[id]
 
 
-def _marked(node: Json, path: Path, marker: Json) -> Json:
-    """A copy, since a message that is sent twice may be marked only once."""
-    if not path:
-        return node | {"cache_control": marker}
-    copy = node.copy()
-    copy[path[0]] = _marked(node[path[0]], path[1:], marker)
-    return copy
+def _positions(ranges: list[list[int]]) -> list[int]:
+    return list(chain.from_iterable(range(*each) for each in ranges))

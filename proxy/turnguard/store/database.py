@@ -1,35 +1,48 @@
 """Opens a store and brings its schema up to date."""
 
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, Self, TypeVar
 
 from sqlalchemy import (
     URL,
     ClauseElement,
+    ColumnElement,
     Connection,
+    Engine,
     Executable,
     NullPool,
+    Row,
+    Select,
     Table,
+    bindparam,
     create_engine,
     event,
     inspect,
     make_url,
+    text,
 )
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from turnguard.base.errors import UserError
 from turnguard.base.output import inert
+from turnguard.config.settings import Settings
 from turnguard.store.migrations import upgrade
 from turnguard.store.sqlite_file import SqliteFile
-from turnguard.store.tables import SCHEMA_VERSION, metadata, version
+from turnguard.store.tables import SCHEMA_VERSION, create_special_indexes, metadata, version
+
+T = TypeVar("T")
 
 FILE_NAME = "turnguard.db"
 # Any number that other users of the same PostgreSQL database are unlikely to lock.
 MIGRATION_LOCK = 0x7475726E67756172
+CONTENTS_LOCK = MIGRATION_LOCK + 1
+# To bind values by name takes SQLite the square of their number.
+KEYS_PER_QUERY = 400
 POSTGRES_CONNECT_SECONDS = 3
 # Between the steps of long work: enough for a waiting writer to wake and take its turn.
 PAUSE_SECONDS = 0.005
@@ -67,9 +80,39 @@ def reason_of(error: BaseException) -> str:
     return str(cause).partition("\n")[0] or type(cause).__name__
 
 
+def chunks(items: Iterable[T], size: int = KEYS_PER_QUERY) -> Iterator[list[T]]:
+    rest = iter(items)
+    while chunk := list(islice(rest, size)):
+        yield chunk
+
+
+def in_steps(
+    connection: Connection,
+    query: Select[*tuple[Any, ...]],
+    key: ColumnElement[T],
+    keys: Iterable[T],
+) -> Iterator[Row[*tuple[Any, ...]]]:
+    """The rows that have one of any number of keys."""
+    narrowed = query.where(key.in_(bindparam("keys", expanding=True)))
+    for chunk in chunks(keys):
+        yield from connection.execute(narrowed, {"keys": chunk}).all()
+
+
+def insert(connection: Connection | Engine, table: Table) -> sqlite.Insert:
+    """An INSERT with ON CONFLICT, which both engines spell alike."""
+    if connection.dialect.name == "sqlite":
+        return sqlite.insert(table)
+    from sqlalchemy.dialects import postgresql
+
+    return postgresql.insert(table)  # type: ignore[return-value]
+
+
 class Database:
-    def __init__(self, url: URL) -> None:
+    def __init__(self, url: URL, folder: Path | None = None, migrates: bool = True) -> None:
+        """`folder` is the data folder. The proxy does not migrate, as that can take minutes."""
         self.file = Path(url.database or "") if url.drivername == "sqlite" else None
+        self.folder = folder
+        self._migrates = migrates
         self.name = display_name(url)
         self.generation = 0
         """Rises when the file is replaced, after which older connections write to nowhere."""
@@ -84,6 +127,8 @@ class Database:
         else:
             # Without the second, a server that vanishes holds its connections for many minutes.
             arguments = {"connect_timeout": POSTGRES_CONNECT_SECONDS, "tcp_user_timeout": 10_000}
+            # Or a SQL_ASCII database would give its text as bytes.
+            options["client_encoding"] = "utf8"
             options |= {"connect_args": arguments, "paramstyle": "pyformat", "pool_pre_ping": True}
         try:
             self._engine = create_engine(url, hide_parameters=True, **options)
@@ -92,12 +137,17 @@ class Database:
         if file := self._sqlite:
             event.listen(self._engine, "handle_error", lambda at: file.note(at.original_exception))
 
+    @classmethod
+    def of(cls, settings: Settings, migrates: bool = True) -> Self:
+        folder = settings.data_folder
+        return cls(store_url(settings.store, folder), folder, migrates)
+
     @property
     def exists(self) -> bool:
         return self.file is None or self.file.exists()
 
-    def prepare(self, migrate: bool = True) -> None:
-        """Create the store, or migrate it unless that is left for its first use.
+    def prepare(self) -> None:
+        """Create the store, or migrate it.
 
         Raises OperationalError for what may pass, such as a lock, and UserError for what won't.
         """
@@ -109,7 +159,7 @@ class Database:
             try:
                 found = self._stored_version()
                 if found != SCHEMA_VERSION:
-                    if found and not migrate:
+                    if found and not self._migrates:
                         return
                     with self._sqlite.writable() if self._sqlite else nullcontext():
                         self._migrate()
@@ -147,11 +197,18 @@ class Database:
             lock = f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.file else lock)
             if (found := self._version(connection)) is None:
+                self._refuse_narrow_encoding(connection)
                 metadata.create_all(connection, checkfirst=False)
+                create_special_indexes(connection)
                 connection.execute(version.insert(), {"version_num": SCHEMA_VERSION})
             elif found != SCHEMA_VERSION:
                 upgrade(connection)
             connection.commit()
+
+    def _refuse_narrow_encoding(self, connection: Connection) -> None:
+        encoding = "UTF8" if self.file else connection.scalar(text("SHOW server_encoding"))
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise self._unusable(f"{encoding} cannot hold every character; create it as UTF8")
 
     def _stored_version(self) -> str | None:
         with self._engine.connect() as connection:
@@ -208,31 +265,68 @@ class Database:
         with self.connect() as connection, connection.begin():
             yield connection
 
-    def insert(self, table: Table) -> sqlite.Insert:
-        """An INSERT with ON CONFLICT, which both engines spell alike."""
-        if self.file:
-            return sqlite.insert(table)
-        from sqlalchemy.dialects import postgresql
+    @contextmanager
+    def writing(self, alone: bool = False) -> Iterator[Connection]:
+        """A transaction in which no piece can be deleted or rewritten by anyone else.
 
-        return postgresql.insert(table)  # type: ignore[return-value]
+        Whoever deletes or rewrites pieces must ask to be `alone`.
+        """
+        lock = f"SELECT pg_advisory_xact_lock{'' if alone else '_shared'}({CONTENTS_LOCK})"
+        with self.connect() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.file else lock)
+            yield connection
+            connection.commit()
+
+    def insert(self, table: Table) -> sqlite.Insert:
+        return insert(self._engine, table)
 
     def upsert(self, table: Table, column: str) -> sqlite.Insert:
         """An INSERT that renews one column of a row that is already there."""
-        insert = self.insert(table)
-        return insert.on_conflict_do_update(
-            index_elements=list(table.primary_key), set_={column: insert.excluded[column]}
+        adding = self.insert(table)
+        return adding.on_conflict_do_update(
+            index_elements=list(table.primary_key), set_={column: adding.excluded[column]}
         )
 
-    def release_space(self) -> None:
-        """Give deleted pages back to the disk. PostgreSQL's own vacuum reuses them instead."""
-        if self.file is None:
-            return
+    def size(self) -> int:
+        """The bytes that the store takes on disk, with its indexes."""
+        if self._sqlite:
+            return self._sqlite.size()
+        sizes = (f"pg_total_relation_size('{name}')" for name in (*metadata.tables, "said"))
+        return int(self.rows(text(f"SELECT {' + '.join(sizes)}"))[0][0])
+
+    def is_larger_than(self, size: float) -> bool:
+        # SQLite's log of recent commits may be all that is too much.
+        if self.file and self.size() > size:
+            self.rows(text("PRAGMA wal_checkpoint(TRUNCATE)"))
+        return self.size() > size
+
+    def release_space(self, fully: bool, with_turns: bool) -> None:
+        """Gives the space of deleted rows back to the disk.
+
+        PostgreSQL has to lock and rewrite its tables for that. Unless it is asked to do so
+        `fully`, it only reuses the space.
+        """
         with self.connect() as connection:
+            if self.file is None:
+                # Requests wait for the tables of turns, so those are left alone if possible.
+                spared = ("digest_keys", *(() if with_turns else ("turns", "anchors", "toolsets")))
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+                for name in (*metadata.tables, "said"):
+                    how = "FULL, ANALYZE" if fully and name not in spared else "ANALYZE"
+                    connection.exec_driver_sql(f"VACUUM ({how}) {name}")
+                return
             driver: Any = connection.connection.driver_connection
             # In steps, so that a save never waits long for the write lock.
             for _ in range(0, driver.execute("PRAGMA freelist_count").fetchone()[0], 1000):
                 driver.executescript("PRAGMA incremental_vacuum(1000)")
-            driver.execute("PRAGMA wal_checkpoint(PASSIVE)")
+            driver.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def delete_file(self) -> None:
+        """For a disk so full that SQLite has no room to log the deletion of rows."""
+        if self._sqlite:
+            self._engine.dispose()
+            self._sqlite.delete()
+            self.reopen_if_replaced()
 
     def close(self) -> None:
         self._engine.dispose()

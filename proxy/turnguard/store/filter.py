@@ -17,6 +17,7 @@ class Filter:
     verdict: str | None = None
     outcome: str | None = None
     tag: str | None = None
+    release: str | None = None
     conversation: str | None = None
     incident: str | None = None
     since: float | None = None
@@ -34,7 +35,7 @@ class Filter:
 
     def on_exchanges(self) -> list[ColumnElement[bool]]:
         """All but the search, which needs the store, and the time, which findings have too."""
-        exact = ("action", "verdict", "outcome", "tag", "conversation")
+        exact = ("action", "verdict", "outcome", "tag", "release", "conversation")
         conditions = [
             exchanges.c[name] == value for name in exact if (value := getattr(self, name))
         ]

@@ -1,120 +1,148 @@
-"""Keeps the store while the proxy serves: replaces, prunes and indexes it."""
+"""Keeps the store between the recorder's writes: replaces, prunes and indexes it."""
 
-import threading
+import math
 import time
+from collections.abc import Callable
 
 import structlog
 from sqlalchemy.exc import OperationalError
 
 from turnguard.base.errors import UserError
 from turnguard.config.settings import Settings
-from turnguard.store.archive import VOLUMES_IN_THE_CAP
-from turnguard.store.archive_queue import ArchiveQueue
+from turnguard.store import limits
 from turnguard.store.database import Database
-from turnguard.store.private import KEY_FILE, create_private_file, digest_key
-from turnguard.store.retention import prune
+from turnguard.store.limits import Limits
+from turnguard.store.losses import save_notes
+from turnguard.store.private import KEY_FILE, create_private_file
+from turnguard.store.retention import history_held, prune
 from turnguard.store.search.index import SearchIndex
-from turnguard.store.turn_index import TurnIndex
-from turnguard.store.watch import Watch
+from turnguard.store.watch import Replies, Watch
 
 log = structlog.get_logger()
 
 TICK_SECONDS = 1
-# Finding expired turns scans an index, so a quiet store is not pruned more often than this.
-INTERVAL_SECONDS = 600
-# Indexing costs more than all else that is done with an exchange, so it waits for a lull: this
-# many seconds in which the process used under this share of a core.
-LULL_SECONDS, LULL_SHARE = 20, 0.1
-# A search first indexes what is waiting. With no lull, this keeps that to a second or two.
-MOST_UNINDEXED = 10_000
+# Deleting what has expired rewrites part of the search index, so it is not done more often.
+EXPIRY_SECONDS = 600
+HISTORY_SECONDS = 10
+# The size is measured whenever this share of the cap has been written, so it is never far over.
+MEASURED_SHARE = 1 / 40
+_SET_ASIDE = "It was set aside, and a new one is begun."
 
 
 def open_for_serving(database: Database, watch: Watch) -> None:
-    """Refuses a store that can never be used. A migration is left to the store's threads."""
+    """Refuses a store that can never be used. A migration is left to the recorder."""
     try:
-        database.prepare(migrate=False)
+        database.prepare()
     except OperationalError as error:
         watch.store_failed("save", error)
     except UserError:
-        if not _set_aside_if_damaged(database):
+        if not (aside := database.set_aside_if_damaged()):
             raise
+        log.warning("store_damaged", reason=aside[1], kept_as=str(aside[0]), effect=_SET_ASIDE)
         database.reopen_if_replaced()
         database.prepare()
 
 
-def _set_aside_if_damaged(database: Database) -> bool:
-    if aside := database.set_aside_if_damaged():
-        effect = "It was set aside, and a new one is begun."
-        log.warning("store_damaged", reason=aside[1], kept_as=str(aside[0]), effect=effect)
-    return aside is not None
-
-
 class Janitor:
+    """A chore that fails is reported, and tried again on the next tick."""
+
     def __init__(
-        self,
-        database: Database,
-        settings: Settings,
-        archive: ArchiveQueue,
-        turns: TurnIndex,
-        watch: Watch,
+        self, database: Database, settings: Settings, key: bytes, is_server: bool, replies: Replies
     ) -> None:
-        self._database = database
-        self._settings = settings
-        self._archive = archive
-        self._turns = turns
-        self._watch = watch
+        self._database, self._settings, self._replies = database, settings, replies
+        self._key, self._is_server = key, is_server
         self._index = SearchIndex(database)
-        self._key = None if settings.secret else digest_key(settings.data_folder)
-        self._prune_due, self._pruned_at_bytes = 0.0, 0
-        self._lull_began = time.monotonic(), time.process_time()
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._work, daemon=True)
-        self._thread.start()
+        self._has_started = False
+        self._limits = Limits(math.inf, math.inf)
+        self._failing: set[str] = set()
+        self._written = 0
+        self._ticked = self._expired = self._reported = -math.inf
 
-    def close(self, timeout: float) -> None:
-        self._stopping.set()
-        self._thread.join(timeout)
+    def start(self) -> None:
+        self._do("prune", self._start)
 
-    def _work(self) -> None:
-        chores = {"reopen": self._replace, "prune": self._prune, "index": self._catch_up}
-        while not self._stopping.wait(TICK_SECONDS):
-            for name, chore in chores.items():
-                try:
-                    chore()
-                except Exception as error:  # noqa: BLE001 - tried again on the next tick
-                    self._watch.store_failed(name, error)
-                    self._database.doubt_schema()
-                else:
-                    self._watch.store_worked(name)
+    def stop(self) -> None:
+        self._do("prune", self._prune)
+
+    def has_written(self, size: int) -> None:
+        self._written += size
+
+    def after_failure(self) -> None:
+        self._do("reopen", self._replace)
+
+    def tick(self, is_idle: bool) -> None:
+        if time.monotonic() - self._ticked >= TICK_SECONDS:
+            self._do("reopen", self._replace)
+            self._do("prune", self._prune)
+            self._do("index", lambda: self._catch_up(TICK_SECONDS if is_idle else 0))
+            self._ticked = time.monotonic()
+        elif self._written > self._limits.max_size * MEASURED_SHARE:
+            self._do("prune", self._prune)
+
+    def _do(self, name: str, chore: Callable[[], None]) -> None:
+        try:
+            chore()
+        except Exception as error:  # noqa: BLE001
+            self._failing.add(name)
+            self._replies.store_failed(name, error)
+            self._database.doubt_schema()
+            self._has_started = False
+        else:
+            if name in self._failing:
+                self._failing.remove(name)
+                self._replies.send("store_worked", name)
+
+    def _start(self) -> None:
+        if not self._has_started:
+            limits.remember(self._database, self._settings, self._is_server)
+            save_notes(self._database)
+            self._has_started = True
 
     def _replace(self) -> None:
-        was_damaged = _set_aside_if_damaged(self._database)
+        aside = self._database.set_aside_if_damaged()
         if self._database.reopen_if_replaced():
-            self._turns.forget()
-            if not was_damaged:
-                log.warning("store_replaced", effect="Its file was deleted. A new one is begun.")
-        if self._key and not (path := self._settings.data_folder / KEY_FILE).exists():
+            self._has_started = False
+            self._replies.send("turns_lost")
+            if aside:
+                said = {"reason": aside[1], "kept_as": str(aside[0]), "effect": _SET_ASIDE}
+                self._replies.send("say", "warning", "store_damaged", said)
+            else:
+                said = {"effect": "Its file was deleted. A new one is begun."}
+                self._replies.send("say", "warning", "store_replaced", said)
+        path = self._settings.data_folder / KEY_FILE
+        if not self._settings.secret and not path.exists():
             # Or the turns that are stored from now on would not link after a restart.
             create_private_file(path, self._key)
 
     def _prune(self) -> None:
-        settings, written = self._settings, self._archive.bytes_written
-        has_grown = written - self._pruned_at_bytes >= settings.max_size / VOLUMES_IN_THE_CAP
-        if not has_grown and time.monotonic() < self._prune_due:
-            return
-        limits = settings.retention, settings.max_size
-        if deleted := prune(self._database, *limits, self._turns.forget):
-            log.info("pruned", exchanges=deleted)
-        self._pruned_at_bytes = written
-        self._prune_due = time.monotonic() + min(INTERVAL_SECONDS, settings.retention / 2)
+        self._start()
+        # Another process may have given the store new limits.
+        known = limits.remembered(self._database)
+        self._limits = Limits(*(known.get(name, math.inf) for name in Limits._fields))
+        self._written, now = 0, time.monotonic()
+        is_due = now - self._expired >= min(EXPIRY_SECONDS, self._limits.retention / 2)
+        if is_due or self._database.is_larger_than(self._limits.max_size):
+            pruned, self._expired = prune(self._database, self._limits), now
+            if pruned.turns:
+                self._replies.send("turns_lost")
+            if pruned.exchanges or pruned.contents:
+                said = {"exchanges": pruned.exchanges, "contents": pruned.contents}
+                self._replies.send("say", "info", "pruned", said)
+                self._reported = -math.inf
+            if pruned.flagged:
+                reason = "max_size is too small even for the records of what went wrong"
+                self._replies.send("dropped", "record", pruned.flagged, reason)
+        if now - self._reported >= HISTORY_SECONDS:
+            held = history_held(self._database)
+            self._replies.send("holds", held, self._database.size())
+            self._reported = now if any(held.values()) else -math.inf
 
-    def _catch_up(self) -> None:
-        began, used = self._lull_began
-        if (seconds := time.monotonic() - began) < LULL_SECONDS:
-            return
-        is_lull = time.process_time() - used < seconds * LULL_SHARE
-        if is_lull or self._index.backlog() > MOST_UNINDEXED:
-            # With an end, so that the other chores get their turn.
-            deadline = time.monotonic() + LULL_SECONDS
-            self._index.catch_up(lambda: self._stopping.is_set() or time.monotonic() > deadline)
-        self._lull_began = time.monotonic(), time.process_time()
+    def _catch_up(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        for size in self._index.catch_up():
+            self._written += size
+            is_growing = self._written > self._limits.max_size * MEASURED_SHARE
+            if is_growing:
+                self._prune()
+            if time.monotonic() > deadline:
+                return

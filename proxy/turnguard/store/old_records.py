@@ -1,4 +1,4 @@
-"""Gives the records of format 1 the fields that came later."""
+"""Gives the records of older formats the fields that came later."""
 
 from typing import Any, cast
 
@@ -15,8 +15,11 @@ ROWS_PER_STEP = 2000
 _LEFT, _CUT = "the client left", ("the upstream broke off", "the stream ended")
 
 
-def unpack_record(packed: bytes) -> Record:
+def unpack_record(packed: bytes, contents_lost: str | None = None) -> Record:
     stored = orjson.loads(unpack(packed))
+    stored.setdefault("release", None)
+    if contents_lost:
+        stored["contents_lost"] = contents_lost
     if "outcome" not in stored:
         stored.update(outcome=_outcome(stored), tag=None, rejection=None, cache_miss=None, edits=[])
         stored.update(incident=_incident(stored), request_digest=None)

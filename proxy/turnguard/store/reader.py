@@ -1,12 +1,11 @@
 """Every question that the commands and the viewer ask of the archive."""
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from sqlalchemy import (
-    BigInteger,
     ColumnElement,
     func,
     literal_column,
@@ -14,15 +13,19 @@ from sqlalchemy import (
 )
 
 from turnguard.base.errors import UserError
-from turnguard.base.record import Record
+from turnguard.base.record import Record, timestamp
 from turnguard.store.contents import Bodies, ContentReader, Ending
+from turnguard.store.counts import PERIOD_SECONDS, Counted, Counts, period_of, read_counts
 from turnguard.store.database import Database
 from turnguard.store.filter import Filter
+from turnguard.store.losses import Loss, read_losses
 from turnguard.store.old_records import unpack_record
 from turnguard.store.search.index import SearchIndex
 from turnguard.store.tables import exchanges, findings
 
 ROWS_PER_FETCH = 1000
+
+_RECORD = exchanges.c.record, exchanges.c.contents_lost
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,36 +34,6 @@ class Incident:
     count: int
     first: float
     latest: Record
-
-
-@dataclass(frozen=True, slots=True)
-class Group:
-    """A number of exchanges that went alike."""
-
-    status: int | None
-    action: str
-    verdict: str | None
-    link: str | None
-    would_block: bool
-    outcome: str
-    unchecked: str | None
-    cache_cause: str | None
-    cache_tokens: int
-    count: int
-    first: float
-    last: float
-
-    @property
-    def accepted(self) -> bool:
-        return self.status in range(200, 300)
-
-
-@dataclass(frozen=True, slots=True)
-class RuleCount:
-    rule: str
-    severity: str
-    requests: int
-    verdicts: Counter[str]
 
 
 class Reader:
@@ -110,8 +83,8 @@ class Reader:
         # Numbers first, or every match's record would be carried through the sort.
         page = select(sequence).where(*self._conditions(where)).order_by(*order)
         page = page.limit(limit).offset(offset).correlate(None)
-        query = select(exchanges.c.record).where(sequence.in_(page)).order_by(*order)
-        return [unpack_record(row[0]) for row in self._rows(query)]
+        query = select(*_RECORD).where(sequence.in_(page)).order_by(*order)
+        return [unpack_record(*row) for row in self._rows(query)]
 
     def every(self, where: Filter) -> Iterator[Record]:
         """Oldest first, a page at a time, so that a slow consumer holds no transaction open."""
@@ -121,8 +94,8 @@ class Reader:
         )
         for start in range(0, len(order), ROWS_PER_FETCH):
             page = [row[0] for row in order[start : start + ROWS_PER_FETCH]]
-            query = select(exchanges.c.record).where(sequence.in_(page)).order_by(time, sequence)
-            yield from (unpack_record(row[0]) for row in self._rows(query))
+            query = select(*_RECORD).where(sequence.in_(page)).order_by(time, sequence)
+            yield from (unpack_record(*row) for row in self._rows(query))
 
     def ids(self, where: Filter) -> list[str]:
         """Oldest first."""
@@ -133,11 +106,12 @@ class Reader:
 
     def records(self, ids: Sequence[str]) -> list[Record]:
         """In the order given, without those that have been pruned."""
-        found: dict[str, bytes] = {}
+        found: dict[str, Record] = {}
         for start in range(0, len(ids), ROWS_PER_FETCH):
             wanted = exchanges.c.id.in_(ids[start : start + ROWS_PER_FETCH])
-            found.update(self._rows(select(exchanges.c.id, exchanges.c.record).where(wanted)))
-        return [unpack_record(found[id]) for id in ids if id in found]
+            records = (unpack_record(*row) for row in self._rows(select(*_RECORD).where(wanted)))
+            found |= {record["id"]: record for record in records}
+        return [found[id] for id in ids if id in found]
 
     def latest_sequence(self) -> int:
         """A number that grows whenever an exchange is stored."""
@@ -145,13 +119,13 @@ class Reader:
         return (rows[0][0] or 0) if rows else 0
 
     def stored_after(self, sequence: int, where: Filter) -> list[Record]:
-        query = select(exchanges.c.record).order_by(exchanges.c.sequence)
+        query = select(*_RECORD).order_by(exchanges.c.sequence)
         rows = self._rows(query.where(exchanges.c.sequence > sequence, *self._conditions(where)))
-        return [unpack_record(row[0]) for row in rows]
+        return [unpack_record(*row) for row in rows]
 
     def get(self, id: str) -> Record | None:
-        rows = self._rows(select(exchanges.c.record).where(exchanges.c.id == id))
-        return unpack_record(rows[0][0]) if rows else None
+        rows = self._rows(select(*_RECORD).where(exchanges.c.id == id))
+        return unpack_record(*rows[0]) if rows else None
 
     def find_conversation(self, prefix: str) -> str:
         """The one conversation whose id starts like this, or else that of such an exchange."""
@@ -214,7 +188,7 @@ class Reader:
         return self._index.excerpts(ids, search) if ids and search.strip() else {}
 
     def search_backlog(self) -> int:
-        """How many exchanges the next search must read first."""
+        """How many records and pieces the next search must read first."""
         return self._index.backlog()
 
     def tags(self) -> list[str]:
@@ -261,34 +235,37 @@ class Reader:
             found |= {id: Incident(id, n, at, records[x]) for id, n, at, x in rows if x in records}
         return [found[id] for id in ids if id in found]
 
-    def groups(self, where: Filter) -> list[Group]:
-        c = exchanges.c
-        keys = (
-            c.status,
-            c.action,
-            c.verdict,
-            c.link,
-            c.would_block,
-            c.outcome,
-            c.unchecked,
-            c.cache_cause,
-        )
-        tokens = func.coalesce(func.sum(c.cache_tokens), 0).cast(BigInteger)
-        query = select(*keys, tokens, func.count(), func.min(c.time), func.max(c.time)).group_by(
-            *keys
-        )
-        return [Group(*row) for row in self._rows(query.where(*self._conditions(where)))]
+    def losses(self, where: Filter) -> list[Loss]:
+        """What the window lacks. With no start, it begins where the store's retention does."""
+        return [
+            loss
+            for loss in read_losses(self._database)
+            if (loss.kind != "expired" if where.since is None else loss.last >= where.since)
+            and (where.before is None or loss.first <= where.before)
+        ]
 
-    def rule_counts(self, where: Filter) -> list[RuleCount]:
-        """Requests by rule and severity."""
-        keys = (findings.c.rule, findings.c.severity, exchanges.c.verdict)
-        query = (
-            select(*keys, func.count(findings.c.exchange.distinct()))
-            .join_from(findings, exchanges, findings.c.exchange == exchanges.c.id)
-            .where(findings.c.rule.is_not(None), *self._conditions(where))
-            .group_by(*keys)
-        )
-        counts: dict[tuple[str, str], Counter[str]] = {}
-        for rule, severity, verdict, count in self._rows(query):
-            counts.setdefault((rule, severity), Counter())[verdict or ""] += count
-        return [RuleCount(*key, verdicts.total(), verdicts) for key, verdicts in counts.items()]
+    def counts(self, counted: Counted, where: Filter, by: Sequence[str]) -> list[Mapping[str, Any]]:
+        """Rows to add up, each with the keys in `by`, the sums, and its `first` and `last` time.
+
+        Only the filter's tag, release and times apply. A period that the window cuts is counted
+        from its records, or whole if some of those are gone.
+        """
+        if not self._database.exists:
+            return []
+        c, window = counted.table.c, Filter(tag=where.tag, release=where.release)
+        conditions = [c[n] == value for n in ("tag", "release") if (value := getattr(where, n))]
+        edges = [moment for moment in (where.since, where.before) if moment is not None]
+        rows: list[Mapping[str, Any]] = []
+        for period in set(map(period_of, edges)):
+            start = max(period, where.since or period)
+            stop = min(period + PERIOD_SECONDS, where.before or period + PERIOD_SECONDS)
+            if not self.losses(part := replace(window, since=start, before=stop)):
+                own = (r for r in self.every(part) if period_of(timestamp(r)) == period)
+                rows += Counts(own).rows(counted)
+                conditions.append(c.period != period)
+        if where.since is not None:
+            conditions += [c.period >= period_of(where.since), c.last >= where.since]
+        if where.before is not None:
+            conditions += [c.period <= where.before, c.first <= where.before]
+        with self._database.connect() as connection:
+            return rows + read_counts(connection, counted, conditions, by)

@@ -1,86 +1,113 @@
-"""Deletes old records, and never a piece that a kept exchange needs.
-
-A volume's row goes first, which stops its writer. Its exchanges go next and its pieces
-last, so an interrupted run leaves nothing broken, and the next run finishes the work.
-"""
+"""Deletes what has expired, and then gives up space in order of least use until the store fits."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Row, Select, Table, bindparam, delete, func, select
+from sqlalchemy import ColumnElement, Select, func, literal, select
 
-from turnguard.store.database import PAUSE_SECONDS, Database
+from turnguard.store.counts import COUNTED, REQUESTS
+from turnguard.store.database import Database
+from turnguard.store.deleting import Deleter, Pruned
 from turnguard.store.ids import first_id_at
-from turnguard.store.search.index import SearchIndex
-from turnguard.store.tables import anchors, exchanges, pieces, toolsets, turns, volumes
-from turnguard.store.turns import TOOLSET_REFRESH_SECONDS
+from turnguard.store.limits import Limits
+from turnguard.store.tables import exchanges, segments, turns
 
-# SQLite has one writer, and requests wait on it. Each step holds it for a few milliseconds.
-ROWS_PER_STEP = 500
-
-
-def prune(
-    database: Database,
-    retention: float,
-    max_size: int,
-    on_turns_deleted: Callable[[], None] = lambda: None,
-) -> int:
-    """Returns the number of exchanges deleted."""
-    cutoff = time.time() - retention
-    with database.transaction() as connection:
-        newest_first = select(volumes).order_by(volumes.c.written.desc())
-        total, turn_cutoff = 0, cutoff
-        before = connection.execute(newest_first).all()
-        for volume in before:
-            total += volume.bytes
-            if total > max_size:
-                turn_cutoff = max(turn_cutoff, volume.written)
-                connection.execute(delete(volumes).where(volumes.c.id == volume.id))
-        connection.execute(delete(volumes).where(volumes.c.written < cutoff))
-        live = select(volumes.c.id)
-    with database.connect() as connection:
-        # A volume's row is committed before its pieces, so these can gain no new exchange.
-        dead = list(connection.scalars(select(pieces.c.volume).distinct().except_(live)))
-
-    index = SearchIndex(database)
-    deleted = index.delete_exchanges((exchanges.c.time < cutoff) | exchanges.c.volume.not_in(live))
-    if dead or turn_cutoff > cutoff or any(volume.written < cutoff for volume in before):
-        index.scrub()
-    for volume_id in dead:
-        _delete(database, pieces, pieces.c.volume == volume_id)
-    if _delete_turns(database, turn_cutoff):
-        on_turns_deleted()
-    if deleted or dead:
-        database.release_space()
-    return deleted
+# Giving space back to the disk rewrites much of the store, so each pruning makes some room.
+TARGET_SHARE = 0.85
+# A conversation that has been silent for longer is taken to be over.
+OPEN_SECONDS = 3600
+# Rough sizes on disk, with their index entries. Only their proportions matter.
+RECORD_OVERHEAD_BYTES, TURN_BYTES, COUNT_BYTES = 400, 700, 200
 
 
-def _delete_turns(database: Database, cutoff: float) -> bool:
-    first_kept = first_id_at(cutoff)
-    with database.connect() as connection:
-        oldest = connection.scalar(select(func.min(turns.c.id)))
-    if has_expired := oldest is not None and oldest < first_kept:
-        _delete(database, anchors, anchors.c.turn < first_kept)
-        _delete(database, turns, turns.c.id < first_kept)
-    _delete(database, toolsets, toolsets.c.used < cutoff - TOOLSET_REFRESH_SECONDS)
-    return has_expired
+class Stage(NamedTuple):
+    rows: Select[Any, Any]
+    """The key and the rough size of each thing that may go, oldest first."""
+    delete: Callable[[Sequence[Any]], None]
 
 
-def _delete(database: Database, table: Table, condition: ColumnElement[bool]) -> None:
-    key = list(table.primary_key.columns)
-    # The condition again, since a row can be renewed after it was listed.
-    one_row = delete(table).where(condition, *(c == bindparam(f"key_{c.name}") for c in key))
-    listing = select(*(column.label(f"key_{column.name}") for column in key)).where(condition)
-    for rows in _steps(database, listing):
-        with database.transaction() as connection:
-            connection.execute(one_row, [row._asdict() for row in rows])
+def prune(database: Database, limits: Limits, is_early: bool = False) -> Pruned:
+    """`is_early` is for a retention shorter than the store's own, which loses evidence."""
+    deleter = Deleter(database)
+    if deleter.expire(time.time() - limits.retention, "uncounted" if is_early else "expired"):
+        deleter.compact(fully=is_early)
+    if not database.is_larger_than(limits.max_size):
+        return deleter.pruned
+    stages, target = list(_stages(deleter)), TARGET_SHARE * limits.max_size
+    for stage in stages:
+        effort = 1
+        while (size := database.size()) > target:
+            wanted = effort * (1 - target / size) * _weight(database)
+            if not (keys := _oldest(database, stage.rows, wanted)):
+                break
+            stage.delete(keys)
+            deleter.compact(fully=True)
+            # Shared pieces stay, so this may free less than was expected.
+            effort *= 2
+    return deleter.pruned
 
 
-def _steps(database: Database, query: Select[*tuple[Any, ...]]) -> Iterator[Sequence[Row[Any]]]:
-    with database.connect() as connection:
-        for rows in (
-            connection.execution_options(yield_per=ROWS_PER_STEP).execute(query).partitions()
-        ):
-            yield rows
-            time.sleep(PAUSE_SECONDS)
+def _stages(deleter: Deleter) -> Iterator[Stage]:
+    """In the order in which they go."""
+    bare = exchanges.c.segment.is_(None)
+    healthy_records = Stage(_records(~exchanges.c.flagged & bare), deleter.records)
+    yield Stage(_segments(~segments.c.flagged), deleter.give_up_segments)
+    yield healthy_records
+    yield Stage(_turns(time.time() - OPEN_SECONDS), deleter.turns)
+    yield Stage(_segments(segments.c.flagged), deleter.give_up_segments)
+    yield healthy_records
+    yield Stage(_turns(time.time()), deleter.turns)
+    yield Stage(_records(exchanges.c.flagged), deleter.flagged_records)
+    period = REQUESTS.table.c.period
+    periods = select(period, COUNT_BYTES * func.count()).group_by(period).order_by(period)
+    yield Stage(periods, deleter.counts)
+
+
+def _segments(condition: ColumnElement[bool]) -> Select[Any, Any]:
+    c = segments.c
+    return select(c.id, c.bytes).where(condition, ~c.given_up).order_by(c.written)
+
+
+def _records(condition: ColumnElement[bool]) -> Select[Any, Any]:
+    return select(exchanges.c.sequence, _record_bytes()).where(condition).order_by(exchanges.c.time)
+
+
+def _turns(before: float) -> Select[Any, Any]:
+    id = turns.c.id
+    return select(id, literal(TURN_BYTES)).where(id < first_id_at(before)).order_by(id)
+
+
+def _record_bytes() -> ColumnElement[int]:
+    return func.length(exchanges.c.record) + RECORD_OVERHEAD_BYTES
+
+
+def _weight(database: Database) -> int:
+    """The rough sizes of all that the store holds, added up."""
+    sums = [select(func.sum(segments.c.bytes)), select(func.sum(_record_bytes()))]
+    sums.append(select(TURN_BYTES * func.count()).select_from(turns))
+    sums += (select(COUNT_BYTES * func.count()).select_from(c.table) for c in COUNTED)
+    return sum(int(database.rows(query)[0][0] or 0) for query in sums)
+
+
+def _oldest(database: Database, rows: Select[Any, Any], wanted: float) -> list[Any]:
+    keys = []
+    with database.connect() as db, db.execute(rows.execution_options(yield_per=1000)) as listed:
+        for key, size in listed:
+            keys.append(key)
+            if (wanted := wanted - size) <= 0:
+                break
+    return keys
+
+
+def history_held(database: Database) -> dict[str, float | None]:
+    """The time of the oldest count, flagged record, healthy record and contents."""
+    c = exchanges.c
+    oldest = select(c.time).order_by(c.time).limit(1)
+    queries = {
+        "counts": select(func.min(REQUESTS.table.c.first)),
+        "flagged_records": oldest.where(c.flagged),
+        "healthy_records": oldest.where(~c.flagged),
+        "contents": select(func.min(segments.c.written)).where(~segments.c.given_up),
+    }
+    return {name: next(iter(database.rows(query)), [None])[0] for name, query in queries.items()}

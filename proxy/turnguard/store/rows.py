@@ -1,6 +1,6 @@
 """A record as rows: itself, and the columns that readers filter and count by."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 import orjson
@@ -9,17 +9,13 @@ from turnguard.base.record import Record, incidents_of, is_flagged, timestamp
 from turnguard.store.packing import pack
 from turnguard_rules.wire.other_apis import other_api
 
-Row = Mapping[str, Any]
+Row = dict[str, Any]
 
 
-def exchange_row(record: Record, volume: int, contents: int | None) -> Row:
+def shared_columns(record: Record) -> Row:
+    """What exchanges are both filtered and counted by."""
     miss = record["cache_miss"]
     return {
-        "id": record["id"],
-        "time": timestamp(record),
-        "conversation": record["conversation"],
-        "volume": volume,
-        "contents": contents,
         "status": record["status"],
         "action": record["action"],
         "verdict": record["verdict"],
@@ -28,8 +24,20 @@ def exchange_row(record: Record, volume: int, contents: int | None) -> Row:
         "would_block": record["would_block"],
         "outcome": record["outcome"],
         "tag": _storable(record["tag"]),
+        "release": _storable(record["release"]),
+        "model": _storable(record["model"]),
         "unchecked": None if record["link"] else other_api(record["method"], record["path"]),
         "cache_cause": _storable(miss["cause"]) if miss else None,
+    }
+
+
+def exchange_row(record: Record) -> Row:
+    miss, row = record["cache_miss"], shared_columns(record)
+    del row["model"]
+    return row | {
+        "id": record["id"],
+        "time": timestamp(record),
+        "conversation": record["conversation"],
         "cache_tokens": miss["tokens"] if miss else None,
         "words": _storable(_words(record)),
         "record": pack(orjson.dumps(record)),

@@ -62,6 +62,21 @@ class SqliteFile:
         finally:
             self._writes = not self.is_read_only
 
+    def size(self) -> int:
+        total = 0
+        for suffix in ("", WAL):
+            with suppress(FileNotFoundError):
+                total += _beside(self._path, suffix).stat().st_size
+        return total
+
+    def delete(self) -> None:
+        for suffix in (WAL, SHM, ""):
+            # A running proxy holds the file open, so unlinking alone would free nothing.
+            with suppress(FileNotFoundError):
+                if suffix != SHM:
+                    os.truncate(_beside(self._path, suffix), 0)
+                _beside(self._path, suffix).unlink()
+
     def note(self, error: BaseException) -> None:
         # The low byte is the kind of error, and the rest its variety.
         if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE:

@@ -1,5 +1,7 @@
 """The current schema. A change here needs a migration."""
 
+from typing import Any
+
 from sqlalchemy import (
     BigInteger,
     Boolean,
@@ -12,17 +14,12 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
-    event,
-    false,
-    text,
 )
 
-SCHEMA_VERSION = "2"
+SCHEMA_VERSION = "3"
 # Only INTEGER makes a key SQLite's own row id, and there it is 64 bits wide.
 RowId = BigInteger().with_variant(Integer, "sqlite")
 
-# SQLite uses a partial index only for a query that spells its condition alike.
-UNINDEXED = text("NOT indexed")
 
 metadata = MetaData()
 
@@ -56,25 +53,53 @@ toolsets = Table(
     "toolsets",
     metadata,
     Column("key", Text, primary_key=True),
-    Column("used", Double, nullable=False),
     Column("tools", LargeBinary, nullable=False),
 )
 
-volumes = Table(
-    "volumes",
+# `segments.py` explains the next four.
+pieces = Table(
+    "pieces",
+    metadata,
+    Column("id", RowId, primary_key=True),
+    # Null once the piece has been rewritten.
+    Column("digest", LargeBinary),
+    Column("data", LargeBinary, nullable=False),
+    Index("pieces_by_digest", "digest", unique=True),
+)
+
+segments = Table(
+    "segments",
     metadata,
     Column("id", RowId, primary_key=True, autoincrement=False),
     Column("written", Double, nullable=False),
     Column("bytes", BigInteger, nullable=False),
+    Column("flagged", Boolean, nullable=False),
+    # The row outlives its contents, so that its writer knows not to store them all again.
+    Column("given_up", Boolean, nullable=False),
 )
 
-pieces = Table(
-    "pieces",
+uses = Table(
+    "uses",
     metadata,
-    Column("volume", BigInteger, primary_key=True),
-    Column("id", Integer, primary_key=True),
-    Column("parent", Integer),
+    Column("segment", BigInteger, primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("piece", BigInteger, nullable=False),
+    # The sequence number of the exchange that a search for the piece finds.
+    Column("exchange", BigInteger),
+    Index("uses_by_piece", "piece"),
+    sqlite_with_rowid=False,
+)
+
+manifests = Table(
+    "manifests",
+    metadata,
+    Column("exchange", RowId, primary_key=True, autoincrement=False),
     Column("data", LargeBinary, nullable=False),
+)
+
+# The documents that the search index does not hold yet.
+unindexed = Table(
+    "unindexed", metadata, Column("document", RowId, primary_key=True, autoincrement=False)
 )
 
 exchanges = Table(
@@ -84,8 +109,6 @@ exchanges = Table(
     Column("id", Text, nullable=False),
     Column("time", Double, nullable=False),
     Column("conversation", Text, nullable=False),
-    Column("volume", BigInteger, nullable=False),
-    Column("contents", Integer),
     Column("status", Integer),
     Column("action", Text, nullable=False),
     Column("verdict", Text),
@@ -100,8 +123,10 @@ exchanges = Table(
     Column("unchecked", Text),
     Column("cache_cause", Text),
     Column("cache_tokens", BigInteger),
-    # Whether the search index holds it yet.
-    Column("indexed", Boolean, nullable=False, server_default=false()),
+    Column("release", Text),
+    # Null if it has no contents. If it had some, `contents_lost` says what became of them.
+    Column("segment", BigInteger),
+    Column("contents_lost", Text),
     Index("exchanges_by_id", "id", unique=True),
     Index("exchanges_by_time", "time"),
     Index("exchanges_by_conversation", "conversation"),
@@ -131,23 +156,74 @@ digest_keys = Table(
     Column("seen", Double, nullable=False),
 )
 
+
+def _counts(name: str, *columns: Column[Any]) -> Table:
+    """A table that `counts.py` adds up."""
+    return Table(
+        name,
+        metadata,
+        Column("period", BigInteger, primary_key=True),
+        Column("key", BigInteger, primary_key=True),
+        Column("first", Double, nullable=False),
+        Column("last", Double, nullable=False),
+        Column("tag", Text),
+        Column("release", Text),
+        Column("requests", BigInteger, nullable=False),
+        *columns,
+        sqlite_with_rowid=False,
+    )
+
+
+request_counts = _counts(
+    "request_counts",
+    *(Column(name, Text) for name in ("model", "action", "outcome", "verdict", "link")),
+    Column("status", Integer),
+    Column("would_block", Boolean, nullable=False),
+    Column("flagged", Boolean, nullable=False),
+    Column("unchecked", Text),
+    Column("cache_cause", Text),
+    *(
+        Column(f"{kind}_tokens", BigInteger, nullable=False)
+        for kind in ("cache", "input", "output", "cache_read", "cache_write")
+    ),
+)
+
+rule_counts = _counts("rule_counts", *(Column(n, Text) for n in ("rule", "severity", "verdict")))
+
+losses = Table(
+    "losses",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("first", Double, primary_key=True),
+    Column("last", Double, nullable=False),
+)
+
+limits = Table(
+    "limits",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", Double, nullable=False),
+)
+
 # Declared as an Index, these would load SQLAlchemy's PostgreSQL support at every start.
 _PARTIAL_INDEXES = [
-    "CREATE INDEX exchanges_by_tag ON exchanges (tag) WHERE tag IS NOT NULL",
-    "CREATE INDEX exchanges_to_index ON exchanges (sequence) WHERE NOT indexed",
+    "CREATE INDEX IF NOT EXISTS exchanges_by_tag ON exchanges (tag) WHERE tag IS NOT NULL",
+    "CREATE INDEX exchanges_by_segment ON exchanges (segment) WHERE segment IS NOT NULL",
+    "CREATE INDEX exchanges_by_flag ON exchanges (flagged, time)",
 ]
+
 # The search index is each engine's own kind. SQLite's keeps no second copy of the text.
 _SEARCH_INDEX = {
     "sqlite": ["CREATE VIRTUAL TABLE said USING fts5(words, content='', tokenize=ascii)"],
     "postgresql": [
-        "CREATE TABLE said (exchange BIGINT NOT NULL, words TSVECTOR NOT NULL)",
-        "CREATE INDEX said_by_exchange ON said (exchange)",
-        "CREATE INDEX said_by_words ON said USING gin (words)",
+        "CREATE TABLE said (document BIGINT NOT NULL, words TSVECTOR NOT NULL)",
+        "CREATE INDEX said_by_document ON said (document)",
+        # The list of pending entries takes 4 MB by default, which a small cap would feel.
+        "CREATE INDEX said_by_words ON said USING gin (words) WITH (gin_pending_list_limit = 512)",
     ],
 }
 
 
-@event.listens_for(metadata, "after_create")
-def _create_indexes(_: MetaData, connection: Connection, **__: object) -> None:
+def create_special_indexes(connection: Connection) -> None:
     for statement in _PARTIAL_INDEXES + _SEARCH_INDEX[connection.dialect.name]:
         connection.exec_driver_sql(statement)

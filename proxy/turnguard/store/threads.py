@@ -3,6 +3,7 @@
 import asyncio
 import queue
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -16,8 +17,6 @@ T = TypeVar("T")
 PATIENCE_SECONDS = 0.25
 # PostgreSQL calls spend their time on the network. SQLite has one writer anyway.
 POSTGRES_THREADS = 4
-# Work that a stuck store leaves waiting. More is refused at once.
-MOST_WAITING = 4096
 
 
 class StoreThreads:
@@ -31,6 +30,7 @@ class StoreThreads:
         self._database = database
         self._patience = patience
         self._jobs = queue.SimpleQueue[tuple[Callable[[Driver], Any], Future[Any]] | None]()
+        self._busy_since: dict[int, float] = {}
         count = 1 if database.file else POSTGRES_THREADS
         self._threads = [threading.Thread(target=self._work, daemon=True) for _ in range(count)]
         for thread in self._threads:
@@ -39,8 +39,10 @@ class StoreThreads:
     def submit(self, work: Callable[[Driver], T]) -> Future[T]:
         """Runs `work` in a transaction."""
         future = Future[T]()
-        if self._jobs.qsize() >= MOST_WAITING:
-            future.set_exception(TimeoutError("too much work is waiting for it"))
+        # Work that piled up behind a stalled store would hold every request's body in memory.
+        since = list(self._busy_since.values())
+        if len(since) == len(self._threads) and time.monotonic() - max(since) > self._patience:
+            future.set_exception(self._timeout())
         else:
             self._jobs.put((work, future))
         return future
@@ -58,7 +60,7 @@ class StoreThreads:
         await woken.wait()
         timer.cancel()
         if not future.done():
-            raise TimeoutError(f"no answer within {self._patience * 1000:.0f} ms")
+            raise self._timeout()
         return future.result()
 
     def close(self, timeout: float) -> None:
@@ -67,15 +69,22 @@ class StoreThreads:
         for thread in self._threads:
             thread.join(timeout / len(self._threads))
 
+    def _timeout(self) -> TimeoutError:
+        return TimeoutError(f"no answer within {self._patience * 1000:.0f} ms")
+
     def _work(self) -> None:
         session = _Session(self._database)
         while job := self._jobs.get():
             work, future = job
             if future.set_running_or_notify_cancel():
+                self._busy_since[threading.get_ident()] = time.monotonic()
                 try:
                     future.set_result(session.run(work))
                 except Exception as error:  # noqa: BLE001 - handed to the caller
                     future.set_exception(error)
+                del self._busy_since[threading.get_ident()]
+            # Or the last request would stay in memory until the next one comes.
+            del job, work, future
         session.close()
 
 

@@ -1,8 +1,10 @@
 """The store of turns, as a request sees it: it answers quickly, and it never raises."""
 
+import asyncio
 import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 
 from turnguard.store.database import Database, Driver
@@ -11,11 +13,14 @@ from turnguard.store.replicas import announce
 from turnguard.store.threads import StoreThreads
 from turnguard.store.turns import Saved, Turns
 from turnguard.store.watch import Watch
-from turnguard_rules.turns.link import Candidate, Context, Link, LinkKind, Trail, link
+from turnguard_rules.turns.link import NO_STORE, Candidate, Context, Link, LinkKind, Trail, link
 from turnguard_rules.turns.memory_index import MemoryIndex, distinct
 
 # Turns that a failing store did not take are kept in memory, up to about 30 MB of them.
-MOST_UNWRITTEN_ANCHORS = 20_000
+MOST_ANCHORS, MOST_UNWRITTEN = 20_000, 10_000
+# Turns that leave nothing open wait this long, so that they share a commit.
+LINGER_SECONDS = 0.1
+RETRY_SECONDS = 1
 
 
 class TurnIndex:
@@ -29,9 +34,11 @@ class TurnIndex:
         self._reads = StoreThreads(database, patience)
         self._writes = StoreThreads(database, patience)
         self._lingering: list[Saved] = []
-        self._latest_write = Future[None]()
-        self._latest_write.set_result(None)
-        self._unwritten = MemoryIndex(MOST_UNWRITTEN_ANCHORS)
+        self._loop = asyncio.get_running_loop()
+        self._is_closed = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._unwritten = MemoryIndex(MOST_ANCHORS)
+        self._recent = MemoryIndex(MOST_ANCHORS)
         self._unwritten_lock = threading.Lock()
         self._own = OwnTurns()
         # Replicas write to PostgreSQL all the time, so memory can never speak for it.
@@ -47,7 +54,10 @@ class TurnIndex:
             found = await self._reads.result(asked)
         except Exception as error:  # noqa: BLE001 - whatever the store does, traffic flows
             self._watch.store_failed("lookup", error)
-            return Link(LinkKind.NONE, "the store did not answer")
+            # This keeps the conversation whole. The store may hold a rival, so nothing is sure.
+            guess = link(trail, self._recent.lookup)
+            kind = LinkKind.PROBABLE if guess.candidate else LinkKind.NONE
+            return guess._replace(kind=kind, reason=NO_STORE)
         finally:
             asked.cancel()
         self._watch.store_worked("lookup")
@@ -55,34 +65,24 @@ class TurnIndex:
 
     async def save(self, candidate: Candidate, anchors: Mapping[str, Context]) -> None:
         self._own.save(candidate, anchors)
+        self._recent.save(candidate, anchors)
         with self._unwritten_lock:
             self._unwritten.save(candidate, anchors)
             self._lingering.append((candidate, anchors))
         # Only the turn can tell what an open call depends on, so it must outlive a crash.
         if candidate.turn.open_calls or candidate.turn.container_id or not self._database.file:
             try:
-                await self._writes.result(self.write_lingering())
+                await self._writes.result(self._write_lingering())
             except Exception as error:  # noqa: BLE001 - as above
                 self._watch.store_failed("save", error)
-
-    def write_lingering(self) -> Future[None]:
-        """Turns that leave nothing open wait for this, so that they share a commit.
-
-        Gives the write that holds the latest turn, which another thread may have begun.
-        """
-        # Submitted under the lock, so that turns reach the store in their order.
-        with self._unwritten_lock:
-            if not (batch := self._lingering):
-                return self._latest_write
-            self._lingering = []
-            written = self._writes.submit(partial(self._turns.save, batch=batch))
-            self._latest_write = written
-        written.add_done_callback(partial(self._after_write, batch))
-        return written
+        else:
+            self._write_in(LINGER_SECONDS)
 
     def forget(self) -> None:
         """The store has lost turns, which memory must not outlive."""
+        self._database.reopen_if_replaced()
         self._own.forget()
+        self._recent = MemoryIndex(MOST_ANCHORS)
 
     async def probe(self) -> None:
         """Try a write, which also tells the other replicas which key this one uses."""
@@ -96,9 +96,10 @@ class TurnIndex:
             self._watch.compared_keys(mismatch)
 
     def close(self, timeout: float) -> None:
-        self.write_lingering()
+        self._write_lingering()
         self._writes.close(timeout / 2)
         self._reads.close(timeout / 2)
+        self._is_closed = True
 
     def _lookup(self, driver: Driver, anchor: str, context: Context | None) -> Sequence[Candidate]:
         # Memory first: a turn leaves it only once it is in the store.
@@ -106,12 +107,33 @@ class TurnIndex:
             unwritten = self._unwritten.lookup(anchor, context)
         return distinct([*unwritten, *self._turns.lookup(driver, anchor, context)])
 
-    def _after_write(self, batch: Sequence[Saved], written: Future[None]) -> None:
-        if error := written.exception():
-            self._watch.store_failed("save", error)
-            self._watch.dropped("turn", len(batch))
-            return
-        self._watch.store_worked("save")
+    def _write_in(self, seconds: float) -> None:
+        self._timer = self._timer or self._loop.call_later(seconds, self._write_lingering)
+
+    def _write_lingering(self) -> Future[None]:
+        if self._timer:
+            self._timer.cancel()
         with self._unwritten_lock:
-            for saved in batch:
-                self._unwritten.forget(*saved)
+            batch, self._lingering, self._timer = self._lingering, [], None
+        if self._is_closed or not batch:
+            (done := Future[None]()).set_result(None)
+            return done
+        written = self._writes.submit(partial(self._turns.save, batch=batch))
+        written.add_done_callback(partial(self._after_write, batch))
+        return written
+
+    def _after_write(self, batch: list[Saved], written: Future[None]) -> None:
+        if (error := written.exception()) is None:
+            self._watch.store_worked("save")
+            with self._unwritten_lock:
+                for saved in batch:
+                    self._unwritten.forget(*saved)
+            return
+        self._watch.store_failed("save", error)
+        with self._unwritten_lock:
+            waiting = batch + self._lingering
+            self._lingering = waiting[-MOST_UNWRITTEN:]
+        if len(waiting) > MOST_UNWRITTEN:
+            self._watch.dropped("turn", len(waiting) - MOST_UNWRITTEN)
+        with suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(self._write_in, RETRY_SECONDS)

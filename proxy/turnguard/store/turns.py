@@ -1,11 +1,11 @@
 """Each response's facts, found again by their anchors."""
 
-import time
+import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from hashlib import sha256
-from typing import Any
 
+from cachetools import LRUCache
 from pydantic import TypeAdapter
 from sqlalchemy import bindparam, select
 
@@ -19,8 +19,6 @@ from turnguard_rules.turns.link import Candidate, Context
 
 # Agents resend the same few lists of tools, so each is stored and parsed once.
 MOST_CACHED_TOOLSETS = 128
-# How stale a toolset's time of last use may get. Retention allows for it.
-TOOLSET_REFRESH_SECONDS = 600
 
 Saved = tuple[Candidate, Mapping[str, Context]]
 """A turn, and the anchors to find it by."""
@@ -55,9 +53,12 @@ class Turns:
         self._every_anchor = database.sql(select(anchors.c.anchor))
         self._insert_turn = database.sql(turns.insert())
         self._upsert_anchor = database.sql(database.upsert(anchors, "turn"))
-        self._upsert_toolset = database.sql(database.upsert(toolsets, "used"))
-        self._toolsets: dict[str, Tools] = {}
-        self._refreshed: dict[tuple[str, Driver], float] = {}
+        self._has_toolset = database.sql(
+            select(toolsets.c.key).where(toolsets.c.key == bindparam("key"))
+        )
+        self._insert_toolset = database.sql(database.insert(toolsets).on_conflict_do_nothing())
+        self._toolsets = LRUCache[str, Tools](MOST_CACHED_TOOLSETS)
+        self._lock = threading.Lock()
 
     def lookup(self, driver: Driver, anchor: str, context: Context | None) -> Sequence[Candidate]:
         values = {"anchor": anchor_number(anchor)}
@@ -76,10 +77,12 @@ class Turns:
         turn = _TURN.validate_json(facts)
         if key is None:
             return turn
-        tools = self._toolsets.get(key)
+        with self._lock:
+            tools = self._toolsets.get(key)
         if tools is None and (row := driver.execute(self._toolset, {"key": key}).fetchone()):
             tools = _TOOLS.validate_json(unpack(row[0]))
-            _remember(self._toolsets, key, tools)
+            with self._lock:
+                self._toolsets[key] = tools
         return replace(turn, tools=tools)
 
     def save(self, driver: Driver, batch: Iterable[Saved]) -> None:
@@ -113,21 +116,7 @@ class Turns:
         driver.cursor().executemany(self._upsert_anchor, anchor_rows)
 
     def _save_tools(self, driver: Driver, tools: Tools) -> str:
-        now = time.time()
-        # By connection, since a new one may lead to a new, empty store.
-        key = tools.key, driver
-        if now - self._refreshed.get(key, 0) > TOOLSET_REFRESH_SECONDS:
+        if not driver.execute(self._has_toolset, {"key": tools.key}).fetchone():
             written = _TOOLS.dump_json(tools, exclude_defaults=True)
-            driver.execute(
-                self._upsert_toolset, {"key": tools.key, "used": now, "tools": pack(written)}
-            )
-            # Only a committed row may be relied on by later turns.
-            driver.commit()
-            _remember(self._refreshed, key, now)
+            driver.execute(self._insert_toolset, {"key": tools.key, "tools": pack(written)})
         return tools.key
-
-
-def _remember(cache: dict[Any, Any], key: object, value: object) -> None:
-    if len(cache) >= MOST_CACHED_TOOLSETS:
-        cache.clear()
-    cache[key] = value

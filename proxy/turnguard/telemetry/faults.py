@@ -8,6 +8,7 @@ from pathlib import PurePath
 
 import structlog
 
+from turnguard.base.record import iso_time
 from turnguard.redaction import Redactor
 from turnguard.store.database import reason_of
 from turnguard.telemetry.metrics import Metrics
@@ -28,6 +29,7 @@ def describe(fault: BaseException) -> dict[str, object]:
 class Trouble:
     def __init__(self, metrics: Metrics, redactor: Redactor) -> None:
         self._key_mismatch = False
+        self._history: dict[str, str | None] = {}
         self._lost = Counter[str]()
         self._degraded_until = 0.0
         self._metrics = metrics
@@ -36,21 +38,28 @@ class Trouble:
         self._said: set[str] = set()
         self._lock = threading.Lock()
 
-    def health(self) -> dict[str, object]:
+    def health(self, recorder: str) -> dict[str, object]:
         error = next(iter(self._failing.copy().values()), None)
         is_degraded = error or self._key_mismatch or time.monotonic() < self._degraded_until
+        is_degraded = is_degraded or recorder != "ok"
         return {
             "status": "degraded" if is_degraded else "ok",
             "store": "failing" if error else "ok",
             "store_error": error,
+            "recorder": recorder,
+            "history_since": self._history,
             "secret_mismatch": self._key_mismatch,
             "turns_not_saved": self._lost["turn"],
+            "records_lost": self._lost["record"],
             "requests_not_checked": self._lost["check"],
         }
 
     def store_failed(self, operation: str, error: BaseException) -> None:
+        self.store_failed_because(operation, reason_of(error))
+
+    def store_failed_because(self, operation: str, reason: str) -> None:
         self._metrics.store_failures.labels(operation).inc()
-        reason = self._redactor.text(reason_of(error))
+        reason = self._redactor.text(reason)
         with self._lock:
             if not self._failing:
                 effect = "Traffic flows. Rules that need the prior response may be skipped."
@@ -84,9 +93,33 @@ class Trouble:
             log.warning("not_checked", path=path, effect=effect)
 
     def fault(self, part: str, fault: BaseException) -> None:
+        self.described_fault(part, describe(fault))
+
+    def described_fault(self, part: str, described: dict[str, object]) -> None:
         self._metrics.faults.inc()
-        if self._is_news(f"{part} {type(fault).__name__}"):
-            log.error("fault", part=part, effect="It was skipped.", **describe(fault))
+        if self._is_news(f"{part} {described['error']}"):
+            log.error("fault", part=part, effect="It was skipped.", **described)
+
+    def recorder_ended(self) -> None:
+        self._metrics.recorder_restarts.inc()
+        self._degraded_until = time.monotonic() + DEGRADED_SECONDS
+        if self._is_news("recorder"):
+            log.warning("recorder_ended", effect="Traffic flows, and a new recorder is started.")
+
+    def stopped_with_losses(self) -> None:
+        effect = "`turnguard report` will say that its window is not complete."
+        log.error("records_lost", count=self._lost["record"], effect=effect)
+
+    def holds(self, oldest: dict[str, float | None], size: int) -> None:
+        """Takes the time of the oldest of each thing in the store, and the store's size."""
+        self._history = {part: iso_time(at) if at else None for part, at in oldest.items()}
+        self._metrics.store_bytes.set(size)
+        for part, moment in oldest.items():
+            self._metrics.history.labels(part).set(time.time() - moment if moment else 0)
+
+    def say(self, level: str, event: str, fields: dict[str, object]) -> None:
+        """Logs an event of the recorder's."""
+        getattr(log, level)(event, **fields)
 
     def compared_keys(self, mismatch: bool) -> None:
         if mismatch and not self._key_mismatch:

@@ -8,14 +8,12 @@ from contextlib import suppress
 import structlog
 from structlog.typing import EventDict
 
-from turnguard.base.batch_worker import BatchWorker
+from turnguard.base.background import BackgroundWriter
 from turnguard.base.record import Record, is_flagged, iso_time, shown_findings
 from turnguard.telemetry.faults import describe
 
 # About 20 MB of lines that nobody is reading.
 MOST_WAITING = 5000
-# Lines that come within this time share one write.
-LINGER_SECONDS = 0.01
 
 Write = Callable[[Iterable[EventDict]], None]
 log = structlog.get_logger()
@@ -28,19 +26,19 @@ class Sink:
         self._write = write
         self._on_drop = on_drop
         self._dropped = 0
-        self._worker = BatchWorker(self._write_all, lambda _, b: on_drop(len(b)), LINGER_SECONDS)
+        self._worker = BackgroundWriter(self._write_all, MOST_WAITING, self._count_dropped)
 
     def msg(self, event: EventDict) -> None:
-        if self._worker.backlog < MOST_WAITING:
-            self._worker.put(event)
-        else:
-            self._dropped += 1
-            self._on_drop(1)
+        self._worker.put(event)
 
     debug = info = warning = error = critical = msg
 
     def close(self, timeout: float) -> None:
         self._worker.close(timeout)
+
+    def _count_dropped(self, count: int) -> None:
+        self._dropped += count
+        self._on_drop(count)
 
     def _write_all(self, events: Iterable[EventDict]) -> None:
         self._write(events)

@@ -1,7 +1,6 @@
 """Prometheus metrics. Every label value comes from a fixed set, never from a client."""
 
-from collections import OrderedDict
-
+from cachetools import LRUCache
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from turnguard.base.record import Record, incidents_of, shown_findings
@@ -25,15 +24,20 @@ class Metrics:
         )
         self.unchecked = self._counter("unchecked", "Model requests to other APIs.", "path")
         self._stuck = self._counter("stuck_requests", "Repeats of a stuck incident.", "rule")
-        self._sightings = OrderedDict[str, int]()
+        self._sightings = LRUCache[str, int](MOST_INCIDENTS)
         self.store_failures = self._counter("store_failures", "Failed store calls.", "operation")
         self.faults = self._counter("faults", "Faults in turnguard's own code.")
+        self.recorder_restarts = self._counter("recorder_restarts", "Recorders that ended.")
+        self.store_bytes = Gauge("turnguard_store_bytes", "Size on disk.", registry=self.registry)
+        self.history = Gauge(
+            "turnguard_history_seconds", "Age of the oldest.", ["part"], registry=self.registry
+        )
         self.open_requests = Gauge(
             "turnguard_open_requests", "Requests in progress.", registry=self.registry
         )
         self.added_latency = Histogram(
             "turnguard_added_latency_seconds",
-            "Time that a checked request spent being checked and having its turn saved.",
+            "Time that a checked request spent being linked and checked.",
             buckets=LATENCY_BUCKETS,
             registry=self.registry,
         )
@@ -49,6 +53,7 @@ class Metrics:
         self._requests.labels("checked" if link else "unchecked", action, status).inc()
         if link:
             self._links.labels(link).inc()
+            self.added_latency.observe(record["timings"]["check_ms"] / 1000)
         if record["verdict"]:
             self._verdicts.labels(record["verdict"]).inc()
         for finding in record["findings"]:
@@ -59,8 +64,6 @@ class Metrics:
     def _count_repeats(self, record: Record) -> None:
         rules = {finding["incident"]: finding["rule"] for finding in shown_findings(record)}
         for incident in incidents_of(record):
-            self._sightings[incident] = count = self._sightings.pop(incident, 0) + 1
+            self._sightings[incident] = count = self._sightings.get(incident, 0) + 1
             if count > STUCK_AFTER:
                 self._stuck.labels(rules.get(incident, "none")).inc()
-        while len(self._sightings) > MOST_INCIDENTS:
-            self._sightings.popitem(last=False)

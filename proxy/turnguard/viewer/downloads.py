@@ -14,7 +14,7 @@ from turnguard.explain.history import History
 from turnguard.explain.scene import as_document
 from turnguard.explain.selection import select
 from turnguard.explain.values import pretty
-from turnguard.explain.words import NO_CONTENT
+from turnguard.explain.words import no_content
 from turnguard.render.exports import FORMATS
 from turnguard.viewer.visit import NotFoundError, Records, Visit
 from turnguard_rules.model.paths import parse_path
@@ -77,7 +77,7 @@ def _plain(text: str) -> web.Response:
 def _value(visit: Visit) -> Json:
     bodies = visit.reader.bodies(visit.record()["id"])
     if bodies is None:
-        raise NotFoundError(NO_CONTENT)
+        raise NotFoundError(no_content(visit.record()))
     path = parse_path(visit.text("at"))
     value = bodies["response" if path[0] == "response" else "request"]["body"]
     try:

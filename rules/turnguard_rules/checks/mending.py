@@ -123,7 +123,7 @@ def _as_output(result: Block) -> list[Edit]:
 
 
 def container_set(request: Conversation, id: str) -> list[Edit]:
-    has_fields = isinstance(request.body.get("container"), dict)
+    has_fields = isinstance(request.fields.get("container"), dict)
     return [Replace(("container", "id") if has_fields else ("container",), id)]
 
 

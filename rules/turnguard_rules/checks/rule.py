@@ -40,9 +40,9 @@ class Scope(Enum):
     """Warnings and notes about an older turn would repeat forever, so most scopes drop them."""
 
     ROUND = auto()
-    """Called for each round. One that holds no error is skipped when it is sent again, so
-    whether it holds one may depend only on itself, on the `Round.legacy` of those before it, and
-    on `Conversation.premise`.
+    """Called for each round. A round with no error is skipped when it is sent again. So whether
+    it has one may depend only on its own messages, on the server calls and interim results before
+    it, and on `Conversation.round_cache_key`.
     """
     REQUEST = auto()
     """Called once."""

@@ -16,7 +16,6 @@ FREE_FORM = ("input_schema", "input")
 
 
 def reordered_keys(before: Object, after: Object) -> list[Change]:
-    """Only for requests as they were sent, since the store does not keep the order."""
     old = dict(_free_form(before))
     return [
         Change(

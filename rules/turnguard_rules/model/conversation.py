@@ -2,22 +2,28 @@
 
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
-from operator import attrgetter
 
 from turnguard_rules.model.answers import Answers
+from turnguard_rules.model.cache import Cache
 from turnguard_rules.model.digest import Digest, canonical_json
 from turnguard_rules.model.headers import ApiHeaders
 from turnguard_rules.model.lazy import lazy
-from turnguard_rules.model.media import Media
-from turnguard_rules.model.message import Block, Message, normal_form, read_blocks
-from turnguard_rules.model.paths import Path, value_at
-from turnguard_rules.model.resent import History, read_again, read_history
-from turnguard_rules.model.rounds import Carried, Round
+from turnguard_rules.model.media import MediaFacts
+from turnguard_rules.model.message import MARKER, RUNNING, Block, Message, normal_form, read_blocks
+from turnguard_rules.model.paths import Path
+from turnguard_rules.model.rounds import Carried, Round, Rounds
 from turnguard_rules.model.schemas import output_schemas
-from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
+from turnguard_rules.model.shape import Object, as_list, as_object, as_text
+from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.model.tools import Tool, Tools, read_tools
 from turnguard_rules.model.turn import Turn
-from turnguard_rules.model.vocabulary import CODE_CALLS, REFUSED, WAIT_PREFIX
+from turnguard_rules.model.vocabulary import (
+    CODE_CALLS,
+    REFUSED,
+    SERVER_CALLS,
+    TOOL_USE,
+    WAIT_PREFIX,
+)
 
 
 def continued_thread(body: Object) -> str | None:
@@ -29,66 +35,47 @@ def continued_thread(body: Object) -> str | None:
 class Conversation:
     def __init__(
         self,
-        body: Object,
+        body: SplitBody | Object,
         prior: Turn | None,
         digest: Digest,
         now: float | None = None,
-        earlier: "Conversation | None" = None,
         messages_only: bool = False,
         model: str = "",
         headers: ApiHeaders | None = None,
     ) -> None:
-        """The messages that it shares with an `earlier` request are not read again."""
+        self.messages = body if isinstance(body, SplitBody) else SplitBody.of_value(body, Cache())
+        self.fields = fields = self.messages.fields
         self.digest = digest
         self.now = now
         self.headers = headers
         """None where they are unknown."""
         self.messages_only = messages_only
         """The other fields are unknown, not absent."""
-        self.is_thread = continued_thread(body) is not None
+        self.is_thread = continued_thread(fields) is not None
         self.thread = prior if self.is_thread else None
         """The response that a thread continues, if we know it."""
         self._prior = prior
-        self.body: Object = body
-        self._field_keys: dict[str, str | None] = earlier._keys_shared_with(body) if earlier else {}
-
-        sent = as_list(body.get("messages"))
-        if earlier and not self.is_thread and not earlier.is_thread:
-            self._history: History = read_again(sent, earlier._history)
-            self.body = {**body, "messages": self._history.sent} if sent else body
-        else:
-            self._history = self._read(sent)
-        _, self.messages, self.rounds, self.new_rounds = self._history
+        self._client_calls: dict[str, Block | None] = {}
+        self.rounds = self._rounds()
         self.last = self.rounds[-1]
-        self.notable_rounds = list(filter(attrgetter("is_notable"), self.rounds))
 
-        container = body.get("container")
+        container = fields.get("container")
         self.container_id = as_text(as_object(container).get("id", container)) or None
-        self.model = model or as_text(body.get("model"))
-        self.resumption = as_text(as_object(body.get("resumption")).get("type"))
+        self.model = model or as_text(fields.get("model"))
+        self.resumption = as_text(as_object(fields.get("resumption")).get("type"))
 
-    def _keys_shared_with(self, body: Object) -> dict[str, str | None]:
-        """The digests that need not be made again. Only for text does `==` prove that."""
-        # From a copy, as another thread may be adding one.
-        return {
-            name: key
-            for name, key in self._field_keys.copy().items()
-            if (sent := body.get(name)) is self.body.get(name)
-            or (isinstance(sent, str) and sent == self.body.get(name))
-        }
-
-    def _read(self, sent: list[Json]) -> History:
+    def _rounds(self) -> Rounds:
         if self.thread is None or self.thread_unknown:
-            return read_history(sent, Carried())
+            return Rounds(self.messages, Carried())
         # Held calls are not in the request, so findings point at where their answer belongs.
-        path: Path = ("messages", 0) if sent else ("messages",)
+        path: Path = ("messages", 0) if self.messages else ("messages",)
         open_calls = {call.id: call.as_block(path) for call in self.thread.open_calls}
         held = [call.as_block(path) for call in self.thread.client_calls]
-        return read_history(sent, Carried(open_calls), held)
+        return Rounds(self.messages, Carried(open_calls), held)
 
-    @lazy
-    def premise(self) -> tuple[Path | None, bool]:
-        """All that can excuse an error in a round, from outside the rounds up to it."""
+    @property
+    def round_cache_key(self) -> tuple[Path | None, bool]:
+        """The request-wide facts that can excuse an error in a round."""
         return self.compaction.path if self.compaction else None, self._hides_async_calls
 
     @lazy
@@ -110,15 +97,17 @@ class Conversation:
     @lazy
     def compaction(self) -> Block | None:
         """The newest compaction block. The API ignores everything before it."""
-        return next((r.compaction for r in reversed(self.notable_rounds) if r.compaction), None)
+        return next(
+            (r.compaction for r in self.rounds.having("compaction")[::-1] if r.compaction), None
+        )
 
     def is_compacted(self, path: Path) -> bool:
         return self.compaction is not None and ("messages", 0) <= path < self.compaction.path
 
     @lazy
-    def media(self) -> list[Media]:
+    def media(self) -> list[MediaFacts]:
         """The images and documents that the API reads."""
-        found = [item for round in self.notable_rounds for item in round.media]
+        found = list(self.messages.media())
         return [m for m in found if not self.is_compacted(m.path)] if self.compaction else found
 
     @lazy
@@ -127,29 +116,33 @@ class Conversation:
         marked: dict[Path, Object] = {
             (field, index): item
             for field in ("tools", "system")
-            for index, item in enumerate(as_list(self.body.get(field)))
+            for index, item in enumerate(as_list(self.fields.get(field)))
             if isinstance(item, dict) and item.get("cache_control") is not None
         }
-        in_messages = [path for round in self.notable_rounds for path in round.cache_markers]
-        marked |= {p: value_at(self.body, p) for p in in_messages if not self.is_compacted(p)}
-        if self.body.get("cache_control") is not None:
+        in_messages = (
+            p for i in self.messages.having(MARKER) for p in self.messages[i].cache_markers
+        )
+        marked |= {p: self.messages.value_at(p) for p in in_messages if not self.is_compacted(p)}
+        if self.fields.get("cache_control") is not None:
             # It marks the last block, and so adds nothing where that has a marker.
             blocks = self.messages[-1].blocks if self.messages else []
             if not blocks or blocks[-1].path not in marked:
-                marked[()] = self.body
+                marked[()] = self.fields
         return marked
 
-    @lazy
-    def client_calls(self) -> dict[str, Block]:
-        """The last client call with each id."""
-        return {id: call for round in self.rounds for id, call in round.calls.items()}
+    def client_call(self, id: str) -> Block | None:
+        """The last client call with this id."""
+        if id not in self._client_calls:
+            calls = [block for block in self.rounds.blocks_with(id) if block.type == TOOL_USE]
+            self._client_calls[id] = calls[-1] if calls else None
+        return self._client_calls[id]
 
-    @lazy
-    def server_calls(self) -> dict[str, Block]:
-        """The first server call with each id, a thread's open ones among them."""
-        calls = [call for round in self.notable_rounds for call in round.server_calls]
-        held = self.rounds[0].open_calls if self.thread else {}
-        return {call.id: call for call in reversed(calls)} | held
+    def server_call(self, id: str) -> Block | None:
+        """The server call with this id that a thread holds open, or else the first one."""
+        if self.thread and id in self.rounds[0].open_calls:
+            return self.rounds[0].open_calls[id]
+        blocks = self.rounds.blocks_with(id)
+        return next((b for b in blocks if b.type in SERVER_CALLS or _may_be_a_call(b)), None)
 
     @lazy
     def answers(self) -> Answers:
@@ -157,7 +150,7 @@ class Conversation:
 
     @lazy
     def _running_since(self) -> dict[str, Path]:
-        interim = [result for round in self.notable_rounds for result in round.running]
+        interim = [result for round in self.rounds.having(RUNNING) for result in round.running]
         held: dict[str, Path] = dict.fromkeys(self.thread.running if self.thread else (), ())
         return {result.id: result.path for result in reversed(interim)} | held
 
@@ -200,32 +193,36 @@ class Conversation:
     @lazy
     def tools(self) -> Tools | None:
         """None where they are unknown, as on a thread whose start we never saw."""
-        sent = self.body.get("tools")
+        sent = self.fields.get("tools")
         if self.messages_only or (self.is_thread and not sent):
             return self.thread.tools if self.thread else None
         if self._prior and self._prior.tools and self._prior.tools.key == self.tools_key:
             return self._prior.tools
-        return read_tools(self.tools_key, as_list(sent), self.digest)
+        return read_tools(self.tools_key, as_list(sent), self.digest, self.messages.cache)
 
-    @property
+    @lazy
     def tools_key(self) -> str | None:
         """A digest of the `tools` that were sent, or None if they are too deep to write."""
-        if "tools" not in self._field_keys:
-            written = canonical_json(as_list(self.body.get("tools")))
-            self._field_keys["tools"] = self.digest.of_bytes(written) if written else None
-        return self._field_keys["tools"]
+
+        def compute() -> str | None:
+            written = canonical_json(as_list(self.fields.get("tools")))
+            return self.digest.of_bytes(written) if written else None
+
+        split = self.messages
+        return split.cache.memo(("digest", split.tools[0]), compute) if split.tools else compute()
 
     @lazy
     def definitions_key(self) -> str | None:
         """The same, of those and the output format together."""
-        if not (outputs := [schema.root for schema in output_schemas(self.body)]):
+        if not (outputs := [schema.root for schema in output_schemas(self.fields)]):
             return self.tools_key
         written = self.tools_key and canonical_json({self.tools_key: outputs})
         return self.digest.of_bytes(written) if written else None
 
     @lazy
     def tool_additions(self) -> list[Object]:
-        return [addition for round in self.notable_rounds for addition in round.tool_additions]
+        rounds = self.rounds.having("tool_addition", "compaction")
+        return [addition for round in rounds for addition in round.tool_additions]
 
     @property
     def holds_unlisted_tools(self) -> bool:
@@ -248,20 +245,23 @@ class Conversation:
             return True
         return any(tool.may_run_code for tool in self.available_tools)
 
-    @property
+    @lazy
     def system(self) -> str | None:
         """A digest of the system prompt, or None where it is unknown."""
         if self.messages_only or self.is_thread:
             return self.thread.system if self.thread else None
-        if "system" not in self._field_keys:
-            blocks = read_blocks(("system",), self.body.get("system"))
-            self._field_keys["system"] = self.digest([normal_form(b.data) for b in blocks])
-        return self._field_keys["system"]
+        blocks = read_blocks(("system",), self.fields.get("system"))
+        return self.digest([normal_form(block.data) for block in blocks])
 
     def prefix_digests(self, counts: Iterable[int]) -> Iterator[tuple[int, str]]:
         """A digest of the first `count` messages, for each of the rising `counts`."""
         running, done = sha256(), 0
         for count in counts:
-            running.update(b"".join([message.meaning for message in self.messages[done:count]]))
+            running.update(self.messages.meaning(range(len(self.messages))[done:count]))
             done = count
             yield count, self.digest.of_bytes(running.digest())[:8]
+
+
+def _may_be_a_call(block: Block) -> bool:
+    """Whether it is of a newer type, and has an id of its own."""
+    return bool(block.id) and not (block.is_known or block.is_server_result)

@@ -1,8 +1,8 @@
 """The images and documents in a request. Only their headers are read, never their pixels."""
 
 from base64 import b64decode
-from functools import lru_cache
 from io import BytesIO
+from typing import NamedTuple
 
 from turnguard_rules.model.lazy import lazy
 from turnguard_rules.model.paths import Path
@@ -13,15 +13,22 @@ from turnguard_rules.model.vocabulary import IMAGE_TYPES, PDF
 HEAD = 1400
 # A JPEG's size comes after its metadata. Past the last of these it stays unknown.
 LONGER_HEADS = (16 << 10, 256 << 10)
-# The images of dozens of long sessions. Each is known by its head, which is all that was read.
-MOST_REMEMBERED = 1024
 # What an export holds in place of the data.
 _LEFT_OUT = "[media:"
 
 
-class Media:
-    """Its message keeps it, so a request that resends it does not read it again."""
+class MediaFacts(NamedTuple):
+    """What the rules need of a `Media`, without its data."""
 
+    path: Path
+    kind: str
+    is_inline: bool
+    declared: str
+    actual: str
+    dimensions: tuple[int, int] | None
+
+
+class Media:
     def __init__(self, path: Path, block: Object) -> None:
         source = as_object(block.get("source"))
         self.path = path
@@ -46,11 +53,14 @@ class Media:
         """Width and height, of an image in a format that the API reads."""
         if self.actual not in IMAGE_TYPES:
             return None
-        further = (_dimensions(self.data[:length]) for length in LONGER_HEADS)
-        return _dimensions_in_head(self.data[:HEAD]) or next(filter(None, further), None)
+        found = (_dimensions(self.data[:length]) for length in (HEAD, *LONGER_HEADS))
+        return next(filter(None, found), None)
+
+    def facts(self) -> MediaFacts:
+        what = self.kind, self.is_inline, self.declared
+        return MediaFacts(self.path, *what, self.actual, self.dimensions)
 
 
-@lru_cache(MOST_REMEMBERED)
 def _media_type(head: str) -> str:
     if not (start := _decoded(head)):
         return ""
@@ -68,9 +78,6 @@ def _dimensions(head: str) -> tuple[int, int] | None:
 
     width, height = imagesize.get(BytesIO(_decoded(head)), exif_rotation=False)
     return (width, height) if width >= 0 else None
-
-
-_dimensions_in_head = lru_cache(MOST_REMEMBERED)(_dimensions)
 
 
 def _decoded(head: str) -> bytes:

@@ -13,10 +13,24 @@ from turnguard_rules.model.vocabulary import (
     CODE_PREFIX,
     MEDIA,
     SERVER_CALLS,
+    SERVER_RESULTS,
     THINKING,
     TOOL_RESULT,
     TOOL_USE,
+    USER_CONTENT,
 )
+
+# In a user turn, these end the assistant's turn. That includes misplaced blocks, apart from an MCP
+# result, which the request schema allows there.
+ENDS_THE_TURN = (USER_CONTENT | SERVER_RESULTS | {TOOL_USE}) - {"mcp_tool_result"}
+# The features that a message can have besides the types of its blocks.
+REMARK = "a block that ends the assistant's turn"
+STATEFUL = "a block that can affect how later rounds are judged"
+OPEN_CALL = "a server call with no result in the same message"
+RUNNING = "an interim result"
+MARKER = "a cache marker"
+_FEATURES = BLOCK_TYPES | {REMARK, STATEFUL, OPEN_CALL, RUNNING, MARKER}
+_PLAIN = {"user": ENDS_THE_TURN | {TOOL_RESULT}, "assistant": THINKING | {"text", TOOL_USE}}
 
 
 @dataclass(slots=True, eq=False)
@@ -106,8 +120,6 @@ def read_blocks(path: Path, content: Json) -> list[Block]:
 
 
 class Message:
-    """Shared by the requests that resend it unchanged, so each digest is computed once."""
-
     def __init__(self, index: int, data: Json) -> None:
         fields = as_object(data)
         self.index = index
@@ -129,6 +141,23 @@ class Message:
         if block.get("type") in MEDIA:
             self.media.append(Media(path, block))
 
+    def features(self) -> frozenset[str]:
+        """The known types of its blocks, also of those in a result, and the features above."""
+        features = {block.type for block in self.blocks}
+        if self.role == "user" and not features.isdisjoint(ENDS_THE_TURN):
+            features.add(REMARK)
+        if not features - {REMARK} <= _PLAIN.get(self.role, features):
+            features.add(STATEFUL)
+            if _leaves_a_call_open(self.blocks):
+                features.add(OPEN_CALL)
+        for block in self.blocks if TOOL_RESULT in features else ():
+            features.update(as_text(item.get("type")) for item in block.inner)
+            if block.is_running:
+                features |= {RUNNING, STATEFUL}
+        if self.cache_markers:
+            features.add(MARKER)
+        return _FEATURES.intersection(features)
+
     @property
     def unmarked(self) -> Json:
         """The message without its cache markers, which clients move on every turn."""
@@ -138,16 +167,15 @@ class Message:
         return data
 
     @lazy
-    def identity(self) -> bytes | None:
-        """Equal only for messages that are equal once unmarked."""
-        written = canonical_json(self.unmarked)
-        return written and sha256(written).digest()
-
-    @lazy
     def meaning(self) -> bytes:
         """Equal for messages that the API reads alike, however they are spelled."""
         content = [normal_form(block.data) for block in self.blocks]
         return sha256(canonical_json([self.role, content]) or b"").digest()
+
+
+def _leaves_a_call_open(blocks: list[Block]) -> bool:
+    last = {b.id: b for b in blocks if b.type in SERVER_CALLS or b.is_server_result}
+    return any(block.is_call for block in last.values())
 
 
 def _without_marker(node: Json, path: Path) -> Json:

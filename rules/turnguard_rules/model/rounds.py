@@ -1,32 +1,37 @@
 """A history as rounds: an assistant turn and the user turn that answers it.
 
 Consecutive messages of one role are one turn, as the API merges them. System messages
-belong to neither side and split nothing. A round depends only on the messages up to its
-end, so a later request that resends them can reuse it.
+belong to neither side and split nothing.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import NamedTuple, overload
 
-from turnguard_rules.model.media import Media
-from turnguard_rules.model.message import Block, Message
+from xxhash import xxh3_128_digest
+
+from turnguard_rules.model.lazy import lazy
+from turnguard_rules.model.message import (
+    ENDS_THE_TURN,
+    OPEN_CALL,
+    REMARK,
+    STATEFUL,
+    Block,
+    Message,
+)
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Object, as_list, as_object, as_text
-from turnguard_rules.model.vocabulary import (
-    SERVER_CALLS,
-    SERVER_RESULTS,
-    TOOL_RESULT,
-    TOOL_USE,
-    USER_CONTENT,
-)
+from turnguard_rules.model.split_body import KEY_BYTES, SplitBody
+from turnguard_rules.model.vocabulary import SERVER_CALLS, TOOL_RESULT, TOOL_USE
 
 # Real turns leave a handful open. Each round holds its own copy, so without a cap a
 # history that never closes its calls would cost the square of its length.
 MOST_CARRIED_CALLS = 64
-# Misplaced blocks too, apart from an MCP result, which the request schema allows here.
-_ENDS_THE_TURN = (USER_CONTENT | SERVER_RESULTS | {TOOL_USE}) - {"mcp_tool_result"}
-_NOTHING: list[Any] = []
+# In `SplitBody.sides`, a round ends where the assistant follows the user.
+_ROUND_END = re.compile("us*(?=a)")
 
 
 class Carried(NamedTuple):
@@ -66,14 +71,10 @@ class Round:
         """What the user turn says besides results."""
 
         self.running: list[Block] = []
-        self.cache_markers: list[Path] = []
-        self.media: list[Media] = []
         self.tool_references: list[tuple[str, Path]] = []
         self.tool_additions: list[Object] = []
 
         for message in messages:
-            self.cache_markers += message.cache_markers
-            self.media += message.media
             if message.role == "assistant":
                 self.assistant_messages.append(message)
                 self.assistant += message.blocks
@@ -86,21 +87,6 @@ class Round:
                     self._read_user_block(block)
             else:
                 self._note_additions([block.data for block in message.blocks])
-        self.is_notable = bool(
-            self.remarks
-            or self.cache_markers
-            or self.media
-            or self.server_calls
-            or self.running
-            or self.tool_references
-            or self.tool_additions
-            or self.compaction
-        )
-        """It holds more than a step of a plain tool loop does."""
-        if not self.is_notable:
-            # Half of a long history's objects would be empty lists.
-            self.remarks = self.cache_markers = self.media = self.server_calls = _NOTHING
-            self.running = self.tool_references = self.tool_additions = _NOTHING
 
     def _read_assistant_block(self, block: Block) -> None:
         if block.type == "text":
@@ -135,7 +121,7 @@ class Round:
                 self._note_references(block, content)
             if block.is_running:
                 self.running.append(block)
-        elif block.type in _ENDS_THE_TURN:
+        elif block.type in ENDS_THE_TURN:
             self.remarks.append(block)
         elif block.is_summary:
             self._note_compaction(block)
@@ -177,23 +163,104 @@ class Round:
             return Carried(self.open_calls, self.turn_start)
         return Carried(dict(list(self.open_calls.items())[-MOST_CARRIED_CALLS:]), self.turn_start)
 
-    @property
-    def legacy(self) -> tuple[Carried, list[Block], list[Block]]:
-        """All that a later round can owe to this one."""
-        return self.carried, self.server_calls, self.running
+    @lazy
+    def blocks_by_id(self) -> dict[str, list[Block]]:
+        """Its calls and results. Of client calls that share an id, only the first counts."""
+        found: dict[str, list[Block]] = {}
+        served = (b for b in self.assistant if b.type != TOOL_USE and b.type != TOOL_RESULT)
+        for block in (*self.calls.values(), *served, *self.results):
+            found.setdefault(block.id, []).append(block)
+        return found
 
 
-def read_rounds(
-    messages: Sequence[Message], carried: Carried, held: Sequence[Block] = ()
-) -> Iterator[Round]:
-    """At least one round, whose turns may be empty."""
-    pending: list[Message] = []
-    answered = False
-    for message in messages:
-        if message.role == "assistant" and answered:
-            finished = Round(pending, carried, held)
-            yield finished
-            pending, answered, carried, held = [], False, finished.carried, ()
-        pending.append(message)
-        answered = answered or message.role == "user"
-    yield Round(pending, carried, held)
+class Rounds(Sequence[Round]):
+    """The rounds of one request: at least one, whose turns may be empty.
+
+    A round is read when it is first asked for, so that the others' messages need not be parsed.
+    """
+
+    def __init__(self, messages: SplitBody, carried: Carried, held: Sequence[Block] = ()) -> None:
+        """`carried` and `held` are what a thread's stored response hands to the first round."""
+        self._messages = messages
+        ends = map(re.Match.end, _ROUND_END.finditer(messages.sides))
+        self._bounds = [0, *ends, len(messages)]
+        self._first_carried, self._held = carried, held
+        self._read: dict[int, Round] = {}
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    @overload
+    def __getitem__(self, number: int) -> Round: ...
+    @overload
+    def __getitem__(self, number: slice) -> list[Round]: ...
+    def __getitem__(self, number: int | slice) -> Round | list[Round]:
+        wanted = range(len(self))[number]
+        return self._round(wanted) if isinstance(wanted, int) else [*map(self._round, wanted)]
+
+    def number_of(self, index: int) -> int:
+        """The number of the round that holds the message at `index`."""
+        return bisect_right(self._bounds, index) - 1
+
+    def indexes(self, number: int) -> range:
+        return range(self._bounds[number], self._bounds[number + 1])
+
+    def having(self, *features: str) -> list[Round]:
+        return list(map(self._round, self._numbers(self._messages.having(*features))))
+
+    def blocks_with(self, id: str) -> Iterator[Block]:
+        """The calls and results with this id, oldest first."""
+        numbers = self._numbers(self._messages.mentioning(id))
+        for number in dict.fromkeys([0, *numbers]) if self._held else numbers:
+            yield from self._round(number).blocks_by_id.get(id, ())
+
+    def cache_keys(self, context: bytes) -> list[bytes]:
+        """A key for each round, from `context`, its messages, and what it reads of earlier ones."""
+        joined = b"".join(self._messages.keys)
+        keys = [joined[a * KEY_BYTES : b * KEY_BYTES] for a, b in pairwise(self._bounds)]
+        keys[0] += b"first"
+        stateful = set(self._stateful)
+        if not stateful:
+            return list(map(context.__add__, keys))
+        # Ending a turn matters only once an earlier round may have left something open.
+        stateful.update(n for n in self._turn_ends if n > self._stateful[0])
+        for number, key in enumerate(keys):
+            keys[number] = context + key
+            if number in stateful:
+                context = xxh3_128_digest(keys[number])
+        return keys
+
+    def _round(self, number: int, carried: Carried | None = None) -> Round:
+        if number not in self._read:
+            messages = self._messages[self._bounds[number] : self._bounds[number + 1]]
+            carried = carried or self._carried_into(number)
+            self._read[number] = Round(messages, carried, () if number else self._held)
+        return self._read[number]
+
+    def _carried_into(self, number: int) -> Carried:
+        if before := self._read.get(number - 1):
+            return before.carried
+        ended = bisect_left(self._turn_ends, number)
+        first = self._turn_ends[ended - 1] + 1 if ended else 0
+        carried = Carried(turn_start=self._bounds[first]) if first else self._first_carried
+        # A round that is not stateful hands on what it was handed.
+        start, stop = (bisect_left(self._stateful, n) for n in (first, number))
+        for earlier in self._stateful[start:stop]:
+            if carried.open_calls or earlier in self._opening:
+                carried = self._round(earlier, carried).carried
+        return carried
+
+    def _numbers(self, indexes: Iterable[int]) -> list[int]:
+        return list(dict.fromkeys(map(self.number_of, indexes)))
+
+    @lazy
+    def _turn_ends(self) -> list[int]:
+        return self._numbers(self._messages.having(REMARK))
+
+    @lazy
+    def _stateful(self) -> list[int]:
+        return self._numbers(self._messages.having(STATEFUL))
+
+    @lazy
+    def _opening(self) -> set[int]:
+        return set(self._numbers(self._messages.having(OPEN_CALL)))

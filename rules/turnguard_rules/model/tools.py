@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from turnguard_rules.model.cache import Cache
 from turnguard_rules.model.digest import Digest, canonical_json
 from turnguard_rules.model.message import significant
 from turnguard_rules.model.shape import Json, as_list, as_object, as_text, listed, shown
@@ -15,8 +16,8 @@ from turnguard_rules.model.vocabulary import (
     WEB_RUNS_CODE_SINCE,
 )
 
-# Lists of tools. One of a thousand takes half a megabyte.
-MOST_REMEMBERED = 32
+# What one `Tool` takes.
+TOOL_BYTES = 600
 
 _WHOLE_FLOAT = re.compile(rb"\.0(?<=\d\.0)(?=[,\]}]|$)")
 
@@ -88,20 +89,13 @@ class Tools:
     entries: tuple[Tool, ...]
 
 
-# Every conversation of an agent begins with the same list.
-_read: dict[str, Tools] = {}
-
-
-def read_tools(key: str | None, sent: list[Json], digest: Digest) -> Tools:
+def read_tools(key: str | None, sent: list[Json], digest: Digest, cache: Cache) -> Tools:
     """`key` is the digest of `sent`, or None if that is too deep to have one."""
-    if key and (known := _read.get(key)):
-        return known
-    tools = Tools(key or digest.of_bytes(b""), tuple(Tool.read(tool, digest) for tool in sent))
-    if key:
-        if len(_read) >= MOST_REMEMBERED:
-            _read.clear()
-        _read[key] = tools
-    return tools
+
+    def read() -> Tools:
+        return Tools(key or digest.of_bytes(b""), tuple(Tool.read(tool, digest) for tool in sent))
+
+    return cache.memo(("tools", key), read, TOOL_BYTES * len(sent)) if key else read()
 
 
 class Change(NamedTuple):

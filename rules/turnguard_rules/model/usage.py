@@ -1,4 +1,4 @@
-"""What a response says of the prompt cache."""
+"""What a response says of its tokens and the prompt cache."""
 
 from typing import NamedTuple
 
@@ -25,6 +25,20 @@ class CacheUse(NamedTuple):
     def written_again(self, held_before: int) -> int:
         """The tokens that were cached, were not read, and were paid for a second time."""
         return max(min(held_before - self.read, self.written), 0)
+
+
+class Tokens(NamedTuple):
+    input_tokens: int
+    """The whole prompt, with what was read from the cache and written to it."""
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+
+    @classmethod
+    def of(cls, usage: Object) -> "Tokens":
+        cache = CacheUse.of({"usage": usage})
+        prompt = _count(usage.get("input_tokens")) + cache.held
+        return cls(prompt, _count(usage.get("output_tokens")), *cache)
 
 
 def _count(value: Json) -> int:

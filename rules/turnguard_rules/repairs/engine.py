@@ -101,9 +101,9 @@ def repair_request(
     thorough = copy(checker)
     thorough.policy = replace(checker.policy, every_finding=True)
     if len(checked.findings) >= MOST_FINDINGS_OF_A_RULE:
-        checked = thorough.check(request, checked.link, checked)
+        checked = thorough.check(request, checked.link)
 
-    sent, document = checked.conversation, request.fields
+    sent, document = checked.conversation, request.whole
     # The rules read a copy without lone surrogates. Those that no fix removes must stay in sight.
     if source := isinstance(request.body, Unreadable) and request.body.source:
         document = json.loads(source)
@@ -120,10 +120,10 @@ def repair_request(
         passes.append(done)
         document = done.after
         request = request._replace(body=parse_value(document) if source else document)
-        checked = thorough.check(request, checked.link, checked)
+        checked = thorough.check(request, checked.link)
 
     if len(checked.findings) > MOST_FINDINGS_OF_A_RULE:
-        checked = checker.check(request, checked.link, checked)
+        checked = checker.check(request, checked.link)
     edits = _described(made, sent)
     return Repair(document, edits, checked.findings, checked.faults, passes, original)
 

@@ -14,7 +14,8 @@ from typing import NamedTuple
 from turnguard_rules.model.conversation import Conversation, continued_thread
 from turnguard_rules.model.digest import Digest
 from turnguard_rules.model.message import Block, Message
-from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
+from turnguard_rules.model.shape import as_text
+from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.model.turn import Turn
 from turnguard_rules.model.vocabulary import TOOL_RESULT, TOOL_USE
 from turnguard_rules.turns.reply import Reply
@@ -22,8 +23,9 @@ from turnguard_rules.turns.reply import Reply
 # Each costs a lookup. If this many match nothing, the turn is not one that we saw.
 MOST_ANCHORS = 16
 # How far back to look for the conversation of a request whose last turn is unknown.
-MOST_OLDER_TURNS = 3
+MOST_OLDER_TURNS = 8
 ANY_QUESTION = ""
+NO_STORE = "the store did not answer"
 # Turns, counted from the end.
 _ANSWER, _ECHO, _QUESTION = range(3)
 
@@ -80,37 +82,43 @@ class Anchor(NamedTuple):
 class Trail:
     """What a request offers to be linked by. What is seldom needed is read on demand."""
 
-    def __init__(self, body: Object, credential: str, digest: Digest) -> None:
+    def __init__(self, body: SplitBody, credential: str, digest: Digest) -> None:
         self._digest = digest
-        self._messages: list[Json] = []
+        self._messages = body
         self._echo: list[Block] = []
-        if (message_id := continued_thread(body)) is not None:
+        self._is_thread = continued_thread(body.fields) is not None
+        if (message_id := continued_thread(body.fields)) is not None:
             self.context = Context(credential, ANY_QUESTION)
             self._anchors = [_thread_anchor(message_id, digest)]
             return
-        self._messages = as_list(body.get("messages"))
-        self._echo = _blocks(self._turn(_ECHO))
-        self.context = Context(credential, _meaning(self._turn(_QUESTION), digest))
-        previous = partial(self._turn, _ECHO + 2)
+        self._echo = self._blocks(_ECHO)
+        self.context = Context(credential, digest.of_bytes(self._meaning(_QUESTION)))
+        previous = partial(self._meaning, _ECHO + 2)
         self._anchors = _sharpened(_anchors(self._echo, digest), previous, digest)
 
     def anchors(self) -> Iterator[Anchor]:
         """Newest first."""
         yield from self._anchors
         echoed = {block.id for block in self._echo}
-        for block in _blocks(self._turn(_ANSWER)):
+        for block in self._blocks(_ANSWER):
             if block.type == TOOL_RESULT and block.id not in echoed:
                 yield Anchor(self._digest(block.id), weak=True)
 
     def older(self) -> Iterator[str]:
         """The newest anchor of a few earlier turns."""
         for back in range(_ECHO + 2, _ECHO + 2 * MOST_OLDER_TURNS + 1, 2):
-            for anchor in _anchors(_blocks(self._turn(back)), self._digest)[:1]:
+            for anchor in _anchors(self._blocks(back), self._digest)[:1]:
                 yield anchor.key
 
-    def _turn(self, back: int) -> list[Message]:
-        places = next(islice(_turns_backwards(self._messages), back, None), [])
-        return [Message(index, self._messages[index]) for index in reversed(places)]
+    def _turn(self, back: int) -> Iterable[int]:
+        sides = "" if self._is_thread else self._messages.sides
+        return reversed(next(islice(_turns_backwards(sides), back, None), []))
+
+    def _blocks(self, back: int) -> list[Block]:
+        return [block for index in self._turn(back) for block in self._messages[index].blocks]
+
+    def _meaning(self, back: int) -> bytes:
+        return self._messages.meaning(self._turn(back))
 
 
 def link(trail: Trail, lookup: Lookup) -> Link:
@@ -165,7 +173,7 @@ def context_of(reply: Reply, credential: str, found: Link) -> Context:
     question = request.newest_user_turn
     if not question and request.thread and found.candidate:
         return Context(credential, found.candidate.context.question)
-    return Context(credential, _meaning(question, request.digest))
+    return Context(credential, request.digest.of_bytes(_meaning(question, request)))
 
 
 def anchors_of(reply: Reply, context: Context) -> dict[str, Context]:
@@ -182,17 +190,18 @@ def anchors_of(reply: Reply, context: Context) -> dict[str, Context]:
     return anchors
 
 
-def _previous_turn(request: Conversation) -> list[Message]:
-    return next((r.assistant_messages for r in reversed(request.rounds) if r.user_messages), [])
+def _previous_turn(request: Conversation) -> bytes:
+    turn = next((r.assistant_messages for r in reversed(request.rounds) if r.user_messages), [])
+    return _meaning(turn, request)
 
 
 def _sharpened(
-    anchors: list[Anchor], previous: Callable[[], list[Message]], digest: Digest
+    anchors: list[Anchor], previous: Callable[[], bytes], digest: Digest
 ) -> list[Anchor]:
     """Many conversations answer "thanks" alike. The assistant turn before tells them apart."""
     if len(anchors) != 1 or not anchors[0].weak or not (turn := previous()):
         return anchors
-    return [Anchor(digest([anchors[0].key, _meaning(turn, digest)]), weak=True), *anchors]
+    return [Anchor(digest([anchors[0].key, digest.of_bytes(turn)]), weak=True), *anchors]
 
 
 def _thread_anchor(message_id: str, digest: Digest) -> Anchor:
@@ -221,24 +230,19 @@ def _anchors(blocks: Iterable[Block], digest: Digest) -> list[Anchor]:
     return anchors[::-1]
 
 
-def _turns_backwards(messages: list[Json]) -> Iterator[list[int]]:
+def _turns_backwards(sides: str) -> Iterator[list[int]]:
     """The indexes of each turn, from the end. The first is the user's, which may be empty."""
-    role = "user"
+    side = "u"
     turn: list[int] = []
-    for index in reversed(range(len(messages))):
-        sender = as_object(messages[index]).get("role")
-        if sender not in ("user", "assistant"):
+    for index in reversed(range(len(sides))):
+        if sides[index] == "s":
             continue
-        if sender != role:
+        if sides[index] != side:
             yield turn
-            role, turn = sender, []
+            side, turn = sides[index], []
         turn.append(index)
     yield turn
 
 
-def _blocks(turn: list[Message]) -> list[Block]:
-    return [block for message in turn for block in message.blocks]
-
-
-def _meaning(turn: list[Message], digest: Digest) -> str:
-    return digest.of_bytes(b"".join([message.meaning for message in turn]))
+def _meaning(turn: list[Message], request: Conversation) -> bytes:
+    return request.messages.meaning(message.index for message in turn)

@@ -99,7 +99,7 @@ class Reply:
 
     def _running(self) -> tuple[str, ...]:
         request = self.request
-        if not request.body.get("thread"):
+        if not request.fields.get("thread"):
             return ()
         running = dict.fromkeys(request.thread.running if request.thread else (), True)
         for round in request.rounds:

@@ -32,6 +32,9 @@ class Unreadable:
     hint: str = "Send one JSON object, in UTF-8, with a Content-Encoding that matches it."
     is_our_limit: bool = False
     """Nothing is known to be wrong with the body."""
+    is_too_large: bool = False
+    is_temporary: bool = False
+    """The same body may be readable when it is sent again."""
     surrogates: tuple[Path, ...] = ()
     """Where lone surrogates stand, if they are its only fault: strings, or a key's object."""
     mended: Object = field(default_factory=dict, repr=False, compare=False)

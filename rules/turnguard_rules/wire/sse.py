@@ -2,18 +2,13 @@
 
 import re
 
-from turnguard_rules.wire.deltas import joined
-
 CONTENT_TYPE = "text/event-stream"
 
 _USUAL = re.compile(rb"^event: (\w+)\ndata:(.+)\n\n", re.MULTILINE)
 
 
 class EventReader:
-    """Takes bytes that are cut anywhere, and gives the name and data of each whole event.
-
-    Deltas that arrive together may come as one.
-    """
+    """Takes bytes that are cut anywhere, and gives the name and data of each whole event."""
 
     def __init__(self) -> None:
         self._unfinished = bytearray()
@@ -34,7 +29,7 @@ class EventReader:
         end = self._unfinished.rfind(b"\n\n", searched)
         if end < 0:
             return []
-        whole = joined(bytes(self._unfinished[: end + 2]))
+        whole = bytes(self._unfinished[: end + 2])
         del self._unfinished[: end + 2]
         # Where every line belongs to an event as the API writes it, one search reads them all.
         if 3 * len(usual := _USUAL.findall(whole)) == whole.count(b"\n"):

@@ -32,7 +32,8 @@ def _copy(source, target):
         made.reflect(writing)
         for table in dumped.tables.values():
             rows = reading.execute(table.select()).mappings().all()
-            if rows and table.name != "turnguard_version":
+            # Each engine has its own search index, which the migration builds anew.
+            if rows and not table.name.startswith(("turnguard_version", "said")):
                 writing.execute(made.tables[table.name].insert(), rows)
         writing.exec_driver_sql("SELECT setval('exchanges_sequence_seq', 1000)")
     source.dispose()

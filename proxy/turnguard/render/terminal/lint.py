@@ -55,8 +55,8 @@ def _print_entry(
     )
     if message:
         screen.line(message, indent=2)
-    body, redact = replayed.request.fields, replayed.redactor.json
-    print_place(screen, path, body, replayed.response, redact=redact)
+    body, redact = replayed.exchange.request.whole, replayed.redactor.json
+    print_place(screen, path, body, replayed.answer, redact=redact)
     if hint:
         screen.line(("fix: ", "green"), hint, indent=2)
     if answer and answer.rstrip("…") not in message:

@@ -43,6 +43,10 @@ def print_report(screen: Screen, report: Report) -> None:
     _print_causes(screen, report, "unexplained", report.unexplained)
     _print_cache_misses(screen, report)
     screen.line()
+    if report.losses and report.uncounted_until is None:
+        until = clock(max(loss.last for loss in report.losses))
+        lost = f"Some records up to {until} were pruned or dropped. The counts include them."
+        screen.line((lost, "yellow"))
     screen.line(*_advice(report))
 
 
@@ -121,6 +125,12 @@ def _print_rest(screen: Screen, count: int, command: str) -> None:
 
 
 def _advice(report: Report) -> tuple[Part, ...]:
+    if report.safe_to_block is None and report.uncounted_until:
+        return (
+            ("Cannot say. ", "bold yellow"),
+            f"Exchanges up to {clock(report.uncounted_until)} were lost or deleted, and are not "
+            "counted. Use --since to judge the traffic after that.",
+        )
     if report.safe_to_block is None:
         return ("Cannot say. ", "bold"), "The API judged no checked request as it was sent."
     if report.safe_to_block:

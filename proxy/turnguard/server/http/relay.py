@@ -9,7 +9,7 @@ from multidict import CIMultiDict, MultiMapping
 from turnguard.server.http.upstream_body import Answer, UpstreamBrokeError
 
 # These describe one connection, not the message. We have already answered any Expect,
-# and the tag is meant for us.
+# and the tag and the release are meant for us.
 _PER_HOP = frozenset(
     {
         "connection",
@@ -23,6 +23,7 @@ _PER_HOP = frozenset(
         "trailer",
         "transfer-encoding",
         "upgrade",
+        "x-turnguard-release",
         "x-turnguard-tag",
     }
 )

@@ -1,6 +1,7 @@
 """The one upstream: where it is, and a client that changes nothing on the way there."""
 
 import socket
+import traceback
 from ipaddress import ip_address
 
 import aiohttp
@@ -90,10 +91,12 @@ class Upstream:
                 # Following one would hand the client's key to another origin.
                 allow_redirects=False,
             )
-        except aiohttp.SocketTimeoutError:
+        except aiohttp.SocketTimeoutError as error:
+            _release_frames(error)
             raise OwnAnswerError(504, f"{self._origin} did not answer in time.") from None
         except (aiohttp.ClientError, OSError) as error:
             self._drop_idle_connections()
+            _release_frames(error)
             reason = f"no answer from {self._origin}: {reason_of(error)}."
             raise OwnAnswerError(502, reason) from None
         return Answer(response)
@@ -140,6 +143,16 @@ def target_of(request: web.Request) -> str:
     """The path and query, as sent. Any host in the request line is dropped."""
     raw = request.raw_path
     return raw if raw.startswith("/") else "/" + request.rel_url.raw_path_qs.lstrip("/")
+
+
+def _release_frames(error: BaseException | None) -> None:
+    """aiohttp's errors are in reference cycles, and their tracebacks hold the request's body.
+
+    The collector counts objects and not bytes, so it would let gigabytes of them pile up.
+    """
+    while error:
+        traceback.clear_frames(error.__traceback__)
+        error.__traceback__, error = None, error.__cause__ or error.__context__
 
 
 def _is_this_machine(family: int, host: str) -> bool:

@@ -1,13 +1,13 @@
 """Each engine's own full-text index, given words that are already cut."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, and_, cast, column, delete, select, table, text
+from sqlalchemy import Connection, Select, cast, column, delete, select, table, text
 from sqlalchemy.types import UserDefinedType
 
 from turnguard.store.search.words import LONGEST_PHRASE, Term
-from turnguard.store.tables import exchanges
 
 # About 2 MB of the index, which SQLite rewrites in a few hundredths of a second.
 PAGES_PER_MERGE = 500
@@ -17,20 +17,23 @@ WORDS_PER_PART = 2000
 LONGEST_WORD = 200
 
 Documents = Mapping[int, str]
-"""Words, by their exchange's sequence number."""
+"""Words, by their document's id."""
 
 
 class Fts5:
-    forgets_by_words = True
     _said = table("said", column("rowid"), column("words"))
 
     def add(self, connection: Connection, documents: Documents) -> None:
         sql = "INSERT INTO said (rowid, words) VALUES (?, ?)"
         connection.exec_driver_sql(sql, list(documents.items()))
 
-    def remove(self, connection: Connection, documents: Documents) -> None:
+    def remove(
+        self, connection: Connection, ids: Sequence[int], documents: Iterable[tuple[int, str]]
+    ) -> None:
+        """It keeps no copy of a text, so it must be given the same words again."""
         sql = "INSERT INTO said (said, rowid, words) VALUES ('delete', ?, ?)"
-        connection.exec_driver_sql(sql, list(documents.items()))
+        if rows := list(documents):
+            connection.exec_driver_sql(sql, rows)
 
     def scrub(self, connection: Connection) -> Iterator[None]:
         """Removed words stay in the file until all of the index is merged. Yields between steps."""
@@ -44,43 +47,40 @@ class Fts5:
             pages, work = PAGES_PER_MERGE, connection.scalar(changes) - before
             yield
 
-    def matching(self, terms: Sequence[Term]) -> ColumnElement[bool]:
-        query = " AND ".join(f'"{" ".join(t.words)}"{"*" * t.is_prefix}' for t in terms)
-        said = self._said.c
-        return exchanges.c.sequence.in_(select(said.rowid).where(said.words.match(query)))
+    def hits(self, term: Term) -> Select[Any]:
+        query, said = f'"{" ".join(term.words)}"{"*" * term.is_prefix}', self._said.c
+        return select(said.rowid).where(said.words.match(query))
 
 
 class TsVector:
     """Words go in as they are, since PostgreSQL's own parser varies with the locale."""
 
-    forgets_by_words = False
-    _said = table("said", column("exchange"), column("words"))
+    _said = table("said", column("document"), column("words"))
 
     def add(self, connection: Connection, documents: Documents) -> None:
         placed = f"{{:.{LONGEST_WORD}}}:{{}}".format
         rows = []
-        for sequence, document in documents.items():
+        for id, document in documents.items():
             words = document.split()
             for start in range(0, len(words), WORDS_PER_PART):
                 part = words[start : start + WORDS_PER_PART + LONGEST_PHRASE]
-                rows.append((sequence, " ".join(map(placed, part, count(1)))))
-        connection.exec_driver_sql("INSERT INTO said VALUES (%s, %s::tsvector)", rows)
+                rows.append((id, " ".join(map(placed, part, count(1)))))
+        if rows:
+            connection.exec_driver_sql("INSERT INTO said VALUES (%s, %s::tsvector)", rows)
 
-    def remove(self, connection: Connection, documents: Documents) -> None:
-        connection.execute(delete(self._said).where(self._said.c.exchange.in_(documents)))
+    def remove(
+        self, connection: Connection, ids: Sequence[int], documents: Iterable[tuple[int, str]]
+    ) -> None:
+        connection.execute(delete(self._said).where(self._said.c.document.in_(ids)))
 
     def scrub(self, connection: Connection) -> Iterator[None]:
         """Its own vacuum does this."""
         return iter(())
 
-    def matching(self, terms: Sequence[Term]) -> ColumnElement[bool]:
-        # A term at a time, since two may stand in different parts.
-        return and_(*map(self._holding, terms))
-
-    def _holding(self, term: Term) -> ColumnElement[bool]:
+    def hits(self, term: Term) -> Select[Any]:
         query = " <-> ".join(word[:LONGEST_WORD] for word in term.words) + ":*" * term.is_prefix
         found = self._said.c.words.bool_op("@@")(cast(query, _TsQuery()))
-        return exchanges.c.sequence.in_(select(self._said.c.exchange).where(found))
+        return select(self._said.c.document).where(found)
 
 
 class _TsQuery(UserDefinedType[str]):

@@ -1,30 +1,40 @@
-"""The search index. It is filled after the write: in a lull, or by the search that needs it."""
+"""The search index. The recorder fills it after the write, and so does a search that needs it.
+
+A document is a piece, under its id, or a record, under its sequence number made negative. A piece
+leads to each exchange in which a conversation first sent it.
+"""
 
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, delete, false, func, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    and_,
+    bindparam,
+    delete,
+    false,
+    func,
+    select,
+    union_all,
+)
 from sqlalchemy.exc import DBAPIError
 
-from turnguard.store.contents import ContentReader
-from turnguard.store.database import PAUSE_SECONDS, Database
+from turnguard.store.database import PAUSE_SECONDS, Database, chunks, in_steps
 from turnguard.store.search.engines import Fts5, TsVector
-from turnguard.store.search.said import said
+from turnguard.store.search.texts import texts_of
 from turnguard.store.search.words import Term, spaced, terms_of, words_of
-from turnguard.store.tables import UNINDEXED, exchanges, findings
+from turnguard.store.tables import exchanges, pieces, unindexed, uses
 
 # Either keeps a step's hold on SQLite's write lock to a few hundredths of a second.
-EXCHANGES_PER_STEP, CHARACTERS_PER_STEP = 500, 1 << 20
-PIECES_PER_FETCH = 256
+DOCUMENTS_PER_STEP, CHARACTERS_PER_STEP = 400, 1 << 20
 EXCERPT_BEFORE, EXCERPT_LENGTH = 30, 110
 
 _C = exchanges.c
-_SOURCES = select(
-    _C.sequence, _C.id, _C.conversation, _C.words, _C.link, _C.volume, _C.contents, _C.indexed
-)
+_WAITING = unindexed.c.document
 
 
 class SearchIndex:
@@ -32,24 +42,48 @@ class SearchIndex:
         self._database = database
         self._engine = Fts5() if database.file else TsVector()
         self._asked: object = None
-        self._found: list[int] = []
+        self._found: dict[Term, list[int]] = {}
 
     def backlog(self) -> int:
-        rows = self._database.rows(select(func.count()).select_from(exchanges).where(UNINDEXED))
+        rows = self._database.rows(select(func.count()).select_from(unindexed))
         return rows[0][0] if rows else 0
 
-    def catch_up(self, should_stop: Callable[[], bool] = lambda: False) -> None:
-        for step in self._steps(UNINDEXED):
-            documents = {row.sequence: words for row, words in step}
-            claim = update(exchanges).where(_C.sequence.in_(documents), UNINDEXED)
-            with self._database.connect() as connection:
-                # Or another process has indexed or pruned some of them, and the rest can wait.
-                if connection.execute(claim, {"indexed": True}).rowcount == len(documents):
-                    self._engine.add(connection, documents)
-                    connection.commit()
-            if should_stop():
-                return
+    def catch_up(self) -> Iterator[int]:
+        """Indexes what is waiting, a step at a time. Yields the number of characters in each."""
+        first = select(_WAITING).order_by(_WAITING).limit(DOCUMENTS_PER_STEP)
+        while self._database.rows(first.limit(1)):
+            # Pruning and rewriting must not change a document between its reading and its entry.
+            with self._database.writing() as connection:
+                documents, size = {}, 0
+                waiting = connection.scalars(first.with_for_update(skip_locked=True)).all()
+                for id, words in _documents(connection, waiting):
+                    documents[id], size = words, size + len(words)
+                    if size > CHARACTERS_PER_STEP:
+                        waiting = list(documents)
+                        break
+                connection.execute(delete(unindexed).where(_WAITING.in_(waiting)))
+                if documents:
+                    self._engine.add(connection, dict(sorted(documents.items())))
+            if not waiting:
+                return  # Another replica is indexing the rest.
+            yield size
             time.sleep(PAUSE_SECONDS)
+
+    def remove(self, connection: Connection, ids: Collection[int], again: bool = False) -> None:
+        """Call before the documents are deleted or changed. `again` has them indexed anew."""
+        for step in chunks(ids):
+            taken = delete(unindexed).where(_WAITING.in_(step)).returning(_WAITING)
+            if indexed := sorted(set(step) - set(connection.scalars(taken))):
+                self._engine.remove(connection, indexed, _documents(connection, indexed))
+            if again:
+                connection.execute(unindexed.insert(), [{"document": id} for id in step])
+
+    def scrub(self) -> None:
+        """Leaves no trace of the documents that were removed."""
+        with self._database.connect() as connection:
+            for _ in self._engine.scrub(connection):
+                connection.commit()
+                time.sleep(PAUSE_SECONDS)
 
     def matching(self, search: str) -> ColumnElement[bool]:
         """The condition on exchanges. It holds for those that are not indexed yet too."""
@@ -57,88 +91,71 @@ class SearchIndex:
             return false()
         # The store may be read-only, or locked.
         with suppress(DBAPIError):
-            self.catch_up()
-        condition = self._engine.matching(terms)
-        if found := self._read_through(terms):
-            # As literals, of which an engine takes any number.
-            condition |= _C.sequence.in_(bindparam(None, found, literal_execute=True))
-        return condition
-
-    def _read_through(self, terms: list[Term]) -> list[int]:
-        """The matches that are not indexed. One page asks for them several times."""
-        backlog = select(func.count(), func.max(_C.sequence)).where(UNINDEXED)
-        if (asked := (terms, self._database.rows(backlog))) != self._asked:
-            waiting = (each for step in self._steps(UNINDEXED) for each in step)
-            self._found = [row.sequence for row, words in waiting if _holds(words, terms)]
-            self._asked = asked
-        return self._found
+            sum(self.catch_up())
+        waiting = self._read_through(terms)
+        # A term at a time, since two may stand in different pieces of one exchange.
+        return and_(*(self._holding(term, waiting[term]) for term in terms))
 
     def excerpts(self, ids: Sequence[str], search: str) -> dict[str, str]:
-        terms, source, found = terms_of(search), ContentReader(self._database), {}
-        for start in range(0, len(ids), EXCHANGES_PER_STEP):
-            wanted = _C.id.in_(ids[start : start + EXCHANGES_PER_STEP])
-            for row in self._database.rows(_SOURCES.where(wanted)):
-                if excerpt := _excerpt(said(row, source), terms):
-                    found[row.id] = excerpt
-        return found
-
-    def delete_exchanges(self, condition: ColumnElement[bool]) -> int:
-        """Here, since an exchange must leave the index in the transaction that deletes it."""
-        needs_words, count = self._engine.forgets_by_words, 0
-        while self._database.rows(select(_C.id).where(condition).limit(1)):
-            for step in self._steps(condition, lambda row: needs_words and row.indexed):
-                count += self._delete(step)
-                time.sleep(PAUSE_SECONDS)
-        return count
-
-    def scrub(self) -> None:
-        """Leave no trace of deleted exchanges."""
+        said = select(_C.id, pieces.c.data).where(
+            uses.c.segment == _C.segment,
+            uses.c.exchange == _C.sequence,
+            pieces.c.id == uses.c.piece,
+        )
+        terms, texts = terms_of(search), dict[str, list[str]]()
         with self._database.connect() as connection:
-            for _ in self._engine.scrub(connection):
-                connection.commit()
-                time.sleep(PAUSE_SECONDS)
+            order = said.order_by(uses.c.position < 0, func.abs(uses.c.position))
+            for id, data in in_steps(connection, order, _C.id, ids):
+                texts.setdefault(id, []).extend(texts_of(data))
+        return {id: excerpt for id, each in texts.items() if (excerpt := _excerpt(each, terms))}
 
-    def _delete(self, step: list[tuple[Any, str]]) -> int:
-        ids = [row.id for row, _ in step]
-        indexed = {row.sequence: words for row, words in step if row.indexed}
-        as_read = _C.id.in_(ids) & (_C.indexed == _C.sequence.in_(indexed))
-        with self._database.connect() as connection:
-            # Another process has indexed or pruned some of them, so they are listed again.
-            if connection.execute(delete(exchanges).where(as_read)).rowcount < len(ids):
-                return 0
-            connection.execute(delete(findings).where(findings.c.exchange.in_(ids)))
-            if indexed:
-                self._engine.remove(connection, indexed)
-            connection.commit()
-        return len(ids)
+    def _holding(self, term: Term, waiting: list[int]) -> ColumnElement[bool]:
+        hits = self._engine.hits(term).subquery()
+        (document,) = hits.c
+        found: list[Any] = [
+            select(-document).where(document < 0),
+            select(uses.c.exchange).where(uses.c.piece.in_(select(document))),
+        ]
+        if waiting:
+            # As literals, of which an engine takes any number.
+            listed: Any = bindparam(None, waiting, literal_execute=True)
+            found.append(select(_C.sequence).where((-_C.sequence).in_(listed)).correlate(None))
+            found.append(select(uses.c.exchange).where(uses.c.piece.in_(listed)))
+        return _C.sequence.in_(union_all(*found))
 
-    def _steps(
-        self, condition: Any, needs_words: Callable[[Any], bool] = lambda row: True
-    ) -> Iterator[list[tuple[Any, str]]]:
-        """The rows of the exchanges, each with its words, in the order that they were stored."""
-        query, last = _SOURCES.where(condition).order_by(_C.sequence).limit(EXCHANGES_PER_STEP), 0
-        while rows := self._database.rows(query.where(_C.sequence > last)):
-            source, step, size = ContentReader(self._database, PIECES_PER_FETCH), [], 0
-            for row in rows:
-                texts = [row.id, row.conversation, row.words]
-                words = words_of(" ".join(texts + said(row, source))) if needs_words(row) else ""
-                step.append((row, words))
-                last, size = row.sequence, size + len(words)
-                if size > CHARACTERS_PER_STEP:
-                    break
-            yield step
+    def _read_through(self, terms: list[Term]) -> dict[Term, list[int]]:
+        """The documents that hold each term and are not indexed. A page asks several times."""
+        waiting = [id for (id,) in self._database.rows(select(_WAITING))]
+        if (asked := (terms, waiting)) != self._asked:
+            self._found, self._asked = {term: [] for term in terms}, asked
+            with self._database.connect() as connection:
+                for id, words in _documents(connection, waiting):
+                    for term in terms:
+                        self._found[term] += [id] if _holds(words, term) else []
+        return self._found
 
 
-def _holds(words: str, terms: Sequence[Term]) -> bool:
+def _documents(connection: Connection, ids: Iterable[int]) -> Iterator[tuple[int, str]]:
+    """The words of each document that exists."""
+    ids = sorted(ids)
+    records = select(_C.sequence, _C.id, _C.conversation, _C.words).order_by(_C.sequence.desc())
+    for sequence, *texts in in_steps(connection, records, _C.sequence, (-i for i in ids if i < 0)):
+        yield -sequence, words_of(" ".join(texts))
+    stored = select(pieces.c.id, pieces.c.data).order_by(pieces.c.id)
+    for id, data in in_steps(connection, stored, pieces.c.id, (i for i in ids if i > 0)):
+        yield id, words_of(" ".join(texts_of(data)))
+
+
+def _holds(words: str, term: Term) -> bool:
     # The first test is far quicker, and rules out most.
-    return all(t.words[0] in words for t in terms) and all(t.is_in(spaced(words)) for t in terms)
+    return term.words[0] in words and term.is_in(spaced(words))
 
 
 def _excerpt(texts: Sequence[str], terms: Sequence[Term]) -> str | None:
     # The longest term is likely to be the rarest.
     for term in sorted(terms, key=lambda term: -len("".join(term.words))):
         for text in texts:
-            if _holds(words_of(text), [term]):
+            if _holds(words_of(text), term):
                 typed = re.search(r"[\W_]*".join(map(re.escape, term.words)), text, re.IGNORECASE)
                 start = max(typed.start() - EXCERPT_BEFORE, 0) if typed else 0
                 stop = start + EXCERPT_LENGTH

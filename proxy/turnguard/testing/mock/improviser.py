@@ -1,12 +1,13 @@
 """Plays each kind of turn once in a conversation, and then ends it."""
 
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
-from typing import TypeVar
 
-from turnguard.inprocess.inspector import Inspection
+from cachetools import LRUCache
+
+from turnguard.pipeline.exchange import Exchange
 from turnguard.testing.mock.kinds import SINGLE_CALL, Kind, ending
 from turnguard.testing.mock.performance import Performance, perform
 from turnguard.testing.mock.stage import Stage
@@ -15,8 +16,6 @@ from turnguard_rules.checker import Checked
 from turnguard_rules.checks.echo.resume_after_stop import resume_after_stop
 from turnguard_rules.model.digest import Digest
 from turnguard_rules.model.shape import Json
-
-T = TypeVar("T")
 
 # Far more than the conversations that a test suite has open at once.
 MOST_PLAYS = 2_000
@@ -41,21 +40,21 @@ class Improviser:
         self._seed = seed
         self._deck = Random(seed).sample(kinds, len(kinds))
         self._times = Counter[Kind | None]()
-        self._by_message = OrderedDict[str, Play]()
-        self._by_opening = OrderedDict[bytes, Play]()
-        self._interrupted = OrderedDict[str | bytes, list[Play]]()
+        self._by_message = LRUCache[str, Play](MOST_PLAYS)
+        self._by_opening = LRUCache[bytes, Play](MOST_PLAYS)
+        self._interrupted = LRUCache[str | bytes, list[Play]](MOST_PLAYS)
         """By what the request followed, since its retry follows the same."""
 
     def rejected(self, checked: Checked, reason: str) -> None:
         self.scorecard.carried_on(self._play_before(checked).kind, reason)
 
-    def answer(self, asked: Inspection, checked: Checked) -> tuple[Performance, Kind | None]:
+    def answer(self, asked: Exchange, checked: Checked) -> tuple[Performance, Kind | None]:
         request, before = checked.conversation, self._play_before(checked)
         # The API accepts this, so it is only a warning. But the tool ran on half of its input.
         misread = [f for f in asked.findings if f.rule == resume_after_stop.id and f.subject]
         self.scorecard.carried_on(before.kind, asked.say(misread[0]) if misread else "")
 
-        body = ({"tools": before.tools} if request.is_thread else {}) | request.body
+        body = ({"tools": before.tools} if request.is_thread else {}) | request.fields
         # Runs repeat exactly, and yet two requests that differ never get the same ids.
         newest = [message.data for message in request.messages[-1:]]
         unique = Digest()([self._seed, self._times.total(), body | {"messages": newest}])
@@ -70,11 +69,9 @@ class Improviser:
         played = before.played | {kind} if kind else before.played
         tools = body.get("tools") if body.get("thread") else None
         play = Play(kind, played, before.turn + 1, before.opening, tools)
-        _keep(self._by_message, performance.message["id"], play)
-        _keep(self._by_opening, play.opening, play)
+        self._by_message[performance.message["id"]] = self._by_opening[play.opening] = play
         if kind and kind.interrupts:
-            followed = _followed(checked)
-            _keep(self._interrupted, followed, [*self._interrupted.get(followed, ()), play])
+            self._interrupted.setdefault(_followed(checked), []).append(play)
         return performance, kind
 
     def _rank(self, kind: Kind) -> tuple[bool, int, bool]:
@@ -88,7 +85,7 @@ class Improviser:
         if isinstance(followed, str) and (linked := self._by_message.get(followed)):
             return linked
         opening = _opening(checked)
-        has_history = request.is_thread or any(m.role == "assistant" for m in request.messages)
+        has_history = request.is_thread or "a" in request.messages.sides
         if has_history and (latest := self._by_opening.get(opening)):
             return latest
         # A loop that we cannot follow must still come to an end.
@@ -105,10 +102,3 @@ def _followed(checked: Checked) -> str | bytes:
 def _opening(checked: Checked) -> bytes:
     first = b"".join(message.meaning for message in checked.conversation.messages[:1])
     return Digest().of_bytes(first).encode()
-
-
-def _keep(kept: OrderedDict[T, Json], key: T, value: object) -> None:
-    kept[key] = value
-    kept.move_to_end(key)
-    if len(kept) > MOST_PLAYS:
-        kept.popitem(last=False)

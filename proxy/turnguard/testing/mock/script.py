@@ -53,7 +53,7 @@ def _documents(data: bytes) -> Iterator[Document]:
 
 
 def _recorded(found: Result) -> Object:
-    step, status = found.replayed.response, found.recorded.status
+    step, status = found.replayed.answer, found.recorded.status
     if found.replayed.error is not None:
         error = as_object(step).get("error") or found.replayed.error
         step = {"error": error, "status": status if status in _ERROR_STATUSES else None}

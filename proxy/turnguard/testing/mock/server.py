@@ -7,8 +7,10 @@ from aiohttp import hdrs, web
 
 from turnguard.base.codings import Decoder, TooLargeError, UndecodableError
 from turnguard.base.errors import UserError
+from turnguard.base.record import Record
 from turnguard.config.settings import Settings, nearest
-from turnguard.inprocess.inspector import Inspection, Inspector
+from turnguard.pipeline.exchange import Exchange
+from turnguard.pipeline.local import Finished, LocalPipeline
 from turnguard.testing.api import ScriptedAPI, stream, whole
 from turnguard.testing.mock.improviser import Improviser
 from turnguard.testing.mock.kinds import KINDS
@@ -16,8 +18,8 @@ from turnguard.testing.mock.performance import OVERLOADED, Performance
 from turnguard.testing.mock.script import BREAK_OFF, error_response, whole_step
 from turnguard.testing.mock.verdicts import Verdict
 from turnguard_rules.checker import Checked
-from turnguard_rules.wire import anthropic
-from turnguard_rules.wire.body import Unreadable, parse_body
+from turnguard_rules.wire import anthropic, sse
+from turnguard_rules.wire.body import Unreadable
 from turnguard_rules.wire.errors import own_error
 from turnguard_rules.wire.route import Endpoint
 
@@ -33,6 +35,10 @@ _TOO_LARGE = f"The body is over {MOST_BYTES >> 20} MB, the API's limit."
 _REQUIRED = {"model": (str, "a string"), "max_tokens": (int, "a number")}
 
 
+def _ignore(part: str, fault: Exception) -> None:
+    """A rule that raises is skipped, as in the proxy."""
+
+
 class MockAPI(ScriptedAPI):
     """Answers from its script if it has one. Otherwise it plays the kinds named, or all."""
 
@@ -45,13 +51,15 @@ class MockAPI(ScriptedAPI):
     ) -> None:
         super().__init__()
         self.on_answer: Callable[[int, str], None] = lambda status, summary: None
+        self.on_record: Callable[[Record], None] | None = None
+        """Gets the record of each Messages request, as the proxy would log it."""
         names = {play} if isinstance(play, str) else set(play)
         if unknown := min(names - KINDS.keys(), default=None):
             advice = nearest(unknown, KINDS) or f"; there are {', '.join(KINDS)}"
             raise UserError(f"there is no kind of turn {unknown}{advice}")
         kinds = [kind for name, kind in KINDS.items() if name in (names or KINDS)]
         self._improviser = Improviser(kinds, seed)
-        self._inspector = Inspector(replace(settings or Settings(), mode="block"))
+        self._pipeline = LocalPipeline(replace(settings or Settings(), mode="block"), _ignore)
         self._is_scripted = False
         self.will_answer(*script)
 
@@ -85,19 +93,27 @@ class MockAPI(ScriptedAPI):
             return self._refuse(413, _TOO_LARGE)
         if route.endpoint is Endpoint.COUNT_TOKENS:
             return whole({"input_tokens": len(data) // BYTES_TO_A_TOKEN})
-        asked = self._inspector.check(parse_body(data), list(request.headers.items()))
-        assert asked.checked
+        asked = self._pipeline.begin("POST", request.raw_path, list(request.headers.items()), route)
+        self._pipeline.read(asked, data)
+        self._pipeline.review(asked)
+        if asked.checked is None:
+            return self._refuse(500, "The mock's checks failed.")
         refusal = self._refusal(asked, asked.checked)
-        return await self._reply(request, asked, asked.checked) if refusal is None else refusal
+        answer = await self._reply(request, asked, asked.checked) if refusal is None else refusal
+        if self.on_record:
+            asked.response.status = answer.status
+            self.on_record(Finished(self._pipeline, asked).record)
+        return answer
 
-    def _refusal(self, asked: Inspection, checked: Checked) -> web.Response | None:
-        if blocking := next(filter(self._inspector.policy.blocks, checked.findings), None):
-            self._improviser.rejected(checked, reason := asked.say(blocking))
-            return self._refuse(400, reason)
-        if isinstance(body := asked.request.body, Unreadable):
-            return self._refuse(400, f"The body cannot be read, as {body.reason}.")
+    def _refusal(self, asked: Exchange, checked: Checked) -> web.Response | None:
+        self._pipeline.admit(asked)
+        if asked.refusal:
+            self._improviser.rejected(checked, asked.refusal.message)
+            return self._refuse(400, asked.refusal.message)
+        if isinstance(asked.body, Unreadable):
+            return self._refuse(400, f"The body cannot be read, as {asked.body.reason}.")
         for field, (kind, words) in _REQUIRED.items():
-            if not isinstance(body.get(field), kind):
+            if not isinstance(checked.conversation.fields.get(field), kind):
                 self._improviser.rejected(checked, reason := f"{field}: {words} is required.")
                 return self._refuse(400, reason)
         if checked.conversation.is_thread and checked.link.exact_turn is None:
@@ -115,9 +131,9 @@ class MockAPI(ScriptedAPI):
         return response
 
     async def _reply(
-        self, request: web.Request, asked: Inspection, checked: Checked
+        self, request: web.Request, asked: Exchange, checked: Checked
     ) -> web.StreamResponse:
-        is_stream = asked.request.fields.get("stream")
+        is_stream = checked.conversation.fields.get("stream")
         if self._is_scripted or self.otherwise is not None:
             scripted = await self._scripted(request, checked, bool(is_stream))
             if isinstance(scripted, web.StreamResponse):
@@ -129,11 +145,12 @@ class MockAPI(ScriptedAPI):
             summary = kind.name if kind else "the end"
         self.on_answer(200, summary)
         message = performance.received
-        if not performance.breaks_off:
-            # Clients make different things of an input that was cut off.
-            unread = {len(message["content"]) - 1} if performance.cuts_call else set()
-            self._inspector.answer(asked, message, unread, message["id"])
-        return await stream(request, performance.chunks()) if is_stream else whole(message)
+        # The reply is named as the improviser knows it, since a follow-up links to that name.
+        asked.id = message["id"]
+        asked.response.begin(200, (), sse.CONTENT_TYPE)
+        asked.response.feed(b"".join(chunks := performance.chunks()), last=True)
+        self._pipeline.remember(asked)
+        return await stream(request, chunks) if is_stream else whole(message)
 
     async def _scripted(
         self, request: web.Request, checked: Checked, is_stream: bool

@@ -6,7 +6,7 @@ can swallow it, and no fixture is left half made.
 
 import os
 import threading
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,13 +16,13 @@ import pytest
 from turnguard.base.output import inert
 from turnguard.base.words import counted
 from turnguard.config.settings import Settings, nearest
-from turnguard.inprocess.inspector import Inspection, Inspector
 from turnguard.inprocess.watcher import Watcher
+from turnguard.pipeline.exchange import Exchange
 from turnguard.testing.plugin.interception import intercept
 from turnguard.testing.plugin.options import settings_of
 from turnguard.testing.plugin.sender import sending_lines
 from turnguard.testing.plugin.summary import Summary, attach_counts
-from turnguard_rules import RULES, Severity
+from turnguard_rules import RULES, Finding, Severity
 
 # A broken turn stays in the history, and one bug can break every turn.
 MOST_FAULTS_SHOWN = 5
@@ -59,17 +59,17 @@ class Checks:
     def watcher(self) -> Watcher:
         """One for each test, since mocks give the same ids to all of them."""
         with self._lock:
-            self._watcher = self._watcher or Watcher(Inspector(self._settings), self._note)
+            self._watcher = self._watcher or Watcher(self._settings, self._note)
             return self._watcher
 
-    def _note(self, inspection: Inspection) -> None:
+    def _note(self, exchange: Exchange, findings: Sequence[Finding]) -> None:
         seen, policy = self._seen, self._settings.policy
         with self._lock:
-            seen.requests += not inspection.is_of_response
-        for finding in inspection.findings:
+            seen.requests += exchange.checked is not None and not exchange.is_response_checked
+        for finding in findings:
             if policy.blocks(finding):
-                if (words := inspection.say(finding)) not in seen.faults:
-                    seen.faults[words] = finding.rule, inspection.redactor.text(self._sender())
+                if (words := exchange.say(finding)) not in seen.faults:
+                    seen.faults[words] = finding.rule, exchange.redactor.text(self._sender())
             elif finding.severity is not Severity.NOTE:
                 seen.tolerated.add(finding.rule)
 

@@ -28,8 +28,7 @@ def intercept(patch: pytest.MonkeyPatch, current_watcher: Callable[[], Watcher])
         headers = {name.lower(): value for layer in layers for name, value in layer.items()}
         attempt = Attempt(options.method, options.url, headers, options.json_data)
         watcher = current_watcher()
-        endpoint = watcher.covers(attempt)
-        return partial(watcher.follow, watcher.check(attempt, endpoint) if endpoint else None)
+        return partial(watcher.follow, watcher.check(attempt))
 
     @wraps(send)
     def watched(client: Any, options: Any, **rest: Any) -> Any:

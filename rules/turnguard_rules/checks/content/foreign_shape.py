@@ -54,7 +54,7 @@ def foreign_shape(check: RuleContext) -> Iterator[Problem]:
                 yield _problem(block.path, f"The API takes no block with {what}.", hint)
     if check.round is check.request.last:
         yield from _in_tools(check)
-        if isinstance(check.request.body.get("tool_choice"), str):
+        if isinstance(check.request.fields.get("tool_choice"), str):
             hint = 'Send {"type": "auto"}, "any" for "required", or "none".'
             yield _problem(("tool_choice",), "tool_choice is a string, not an object.", hint)
 
@@ -76,7 +76,7 @@ def _of_message(message: Message) -> Problem | None:
 
 @once_if_sound
 def _in_tools(check: RuleContext) -> Iterator[Problem]:
-    for index, tool in enumerate(as_list(check.request.body.get("tools"))):
+    for index, tool in enumerate(as_list(check.request.fields.get("tools"))):
         if as_object(tool).get("type") == "function":
             hint = "Send name, description and input_schema, with no `type`."
             yield _problem(("tools", index, "type"), "The API has no function tools.", hint)

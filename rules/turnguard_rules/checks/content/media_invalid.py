@@ -3,9 +3,10 @@ from collections.abc import Iterator
 
 from turnguard_rules.checks.mending import text
 from turnguard_rules.checks.rule import RuleContext, Scope, rule
+from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.edit import Fix, Replace, Safety
 from turnguard_rules.model.finding import Problem, Severity
-from turnguard_rules.model.media import Media
+from turnguard_rules.model.media import MediaFacts
 from turnguard_rules.model.shape import shown
 from turnguard_rules.model.vocabulary import IMAGE_TYPES, PDF
 
@@ -53,7 +54,7 @@ def media_invalid(check: RuleContext) -> Iterator[Problem]:
         if not media.is_inline:
             continue
         if media.actual not in _READABLE[media.kind]:
-            yield _unreadable(media)
+            yield _unreadable(media, check.request)
         elif media.actual != media.declared:
             path = (*media.path, "source", "media_type")
             is_excused = _LENIENT_MODELS in check.request.model and media.declared in IMAGE_TYPES
@@ -68,10 +69,11 @@ def media_invalid(check: RuleContext) -> Iterator[Problem]:
             )
 
 
-def _unreadable(media: Media) -> Problem:
+def _unreadable(media: MediaFacts, request: Conversation) -> Problem:
     path = (*media.path, "source", "data")
-    if prefix := _DATA_URL.match(media.data):
-        edit = Replace(path, media.data[prefix.end() :])
+    data = request.messages.value_at(path)
+    if prefix := _DATA_URL.match(data):
+        edit = Replace(path, data[prefix.end() :])
         return Problem(
             path,
             f"The data of this {media.kind} is a data: URL.",
@@ -80,7 +82,7 @@ def _unreadable(media: Media) -> Problem:
             claude_only=True,
         )
     wanted = "a JPEG, PNG, GIF or WebP image" if media.kind == "image" else "a PDF"
-    found = media.actual or ("in no known format" if media.data else "empty")
+    found = media.actual or ("in no known format" if data else "empty")
     return Problem(
         # The API judges the label before it reads the bytes.
         path if media.declared in _READABLE[media.kind] else (*path[:-1], "media_type"),
@@ -93,7 +95,7 @@ def _unreadable(media: Media) -> Problem:
     )
 
 
-def leaving_out(media: Media) -> Fix:
+def leaving_out(media: MediaFacts) -> Fix:
     note = text(f"[The {media.kind} here was removed: the API refuses it.]")
     edit = Replace(media.path, note)
     return Fix(Safety.UNSAFE, f"Replaced the {media.kind} with a note.", [edit])

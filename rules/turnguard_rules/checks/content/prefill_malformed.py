@@ -70,7 +70,7 @@ def _is_resumed(request: Conversation) -> bool:
     round = request.last
     is_paused = round.server_calls or round.open_calls or round.compaction
     has_result = any(block.is_server_result for block in round.assistant)
-    return bool(is_paused or has_result or request.resumption or request.body.get("compaction"))
+    return bool(is_paused or has_result or request.resumption or request.fields.get("compaction"))
 
 
 def _trimming(block: Block) -> Fix:

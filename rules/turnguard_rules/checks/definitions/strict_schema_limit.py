@@ -51,7 +51,7 @@ def strict_schema_limit(check: RuleContext) -> Iterator[Problem]:
     - [Schema rules](https://platform.claude.com/docs/en/build-with-claude/structured-outputs/schema-rules)
     - [elie222/inbox-zero#2323](https://github.com/elie222/inbox-zero/issues/2323)
     """
-    strict = strict_schemas(check.request.body)
+    strict = strict_schemas(check.request.fields)
     schemas = [schema for schema in strict if not as_object(schema.tool).get("defer_loading")]
     tools = [schema for schema in schemas if schema.tool]
     if len(tools) > MOST_STRICT_TOOLS:

@@ -52,7 +52,7 @@ def strict_schema_unsupported(check: RuleContext) -> Iterator[Problem]:
     - [laravel/ai#715](https://github.com/laravel/ai/issues/715)
     - [The GenSync-JSON recordings of maruel/genai](https://github.com/maruel/genai)
     """
-    for schema in strict_schemas(check.request.body):
+    for schema in strict_schemas(check.request.fields):
         for part in schema.parts():
             for keyword, what, hint in _faults(part):
                 yield Problem(

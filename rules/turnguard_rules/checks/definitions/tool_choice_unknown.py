@@ -34,7 +34,7 @@ def tool_choice_unknown(check: RuleContext) -> Iterator[Problem]:
     - [router-for-me/CLIProxyAPI#1530](https://github.com/router-for-me/CLIProxyAPI/issues/1530)
     """
     request = check.request
-    choice = as_object(request.body.get("tool_choice"))
+    choice = as_object(request.fields.get("tool_choice"))
     if choice.get("type") != "tool" or request.tools is None:
         return
     name, names = as_text(choice.get("name")), [t.name for t in request.available_tools if t.name]
@@ -53,6 +53,6 @@ def tool_choice_unknown(check: RuleContext) -> Iterator[Problem]:
 def _may_come_from_elsewhere(name: str, request: Conversation) -> bool:
     if name in CODE_CALLS and request.may_run_code:
         return True
-    if request.is_thread or request.compaction or request.body.get("mcp_servers"):
+    if request.is_thread or request.compaction or request.fields.get("mcp_servers"):
         return True
     return any(tool.is_toolset or tool.is_unknown for tool in request.available_tools)

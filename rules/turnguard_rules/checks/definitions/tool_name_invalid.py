@@ -38,7 +38,7 @@ def tool_name_invalid(check: RuleContext) -> Iterator[Problem]:
     ## Evidence
     - [erikmaday/unusual-whales-mcp#57](https://github.com/erikmaday/unusual-whales-mcp/pull/57)
     """
-    for schema in tool_schemas(check.request.body):
+    for schema in tool_schemas(check.request.fields):
         name = as_text(as_object(schema.tool).get("name"))
         if not _NAME.fullmatch(name):
             yield Problem(

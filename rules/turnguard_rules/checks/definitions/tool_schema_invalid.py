@@ -48,7 +48,7 @@ def tool_schema_invalid(check: RuleContext) -> Iterator[Problem]:
     - [Dokploy/mcp#74](https://github.com/Dokploy/mcp/issues/74)
     - [cloudflare/agents#1322](https://github.com/cloudflare/agents/issues/1322)
     """
-    for schema in tool_schemas(check.request.body):
+    for schema in tool_schemas(check.request.fields):
         if fault := _fault(schema.root):
             path, what, hint = fault
             yield Problem(

@@ -70,7 +70,7 @@ def resume_after_stop(check: RuleContext) -> Iterator[Problem]:
 
 def _ends_on_the_reply(request: Conversation, prior: Turn) -> bool:
     # A summary is asked for at the end of a turn, and a refusal's credit allows one prefill.
-    if request.body.get("compaction") or request.body.get("fallback_credit_token"):
+    if request.fields.get("compaction") or request.fields.get("fallback_credit_token"):
         return False
     if request.is_thread:
         return not request.messages

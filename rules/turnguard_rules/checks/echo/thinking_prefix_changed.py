@@ -7,6 +7,7 @@ from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import listed
 from turnguard_rules.model.tools import changes
 from turnguard_rules.model.turn import Turn
+from turnguard_rules.model.vocabulary import THINKING
 
 
 @rule("thinking-prefix-changed", Severity.NOTE, Needs.PRIOR)
@@ -54,10 +55,10 @@ def thinking_prefix_changed(check: RuleContext) -> Iterator[Problem]:
     request = check.request
     if request.is_thread:
         return
+    newest_first = map(request.messages.__getitem__, request.messages.having(*THINKING)[::-1])
+    thinking = (message for message in newest_first if message.role == "assistant")
     differences = list(_differences(request, check.prior))
-    if differences and any(
-        b.signature for round in reversed(request.rounds) for b in round.assistant
-    ):
+    if differences and any(b.signature for message in thinking for b in message.blocks):
         yield Problem(
             differences[0][0],
             f"Thinking is replayed, but {'; '.join(what for _, what in differences)}.",

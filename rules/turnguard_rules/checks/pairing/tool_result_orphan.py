@@ -52,10 +52,10 @@ def tool_result_orphan(check: RuleContext) -> Iterator[Problem]:
         if result.id in round.calls or request.may_be_late(result, round):
             continue
         # Answering a server call is server-result-forged, and a newer kind may want an answer.
-        other = request.server_calls.get(result.id)
+        other = request.server_call(result.id)
         if other and (other.is_known or other.path < result.path):
             continue
-        cause, hint = _diagnose(round, result, request.client_calls.get(result.id))
+        cause, hint = _diagnose(round, result, request.client_call(result.id))
         message = f"The result for {shown(result.id)} answers no call: {cause}."
         yield Problem(result.path, message, hint, subject=result.id, fix=_fix(request, result))
 

@@ -58,7 +58,10 @@ def tool_use_id_duplicate(check: RuleContext) -> Iterator[Problem]:
         fix = _fix(request, calls) if len(calls) > 1 else None
         for call in calls[1:]:
             yield _problem(call, calls[0], Severity.ERROR, fix)
-    for older in request.rounds[:-1] if round is request.last and round.calls else ():
+    ids = set(round.calls) if round is request.last else set()
+    for older in (
+        request.rounds[:-1] if ids and request.messages.mentions_any(ids, round.start) else ()
+    ):
         for id in older.calls:
             if id in round.calls:
                 yield _problem(round.calls[id], older.calls[id], Severity.WARNING)

@@ -106,11 +106,11 @@ def empty_in_results(round: Round) -> Iterator[Problem]:
 
 
 def _in_fields(request: Conversation) -> Iterator[Problem]:
-    if request.body.get("messages") == [] and not request.is_thread:
+    if request.fields.get("messages") == [] and not request.is_thread:
         yield Problem(
             ("messages",), "The request has no messages.", "Send at least one user message."
         )
-    for block in read_blocks(("system",), request.body.get("system")):
+    for block in read_blocks(("system",), request.fields.get("system")):
         if _is_empty_text(block) or _is_empty_summary(block):
             yield _empty(block)
 

@@ -3,6 +3,7 @@ from collections.abc import Iterator
 from turnguard_rules.checks.rule import RuleContext, Scope, rule
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.finding import Problem, Severity
+from turnguard_rules.model.message import REMARK, STATEFUL
 from turnguard_rules.model.questions import latest_question
 from turnguard_rules.model.turn import Turn
 
@@ -57,9 +58,13 @@ def question_dropped(check: RuleContext) -> Iterator[Problem]:
 
 
 def _holds_no_question(request: Conversation) -> bool:
+    if request.messages.having(REMARK):
+        return False
     # A cut that strands a result belongs to tool-result-orphan: one mistake, one finding.
     opens_on_a_call = any(request.rounds[0].answers())
-    return opens_on_a_call and all(len(r.results) == len(r.user) for r in request.rounds)
+    return opens_on_a_call and all(
+        len(r.results) == len(r.user) for r in request.rounds.having(STATEFUL)
+    )
 
 
 def _is_back_at_the_first(request: Conversation, prior: Turn) -> bool:

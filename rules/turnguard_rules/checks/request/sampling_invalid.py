@@ -32,7 +32,7 @@ def sampling_invalid(check: RuleContext) -> Iterator[Problem]:
     - [Versions](https://platform.claude.com/docs/en/api/versioning)
     """
     headers = check.request.headers
-    for field, value in sampling_fields(check.request.body).items():
+    for field, value in sampling_fields(check.request.fields).items():
         if field == "temperature" and not 0 <= value <= 1:
             yield Problem(
                 (field,),

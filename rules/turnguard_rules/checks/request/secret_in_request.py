@@ -4,7 +4,9 @@ from turnguard_rules.checks.rule import Needs, RuleContext, Scope, rule
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, listed, shown
+from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.model.vocabulary import TOOL_RESULT
+from turnguard_rules.policy import Policy
 
 
 @rule("secret-in-request", Severity.WARNING, Needs.SCAN, Scope.ANYWHERE)
@@ -41,26 +43,38 @@ def secret_in_request(check: RuleContext) -> Iterator[Problem]:
     - [OWASP LLM02](https://genai.owasp.org/llmrisk/llm022025-sensitive-information-disclosure/)
     """
     request = check.request
-    everywhere = check.policy.blocks_secrets
-    messages = request.messages if everywhere else request.newest_user_turn
-    places: list[tuple[Path, Json]] = [(("messages", m.index), m.data) for m in messages]
-    if everywhere:
-        places.insert(0, (("system",), request.body.get("system")))
-        if not messages:
-            places.append((("messages",), request.body.get("messages")))
-    depths: dict[Path, int] = {("system",): 1, ("messages",): 0}
-    for root, value in places:
+    if check.policy.blocks_secrets:
+        yield from _problems(check, ("system",), request.fields.get("system"), depth=1)
+        yield from _problems(check, ("messages",), request.fields.get("messages"), depth=0)
+    for index in unsearched_messages(request.messages, check.policy):
+        problems = _problems(check, ("messages", index), request.messages[index].data, depth=2)
+        request.messages.facts[index].has_no_secret = not problems
+        yield from problems
+
+
+def unsearched_messages(messages: SplitBody, policy: Policy) -> list[int]:
+    """The indexes of the messages that this rule must still search."""
+    start, stop = 0, len(messages)
+    if not policy.blocks_secrets:
+        stop = messages.sides.rfind("u") + 1
+        start = messages.sides.rfind("a", 0, stop) + 1
+    wanted = (i for i in range(start, stop) if policy.blocks_secrets or messages.sides[i] == "u")
+    return [index for index in wanted if not messages.facts[index].has_no_secret]
+
+
+def _problems(check: RuleContext, root: Path, value: Json, depth: int) -> list[Problem]:
+    kinds: dict[Path, dict[str, None]] = {}
+    for path, kind in check.scan(value):
         # Deeper keys are the client's own words, so the path stops at the block.
-        depth = depths.get(root, 2)
-        kinds: dict[Path, dict[str, None]] = {}
-        for path, kind in check.scan(value):
-            kinds.setdefault((*root, *path[:depth]), {})[kind] = None
-        for path, found in kinds.items():
-            yield Problem(
-                path,
-                f"{_holder(check, path)} holds a secret ({listed(list(found))}).",
-                "Strip secrets from tool output and prompts, and rotate any that were sent.",
-            )
+        kinds.setdefault((*root, *path[:depth]), {})[kind] = None
+    return [
+        Problem(
+            path,
+            f"{_holder(check, path)} holds a secret ({listed(list(found))}).",
+            "Strip secrets from tool output and prompts, and rotate any that were sent.",
+        )
+        for path, found in kinds.items()
+    ]
 
 
 def _holder(check: RuleContext, path: Path) -> str:
@@ -73,7 +87,7 @@ def _holder(check: RuleContext, path: Path) -> str:
         return f"The call to {block.label}"
     if not block.type.endswith(TOOL_RESULT):
         return "This content"
-    call = check.request.client_calls.get(block.id) or check.request.server_calls.get(block.id)
+    call = check.request.client_call(block.id) or check.request.server_call(block.id)
     # A thread does not send the call again.
     names = [call.name] if call else [c.name for c in check.prior.client_calls if c.id == block.id]
     return f"The result of {shown(names[0]) if names else 'a call'} ({shown(block.id)})"

@@ -40,7 +40,7 @@ def thinking_conflict(check: RuleContext) -> Iterator[Problem]:
     - [defog-ai/defog#236](https://github.com/defog-ai/defog/issues/236)
     - [MayDay-wpf/snow-app#42](https://github.com/MayDay-wpf/snow-app/issues/42)
     """
-    body = check.request.body
+    body = check.request.fields
     thinking = as_object(body.get("thinking"))
     if thinking.get("type") not in ("enabled", "adaptive"):
         return
@@ -68,7 +68,7 @@ def thinking_conflict(check: RuleContext) -> Iterator[Problem]:
 
 
 def _budget_problems(budget: int, request: Conversation) -> Iterator[Problem]:
-    path, most = ("thinking", "budget_tokens"), request.body.get("max_tokens")
+    path, most = ("thinking", "budget_tokens"), request.fields.get("max_tokens")
     if budget < LEAST_BUDGET:
         yield Problem(
             path,
@@ -78,7 +78,7 @@ def _budget_problems(budget: int, request: Conversation) -> Iterator[Problem]:
             claude_only=True,
         )
     elif isinstance(most, int) and budget >= most and not _is_interleaved(request):
-        may_be = request.headers is None and (request.is_thread or request.body.get("tools"))
+        may_be = request.headers is None and (request.is_thread or request.fields.get("tools"))
         yield Problem(
             path,
             f"budget_tokens is {budget}, which is not below max_tokens, {most}.",
@@ -91,6 +91,6 @@ def _budget_problems(budget: int, request: Conversation) -> Iterator[Problem]:
 
 def _is_interleaved(request: Conversation) -> bool:
     # Bedrock takes its betas in the body.
-    betas = [*map(as_text, as_list(request.body.get("anthropic_beta")))]
+    betas = [*map(as_text, as_list(request.fields.get("anthropic_beta")))]
     betas.append(request.headers.betas if request.headers else "")
     return any(_INTERLEAVED in beta for beta in betas)

@@ -60,7 +60,7 @@ def caller_source_missing(check: RuleContext) -> Iterator[Problem]:
         if round.fallback and call.path < round.fallback.path:
             continue  # The client had to drop the unfinished code, and keep its finished calls.
         source_id = as_text(call.caller.get("tool_id"))
-        source = request.server_calls.get(source_id)
+        source = request.server_call(source_id)
         if source_id and (source is None or source.path > call.path):
             yield Problem(
                 call.path,

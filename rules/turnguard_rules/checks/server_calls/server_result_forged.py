@@ -59,7 +59,7 @@ def server_result_forged(check: RuleContext) -> Iterator[Problem]:
     """
     request, round, prior = check.request, check.round, check.prior
     for result in round.results:
-        call = None if result.id in round.calls else request.server_calls.get(result.id)
+        call = None if result.id in round.calls else request.server_call(result.id)
         if call and call.is_known:
             message = f"This tool_result answers the server call {call.label}, which the API runs."
             yield Problem(result.path, message, HINT, subject=result.id, fix=extra_result(result))

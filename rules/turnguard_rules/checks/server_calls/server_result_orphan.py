@@ -61,7 +61,7 @@ def server_result_orphan(check: RuleContext) -> Iterator[Problem]:
     lost = dropped(request, (result for result in orphans if result not in moves))
     drop = Fix(Safety.UNSAFE, "Dropped the server result.", lost, last_resort=True)
     for result in orphans:
-        call = request.server_calls.get(result.id)
+        call = request.server_call(result.id)
         if call is None:
             cause = "the history holds no such call"
         elif call.path > result.path:
@@ -78,7 +78,7 @@ def server_result_orphan(check: RuleContext) -> Iterator[Problem]:
 
 
 def _is_orphan(request: Conversation, round: Round, result: Block) -> bool:
-    call = request.server_calls.get(result.id)
+    call = request.server_call(result.id)
     turn_start = ("messages", round.turn_start)
     if not result.is_known or (call and turn_start <= call.path < result.path):
         return False

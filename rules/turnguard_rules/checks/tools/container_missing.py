@@ -59,7 +59,7 @@ def container_missing(check: RuleContext) -> Iterator[Problem]:
     """
     request = check.request
     # A retry that redeems a fallback credit must repeat its request as it was.
-    if request.container_id is not None or request.body.get("fallback_credit_token"):
+    if request.container_id is not None or request.fields.get("fallback_credit_token"):
         return
     known = check.prior.container_id
     hint = f'Send "container": "{shown(known)}".' if known else HINT_WITHOUT_ID

@@ -65,11 +65,13 @@ def pending_tool_removed(check: RuleContext) -> Iterator[Problem]:
 
 
 def calls_without_provider(request: Conversation) -> Iterator[Block]:
-    if request.is_thread and (not request.body.get("tools") or request.holds_unlisted_tools):
+    if request.is_thread and (not request.fields.get("tools") or request.holds_unlisted_tools):
         return  # The thread keeps its tools.
     if not request.waiting:
         return
-    servers = {as_text(as_object(s).get("name")) for s in as_list(request.body.get("mcp_servers"))}
+    servers = {
+        as_text(as_object(s).get("name")) for s in as_list(request.fields.get("mcp_servers"))
+    }
     for call in request.waiting[:MOST_CARRIED_CALLS]:
         if call.type == MCP_CALL:
             reachable = request.is_thread or as_text(call.data.get("server_name")) in servers

@@ -35,7 +35,7 @@ def tool_name_duplicate(check: RuleContext) -> Iterator[Problem]:
     - [onyx-dot-app/onyx#9229](https://github.com/onyx-dot-app/onyx/issues/9229)
     """
     first: dict[str, int] = {}
-    for index, tool in enumerate(as_list(check.request.body.get("tools"))):
+    for index, tool in enumerate(as_list(check.request.fields.get("tools"))):
         name = as_text(as_object(tool).get("name"))
         if name and first.setdefault(name, index) != index:
             yield Problem(

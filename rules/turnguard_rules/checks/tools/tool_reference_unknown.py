@@ -45,9 +45,8 @@ def tool_reference_unknown(check: RuleContext) -> Iterator[Problem]:
     - [Tool search tool](https://platform.claude.com/docs/en/agents-and-tools/tool-use/tool-search-tool)
     """
     request = check.request
-    references = [
-        reference for round in request.notable_rounds for reference in round.tool_references
-    ]
+    rounds = request.rounds.having("tool_reference", "tool_search_tool_result")
+    references = [reference for round in rounds for reference in round.tool_references]
     if not references or request.tools is None:
         return
     known = {tool.name for tool in request.available_tools}
@@ -55,7 +54,7 @@ def tool_reference_unknown(check: RuleContext) -> Iterator[Problem]:
         request.tool_additions
         or request.compaction
         or request.holds_unlisted_tools
-        or request.body.get("mcp_servers")
+        or request.fields.get("mcp_servers")
         or any(tool.is_toolset for tool in request.available_tools)
     )
     for name, path in references:

@@ -7,33 +7,24 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from turnguard.redaction import Redactor
+from turnguard_rules.model.cache import Cache
 from turnguard_rules.model.tools import Tools
 from turnguard_rules.model.turn import Turn
 from turnguard_rules.model.vocabulary import THINKING
 from turnguard_rules.turns.link import Candidate
 
-# Agents resend the same few lists of tools.
-MOST_CLEAN_TOOLSETS = 1024
 
-
-class TurnSecrets:
-    def __init__(self) -> None:
-        self._clean_toolsets: set[tuple[str, str]] = set()
-
-    def without(self, candidate: Candidate, redactor: Redactor) -> Candidate | None:
-        """A masked name would not compare equal, so whatever holds a secret is left out whole."""
-        turn = candidate.turn
-        if _holds_secret(_words_of_turn(turn), redactor):
-            return None
-        if turn.tools is None:
-            return candidate
-        if (key := (turn.tools.key, candidate.context.credential)) not in self._clean_toolsets:
-            if _holds_secret(_words_of_tools(turn.tools), redactor):
-                return candidate._replace(turn=replace(turn, tools=None))
-            if len(self._clean_toolsets) >= MOST_CLEAN_TOOLSETS:
-                self._clean_toolsets.clear()
-            self._clean_toolsets.add(key)
+def without_secrets(candidate: Candidate, redactor: Redactor, cache: Cache) -> Candidate | None:
+    """A masked name would not compare equal, so whatever holds a secret is left out whole."""
+    turn, tools = candidate.turn, candidate.turn.tools
+    if _holds_secret(_words_of_turn(turn), redactor):
+        return None
+    if tools is None:
         return candidate
+    key = "secret in tools", tools.key, candidate.context.credential
+    if cache.memo(key, lambda: _holds_secret(_words_of_tools(tools), redactor)):
+        return candidate._replace(turn=replace(turn, tools=None))
+    return candidate
 
 
 def _words_of_turn(turn: Turn) -> Iterator[str | None]:

@@ -16,7 +16,7 @@ def check_batch(checker: Checker, batch: Request) -> tuple[list[Finding], list[F
     """The API refuses only the item at fault, so nothing but a secret may stop the batch."""
     findings: list[Finding] = []
     faults: list[Fault] = []
-    for index, item in enumerate(map(as_object, as_list(batch.fields.get("requests")))):
+    for index, item in enumerate(map(as_object, as_list(batch.whole.get("requests")))):
         checked = checker.check(batch._replace(body=as_object(item.get("params"))), UNREAD)
         faults += checked.faults
         name = shown(as_text(item.get("custom_id"))) or index

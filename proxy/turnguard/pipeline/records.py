@@ -1,0 +1,104 @@
+"""Turns a draft into its record: explains a rejection, masks secrets and names incidents."""
+
+import re
+from collections.abc import Callable
+from typing import cast
+
+from turnguard.base.record import Record, has_failed, is_flagged, is_outage
+from turnguard.pipeline.draft import Draft
+from turnguard.pipeline.steps import OnFault
+from turnguard.redaction import Redactor
+from turnguard_rules import Finding
+from turnguard_rules.model.digest import Digest
+from turnguard_rules.model.shape import Object, as_object
+from turnguard_rules.rejections import Rejection, Verdict, locate, verdict
+from turnguard_rules.wire.body import json_or_none
+from turnguard_rules.wire.route import Endpoint
+
+LONGEST_ERROR = 4000
+
+# Counts, indexes and request ids differ between two sightings of one fault.
+_PARTICULARS = re.compile(r"\breq_\w+|\b[0-9a-f-]{16,}\b|\b\d[\d,]*\b")
+_NOT_LOCATED = Rejection(
+    "unknown", (), "turnguard failed to place the API's message.", "Read it in `api_error`."
+)
+
+
+def rejection_of(
+    draft: Draft, request: Callable[[], Object], on_fault: OnFault
+) -> Rejection | None:
+    """`request` gives the request's body. It is called only if the API refused that."""
+    if draft.own["outcome"] != "refused" or draft.own["status"] not in (400, 413):
+        return None
+    # A batch's findings are about the requests inside it, which the API judges later.
+    findings = _not_repaired(draft) if draft.endpoint is Endpoint.MESSAGES else []
+    try:
+        error = json_or_none(draft.error) or draft.quoted["api_error"]
+        return locate(draft.own["status"], error, request(), findings)
+    except Exception as fault:  # noqa: BLE001 - the record still counts
+        on_fault("locate", fault)
+        return _NOT_LOCATED
+
+
+def record_of(
+    draft: Draft, rejection: Rejection | None, redactor: Redactor, digest: Digest
+) -> Record:
+    conversation = draft.own["conversation"]
+    judged = {
+        "verdict": _verdict(draft, rejection),
+        "findings": [_finding(f, conversation, redactor, digest) for f in draft.findings],
+        "rejection": rejection and rejection.as_json(redactor.text),
+        "cache_miss": None,
+        "edits": [edit.as_json(redactor.text) for edit in draft.edits],
+        "incident": None,
+    }
+    record = cast(Record, draft.own | judged | _masked(draft.quoted, redactor))
+    if redactor.fingerprints:
+        record["fingerprints"] = list(redactor.fingerprints)
+    if is_flagged(record):
+        record["incident"] = _incident(record, digest)
+    else:
+        record["request_digest"] = None
+    return record
+
+
+def _masked(quoted: Object, redactor: Redactor) -> Object:
+    """Only the words of others are searched, as our own ids would match many a user's pattern."""
+    quoted = quoted | {
+        "path": redactor.url(quoted["path"]),
+        # It is masked before it is cut, or half a secret could stay.
+        "api_error": redactor.text(quoted["api_error"])[:LONGEST_ERROR] or None,
+    }
+    return quoted | as_object(redactor.json({name: v for name, v in quoted.items() if v}))
+
+
+def _verdict(draft: Draft, rejection: Rejection | None) -> Verdict | None:
+    # If the API took a repaired body, it never judged the one that was checked.
+    if not draft.own["link"] or (draft.edits and rejection is None):
+        return None
+    return verdict(draft.own["status"], _not_repaired(draft), rejection)
+
+
+def _not_repaired(draft: Draft) -> list[Finding]:
+    repaired = {edit.rule for edit in draft.edits}
+    return [finding for finding in draft.findings if finding.rule not in repaired]
+
+
+def _finding(finding: Finding, conversation: str, redactor: Redactor, digest: Digest) -> Object:
+    incident = digest([conversation, finding.rule, finding.subject or finding.location])
+    return {**finding.as_json(redactor.text), "incident": incident}
+
+
+def _incident(record: Record, digest: Digest) -> str | None:
+    """The incident of a failure that no finding accounts for."""
+    rejection, outcome = record["rejection"], record["outcome"]
+    is_ours = outcome == "blocked" and not record["failure"]
+    if not has_failed(record) or is_ours or (rejection and rejection["rule"]):
+        return None
+    if is_outage(record) and outcome != "stream_error":
+        return digest([outcome, record["status"]])
+    words = _PARTICULARS.sub("", record["api_error"] or "")
+    # A bad key, an unknown model or an empty account is one fault, whoever meets it.
+    is_general = rejection["kind"] == "account" if rejection else bool(words)
+    where = None if is_general else [record["conversation"], rejection and rejection["path"]]
+    return digest([outcome, record["status"], words, where])

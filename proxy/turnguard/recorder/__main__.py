@@ -1,0 +1,21 @@
+"""The proxy starts this with the number of a socket, and it ends when that is closed."""
+
+import gc
+import os
+import signal
+import socket
+import sys
+
+from turnguard.recorder.process import record
+
+# Records can wait a moment, and traffic cannot.
+NICENESS = 10
+
+# A service manager signals every process at once, but the proxy still has records to hand over.
+for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    signal.signal(number, signal.SIG_IGN)
+os.nice(NICENESS)
+gc.freeze()
+record(socket.socket(fileno=int(sys.argv[1])))
+# A plain exit would wait for a thread that is stuck in a hung store.
+os._exit(0)

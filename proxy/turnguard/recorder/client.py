@@ -1,0 +1,225 @@
+"""Starts the recorder, hands it each finished exchange without waiting, and watches over it."""
+
+import asyncio
+import pickle
+import socket
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from turnguard.base.record import Record
+from turnguard.pipeline.draft import Draft, draft_of
+from turnguard.pipeline.exchange import Exchange
+from turnguard.recorder.jobs import LENGTH, Job, SentBodies, Start, frame
+from turnguard.recorder.sender import Sender
+from turnguard.store.losses import Loss, leave_note
+from turnguard.telemetry.faults import Trouble
+
+# When the recorder falls behind, bodies are dropped first, and whole records only much later.
+MOST_WAITING_BYTES = 128 << 20
+MOST_WAITING_RECORDS = 10_000
+TICK_SECONDS = 1
+# How long it may have work and finish none of it, before health says so and before it is killed.
+STALLED_SECONDS, HUNG_SECONDS = 3, 60
+# It needs up to ten seconds for a slow store to take the last records.
+STOP_SECONDS = 15
+
+Launch = Callable[[socket.socket], Callable[[], object]]
+"""Starts a recorder on its end of the pipe, and gives a function that kills it."""
+
+
+def launch_process(end: socket.socket) -> Callable[[], object]:
+    with end:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-m", "turnguard.recorder", str(end.fileno())],
+            pass_fds=[end.fileno()],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            # A traceback could quote a request.
+            stderr=subprocess.DEVNULL,
+            # The kernel wakes a stopped process group whose parent has died, and then it can end.
+            process_group=0,
+        )
+
+    def kill() -> None:
+        process.kill()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(TICK_SECONDS)
+
+    return kill
+
+
+class Recorder:
+    def __init__(
+        self,
+        start: Start,
+        trouble: Trouble,
+        on_record: Callable[[Record, Draft], None],
+        on_turns_lost: Callable[[], None],
+        launch: Launch = launch_process,
+    ) -> None:
+        self._start, self._launch = start, launch
+        self._trouble = trouble
+        self._on_record, self._on_turns_lost = on_record, on_turns_lost
+        self._pipe: asyncio.StreamWriter | None = None
+        self._sender = Sender(0)
+        self._waiting = deque[Draft]()
+        """The drafts that have not come back as records yet."""
+        self._unstored = deque[float]()
+        """The times of the records that came back, and that the store has not taken yet."""
+        self._loss: Loss | None = None
+        self._heard_at = time.monotonic()
+        self._submitted = 0
+        self._is_closing = False
+        self._has_pipe = asyncio.Event()
+        self._running = asyncio.create_task(self._keep_running())
+
+    @property
+    def state(self) -> str:
+        if self._pipe is None:
+            return "restarting"
+        return "stalled" if self._silence() > STALLED_SECONDS else "ok"
+
+    async def started(self) -> None:
+        """Waits until the pipe is open, though not until the recorder has loaded."""
+        await self._has_pipe.wait()
+
+    def submit(self, exchange: Exchange) -> None:
+        if len(self._waiting) >= MOST_WAITING_RECORDS:
+            self._lose([exchange.began])
+            return
+        try:
+            draft = draft_of(exchange)
+            # A fix can hold a whole message.
+            draft.findings = [replace(finding, fix=None) for finding in draft.findings]
+            self._send(Job(draft, self._bodies(exchange)))
+        except Exception as fault:  # noqa: BLE001 - the other records still count
+            self._trouble.fault("record", fault)
+            self._lose([exchange.began])
+            return
+        if not self._waiting:
+            self._heard_at = time.monotonic()
+        self._waiting.append(draft)
+        self._submitted += 1
+
+    async def catch_up(self, timeout: float) -> None:
+        """Waits for the records of what has been submitted. No request waits for this."""
+        wanted, until = self._submitted, time.monotonic() + timeout
+        while self._submitted - len(self._waiting) < wanted and time.monotonic() < until:
+            await asyncio.sleep(0.005)
+
+    async def close(self) -> None:
+        if self._loss:
+            self._send(self._loss)
+        self._is_closing, self._heard_at = True, time.monotonic()
+        self._end_input()
+        await asyncio.wait([self._running], timeout=2 * STOP_SECONDS)
+        self._running.cancel()
+        await asyncio.wait([self._running])
+        self._lose([draft.began for draft in self._waiting])
+        if self._loss:
+            self._trouble.stopped_with_losses()
+            leave_note(self._start.settings.data_folder, self._loss)
+
+    def _bodies(self, exchange: Exchange) -> SentBodies | None:
+        waiting = self._pipe.transport.get_write_buffer_size() if self._pipe else None
+        if waiting is not None and waiting + len(exchange.data) <= MOST_WAITING_BYTES:
+            return self._sender.bodies(exchange)
+        self._trouble.dropped("body")
+        return None
+
+    def _send(self, value: object) -> None:
+        if self._pipe and not self._pipe.is_closing():
+            self._pipe.writelines(frame(value))
+
+    def _end_input(self) -> None:
+        if self._pipe and not self._pipe.is_closing():
+            with suppress(OSError):
+                self._pipe.write_eof()
+
+    def _silence(self) -> float:
+        return time.monotonic() - self._heard_at if self._waiting or self._is_closing else 0
+
+    def _lose(self, times: list[float]) -> None:
+        if times:
+            self._trouble.dropped("record", len(times))
+            times += self._loss[1:] if self._loss else ()
+            self._loss = Loss("uncounted", min(times), max(times))
+
+    async def _keep_running(self) -> None:
+        while True:
+            head = self._waiting[0] if self._waiting else None
+            try:
+                await self._run_once()
+            except OSError as fault:
+                self._trouble.fault("recorder", fault)
+            self._has_pipe.set()
+            if self._is_closing:
+                return
+            # A draft that two recorders in a row could not finish may be what ends them.
+            if self._waiting and self._waiting[0] is head:
+                self._lose([self._waiting.popleft().began])
+            self._trouble.recorder_ended()
+            await asyncio.sleep(TICK_SECONDS / 2)
+
+    async def _run_once(self) -> None:
+        ours, theirs = socket.socketpair()
+        kill = self._launch(theirs)
+        try:
+            replies, self._pipe = await asyncio.open_unix_connection(sock=ours)
+            self._sender = Sender(self._start.settings.cache_size // 2)
+            self._heard_at = time.monotonic()
+            # The bodies of these drafts were lost with the last recorder.
+            for value in (self._start, *(Job(draft, None) for draft in self._waiting)):
+                self._send(value)
+            if self._is_closing:
+                self._end_input()
+            self._has_pipe.set()
+            reading = asyncio.create_task(self._read(replies))
+            while not (await asyncio.wait([reading], timeout=TICK_SECONDS))[0]:
+                if self._silence() > (STOP_SECONDS if self._is_closing else HUNG_SECONDS):
+                    break
+                if self._loss and not self._is_closing:
+                    self._send(self._loss)
+        finally:
+            kill()
+            if self._pipe:
+                self._pipe.transport.abort()
+            self._pipe = None
+            self._lose(list(self._unstored))
+            self._unstored.clear()
+
+    async def _read(self, replies: asyncio.StreamReader) -> None:
+        with suppress(asyncio.IncompleteReadError, OSError):
+            while True:
+                (length,) = LENGTH.unpack(await replies.readexactly(LENGTH.size))
+                reply = pickle.loads(await replies.readexactly(length))
+                try:
+                    self._take(reply)
+                except Exception as fault:  # noqa: BLE001 - the other records still count
+                    self._trouble.fault("record", fault)
+
+    def _take(self, reply: tuple[Any, ...]) -> None:
+        match reply:
+            case ("recorded", record, is_for_the_store):
+                draft, self._heard_at = self._waiting.popleft(), time.monotonic()
+                if is_for_the_store:
+                    self._unstored.append(draft.began)
+                if record:
+                    self._on_record(record, draft)
+                else:
+                    self._lose([draft.began])
+            case ("written", count, loss):
+                for _ in range(count):
+                    self._unstored.popleft()
+                if loss == self._loss:
+                    self._loss = None
+            case ("turns_lost",):
+                self._on_turns_lost()
+            case (name, *arguments):
+                getattr(self._trouble, name)(*arguments)

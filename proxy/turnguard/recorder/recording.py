@@ -1,0 +1,153 @@
+"""Makes the record of each job, and what the store is to keep of it."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from cachetools import LRUCache
+
+from turnguard.base.record import Record
+from turnguard.config.settings import Settings
+from turnguard.pipeline.draft import Draft
+from turnguard.pipeline.records import record_of, rejection_of
+from turnguard.pipeline.steps import OnFault
+from turnguard.recorder.cache_miss import CacheMisses, Earlier
+from turnguard.recorder.jobs import Job, SentBodies
+from turnguard.recorder.requests import Requests
+from turnguard.redaction import Redactor, SecretMemory
+from turnguard.redaction.memory import secrets_by_value
+from turnguard.store.archive import Entry
+from turnguard.store.database import Database
+from turnguard.store.parts import Contents
+from turnguard.store.reader import Reader
+from turnguard_rules.model.digest import Digest
+from turnguard_rules.model.shape import as_object
+from turnguard_rules.wire.integers import loads_exactly, rounded
+from turnguard_rules.wire.other_apis import other_api
+from turnguard_rules.wire.route import Endpoint
+
+T = TypeVar("T")
+
+# Exchanges whose follow-up need not ask the store. Most have no fingerprints, and cost 200 bytes.
+MOST_RECENT = 20_000
+# For the keys and small fields of the requests that a cache miss is compared with.
+MOST_RECENT_BYTES = 16 << 20
+# A stalled store must not stop the log.
+STORE_SECONDS = 1
+
+
+class Recording:
+    def __init__(
+        self, settings: Settings, key: bytes, database: Database, on_fault: OnFault
+    ) -> None:
+        self._stores_content = settings.store_content
+        self._digest, self._redactor = Digest(key), settings.redactor(key)
+        self._reader = Reader(database)
+        self._on_fault = on_fault
+        self._requests = Requests()
+        self._secrets = SecretMemory()
+        self._cache_misses = CacheMisses(self._earlier)
+        self._fingerprints = LRUCache[str, Sequence[str]](MOST_RECENT)
+        self._recent = LRUCache[str, SentBodies](
+            MOST_RECENT_BYTES, lambda sent: len(sent.fields) + len(sent.messages) + 500
+        )
+        self._store_thread = ThreadPoolExecutor(1)
+        self._asked: Future[Any] | None = None
+
+    def of(self, job: Job) -> tuple[Record, Entry | None]:
+        draft = job.draft
+        redactor, contents = self._read(job)
+        request = contents.request.whole if contents else dict
+        rejection = rejection_of(draft, lambda: as_object(request()), self._on_fault)
+        record = record_of(draft, rejection, redactor, self._digest)
+        if contents and job.bodies and record["usage"]:
+            self._explain_cache(record, draft, job.bodies, contents)
+
+        is_for_a_model = draft.endpoint or other_api(record["method"], record["path"])
+        if not (is_for_a_model or record["action"] == "blocked"):
+            return record, None
+        if not self._stores_content or draft.endpoint in (None, Endpoint.BATCH):
+            return record, Entry(record)
+        return record, Entry(record, contents, None if contents else "dropped")
+
+    def _read(self, job: Job) -> tuple[Redactor, Contents | None]:
+        """Also gives a redactor that knows the secrets of this caller and this conversation."""
+        draft, sent = job
+        redactor, scopes = self._redactor.for_request(draft.headers), self._scopes(draft)
+        inherited, contents = self._inherited(draft.own["parent"]), None
+        try:
+            if sent is None:
+                redactor = self._secrets.learn(redactor, scopes, (), inherited)
+            else:
+                redactor, contents = self._with_bodies(draft, sent, redactor, inherited)
+        except Exception as fault:  # noqa: BLE001 - the record is worth keeping without them
+            self._on_fault("redaction", fault)
+            redactor = self._secrets.learn(redactor, scopes, (), inherited)
+        self._fingerprints[draft.own["id"]] = redactor.fingerprints
+        return redactor, contents
+
+    def _with_bodies(
+        self, draft: Draft, sent: SentBodies, redactor: Redactor, inherited: Sequence[str]
+    ) -> tuple[Redactor, Contents]:
+        request, new, new_parts = self._requests.receive(sent, redactor)
+        response = loads_exactly(sent.response)
+        others = secrets_by_value(redactor, [request.envelope, response]).values()
+        shown = [secret for found in others for secret in found]
+        secrets = [secret for part in request.parts() for secret in part.secrets] + shown
+        redactor = self._secrets.learn(
+            redactor, self._scopes(draft), secrets, inherited, [*new, response]
+        )
+        shown += (
+            secret for part in (*new_parts, *request.field_parts()) for secret in part.secrets
+        )
+        names_a_secret = not set(map(redactor.masker.fingerprint, shown)) <= set(inherited)
+        return redactor, Contents(
+            redactor,
+            draft.headers,
+            request,
+            sent.response_headers,
+            response,
+            size=sum(len(part.packed) for part in new_parts) + len(sent.fields + sent.response),
+            names_a_secret=names_a_secret,
+        )
+
+    @staticmethod
+    def _scopes(draft: Draft) -> list[str]:
+        # The conversation outlasts a rotated key.
+        return [draft.credential, draft.own["conversation"]]
+
+    def _inherited(self, parent: str | None) -> Sequence[str]:
+        """The fingerprints of the secrets that the conversation has shown before."""
+        if parent is None or parent in self._fingerprints:
+            return self._fingerprints.get(parent or "", ())
+        try:
+            record = self._from_store(lambda: self._reader.get(parent))
+        except Exception as fault:  # noqa: BLE001 - what the exchange itself shows is still masked
+            self._on_fault("redaction", fault)
+            return ()
+        return record.get("fingerprints", ()) if record else ()
+
+    def _explain_cache(
+        self, record: Record, draft: Draft, sent: SentBodies, contents: Contents
+    ) -> None:
+        try:
+            record["cache_miss"] = self._cache_misses.of(draft, contents)
+        except Exception as fault:  # noqa: BLE001 - the record is worth keeping without it
+            self._on_fault("cache_miss", fault)
+        with suppress(ValueError):  # It is larger than the whole cache.
+            self._recent[record["id"]] = sent._replace(new={}, evicted=[], response=b"")
+
+    def _earlier(self, exchange: str) -> Earlier | None:
+        with suppress(KeyError):
+            request = self._requests.request(self._recent[exchange], self._redactor)
+            return Earlier(as_object(request.whole()), is_redacted=False)
+        bodies = self._from_store(lambda: self._reader.bodies(exchange))
+        stored = as_object(rounded(bodies["request"]["body"])) if bodies else None
+        return Earlier(stored, is_redacted=True) if stored else None
+
+    def _from_store(self, read: Callable[[], T]) -> T:
+        if self._asked and not self._asked.done():
+            raise TimeoutError("the store has not answered the last question")
+        self._asked = asked = self._store_thread.submit(read)
+        return asked.result(STORE_SECONDS)

@@ -1,0 +1,62 @@
+"""Puts each request together again, from what was sent now and what was sent before."""
+
+from typing import NamedTuple
+
+from turnguard.recorder.jobs import SentBodies
+from turnguard.redaction import Redactor
+from turnguard.store.parts import Part, RequestParts, field_part, message_parts
+from turnguard_rules.model.cache import Cache
+from turnguard_rules.model.message import Message
+from turnguard_rules.model.shape import Json
+from turnguard_rules.model.split_body import KEY_BYTES
+from turnguard_rules.wire.integers import loads_exactly
+
+# Room for the system prompts of a thousand services.
+MOST_SYSTEM_BYTES = 8 << 20
+
+
+class Received(NamedTuple):
+    request: RequestParts
+    new: list[Json]
+    """What no earlier exchange brought, parsed."""
+    new_parts: list[Part]
+
+
+class Requests:
+    """It holds exactly the parts that the proxy's `Sender` believes it to hold."""
+
+    def __init__(self) -> None:
+        self._parts: dict[bytes, Part] = {}
+        self._fields = Cache(MOST_SYSTEM_BYTES)
+
+    def receive(self, sent: SentBodies, redactor: Redactor) -> Received:
+        keys = _keys(sent)
+        values = {key: loads_exactly(text) for key, text in sent.new.items()}
+        indexes = [index for index, key in enumerate(keys) if key in values] if values else []
+        new = {index: Message(index, values[keys[index]]) for index in indexes}
+
+        def message_at(index: int) -> Message:
+            return new.get(index) or Message(index, self._parts[keys[index]].value())
+
+        parts = message_parts(redactor, message_at, indexes)
+        self._parts.update(zip((keys[index] for index in indexes), parts, strict=True))
+        if sent.tools and sent.tools in values:
+            self._parts[sent.tools] = field_part(values[sent.tools], redactor, self._fields)
+        request = self.request(sent, redactor)
+        for key in sent.evicted:
+            self._parts.pop(key, None)
+        if not keys:
+            return Received(request, [request.whole()], request.messages or [])
+        return Received(request, [*values.values(), request.envelope], parts)
+
+    def request(self, sent: SentBodies, redactor: Redactor) -> RequestParts:
+        """Raises KeyError if one of its parts has been forgotten since."""
+        fields = loads_exactly(sent.fields) if sent.fields else None
+        messages = list(map(self._parts.__getitem__, _keys(sent))) or None
+        tools = self._parts[sent.tools] if sent.tools else None
+        return RequestParts.of(fields, redactor, self._fields, messages, tools)
+
+
+def _keys(sent: SentBodies) -> list[bytes]:
+    joined = sent.messages
+    return [joined[at : at + KEY_BYTES] for at in range(0, len(joined), KEY_BYTES)]

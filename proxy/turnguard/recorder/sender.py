@@ -1,0 +1,56 @@
+"""Picks out the parts of an exchange's bodies that the recorder does not hold yet."""
+
+from itertools import compress
+from operator import not_
+
+import orjson
+
+from turnguard.pipeline.exchange import Exchange
+from turnguard.recorder.jobs import SentBodies
+from turnguard_rules.model.cache import Cache
+from turnguard_rules.model.split_body import SplitBody
+from turnguard_rules.wire.body import Unreadable, without_surrogates
+from turnguard_rules.wire.route import Endpoint
+
+# The recorder holds each part compressed to about a third, in an object of about this size.
+COMPRESSION, PART_BYTES = 3, 200
+
+
+class Sender:
+    """It decides what the recorder keeps and forgets, so it always knows what that holds."""
+
+    def __init__(self, most_bytes: int) -> None:
+        self._evicted: list[bytes] = []
+        self._held = Cache(most_bytes, self._evicted.append)
+
+    def bodies(self, exchange: Exchange) -> SentBodies:
+        """The result must reach the recorder, or else this sender must be replaced."""
+        body, response = exchange.body, exchange.response
+        headers, text = response.headers, response.text()
+        if exchange.refusal:
+            own = exchange.own_answer()
+            headers, text = list(own.headers.items()), orjson.dumps(own.body)
+        if not (isinstance(body, SplitBody) and body.other_text):
+            return SentBodies(_whole(exchange), b"", None, {}, [], headers, text)
+        # A batch's contents are not stored, so it is needed only to explain a rejection.
+        if exchange.endpoint is Endpoint.BATCH and response.status != 400:
+            return SentBodies(b"", b"", None, {}, [], headers, text)
+
+        is_new = list(map(not_, map(self._held.get, body.keys)))
+        texts = map(bytes, compress(body.texts, is_new))
+        new = dict(zip(compress(body.keys, is_new), texts, strict=True))
+        tools = body.tools[0] if body.tools else None
+        if body.tools and not self._held.get(tools):
+            new[body.tools[0]] = b'{"tools":[%b]}' % b",".join(body.tools[1])
+        for key, part in new.items():
+            self._held.put(key, True, PART_BYTES + len(part) // COMPRESSION)
+        evicted = self._evicted.copy()
+        self._evicted.clear()
+        return SentBodies(body.other_text, b"".join(body.keys), tools, new, evicted, headers, text)
+
+
+def _whole(exchange: Exchange) -> bytes:
+    """A body that could not be parsed is left out, because escapes could hide a secret in it."""
+    body = exchange.body
+    is_read = body.mended if isinstance(body, Unreadable) else body is not None
+    return without_surrogates(exchange.data) if is_read else b""

@@ -1,0 +1,150 @@
+"""Deletes each kind of thing that the store holds, and never a piece that something kept needs."""
+
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import Connection, Select, delete, exists, func, select, update
+
+from turnguard.store.counts import COUNTED, PERIOD_SECONDS
+from turnguard.store.database import PAUSE_SECONDS, Database, chunks
+from turnguard.store.ids import first_id_at
+from turnguard.store.losses import Loss, save_loss
+from turnguard.store.search.index import SearchIndex
+from turnguard.store.segments import LIFETIME_SECONDS
+from turnguard.store.tables import (
+    anchors,
+    exchanges,
+    findings,
+    losses,
+    manifests,
+    pieces,
+    segments,
+    toolsets,
+    turns,
+    uses,
+)
+
+# SQLite has one writer, and requests wait on it. Each step holds it for hundredths of a second.
+ROWS_PER_STEP = 400
+
+
+@dataclass(slots=True)
+class Pruned:
+    exchanges: int = 0
+    contents: int = 0
+    """Exchanges whose record was kept without them."""
+    flagged: int = 0
+    """Flagged records that the size cap took."""
+    turns: int = 0
+
+
+class Deleter:
+    """Each step is a transaction that leaves the store whole, so it can be interrupted."""
+
+    def __init__(self, database: Database) -> None:
+        self.pruned = Pruned()
+        self._database = database
+        self._index = SearchIndex(database)
+        self._has_deleted_turns = False
+
+    def expire(self, cutoff: float, kind: Literal["expired", "uncounted"]) -> bool:
+        """Deletes all that is older than `cutoff`. Returns whether there was anything."""
+        old = self._keys(select(exchanges.c.sequence).where(exchanges.c.time < cutoff))
+        self.records(old, kind)
+        c = segments.c
+        is_over = c.given_up & (c.written < time.time() - LIFETIME_SECONDS)
+        ended = self._keys(select(c.id).where((c.written < cutoff) | is_over))
+        self.give_up_segments(ended)
+        for connection, step in self._steps(ended):
+            connection.execute(delete(segments).where(c.id.in_(step)))
+        self.turns(self._keys(select(turns.c.id).where(turns.c.id < first_id_at(cutoff))))
+        self._counts_before(cutoff, kind)
+        # Pieces that an interrupted run left behind.
+        self._unused_pieces()
+        return bool(old or ended or self.pruned.turns)
+
+    def give_up_segments(self, ids: Sequence[int]) -> None:
+        for connection, step in self._steps(ids, ROWS_PER_STEP // 20):
+            own = exchanges.c.segment.in_(step)
+            sequences = select(exchanges.c.sequence).where(own)
+            connection.execute(delete(manifests).where(manifests.c.exchange.in_(sequences)))
+            emptied = update(exchanges).where(own).values(segment=None, contents_lost="pruned")
+            self.pruned.contents += connection.execute(emptied).rowcount
+            connection.execute(delete(uses).where(uses.c.segment.in_(step)))
+            given_up = update(segments).values(given_up=True, bytes=0)
+            connection.execute(given_up.where(segments.c.id.in_(step)))
+        if ids:
+            self._unused_pieces()
+
+    def records(
+        self, sequences: Sequence[int], kind: Literal["records", "expired", "uncounted"] = "records"
+    ) -> None:
+        for connection, step in self._steps(sequences):
+            own = exchanges.c.sequence.in_(step)
+            if last := connection.scalar(select(func.max(exchanges.c.time)).where(own)):
+                save_loss(connection, Loss(kind, 0, last))
+            self._index.remove(connection, [-sequence for sequence in step])
+            ids = select(exchanges.c.id).where(own)
+            connection.execute(delete(findings).where(findings.c.exchange.in_(ids)))
+            connection.execute(delete(manifests).where(manifests.c.exchange.in_(step)))
+            self.pruned.exchanges += connection.execute(delete(exchanges).where(own)).rowcount
+
+    def flagged_records(self, sequences: Sequence[int]) -> None:
+        self.records(sequences)
+        self.pruned.flagged += len(sequences)
+
+    def turns(self, ids: Sequence[int]) -> None:
+        """`ids` are the oldest turns."""
+        # Anchors have no index by turn, so each step reads them all, and the steps are long.
+        for connection, step in self._steps(sorted(ids), 50 * ROWS_PER_STEP):
+            connection.execute(delete(anchors).where(anchors.c.turn <= step[-1]))
+            connection.execute(delete(turns).where(turns.c.id <= step[-1]))
+        if ids:
+            used = select(turns.c.tools).where(turns.c.tools.is_not(None))
+            with self._database.writing(alone=True) as connection:
+                connection.execute(delete(toolsets).where(toolsets.c.key.not_in(used)))
+            self.pruned.turns += len(ids)
+            self._has_deleted_turns = True
+
+    def counts(self, periods: Sequence[int]) -> None:
+        self._counts_before(max(periods) + PERIOD_SECONDS, "uncounted")
+
+    def compact(self, fully: bool) -> None:
+        """Leaves no trace of what was deleted. PostgreSQL shrinks its files only if `fully`."""
+        self._index.scrub()
+        self._database.release_space(fully, with_turns=self._has_deleted_turns)
+        self._has_deleted_turns = False
+
+    def _counts_before(self, cutoff: float, kind: Literal["expired", "uncounted"]) -> None:
+        with self._database.writing(alone=True) as connection:
+            for table in (counted.table for counted in COUNTED):
+                old = (table.c.period <= cutoff) & (table.c.last < cutoff)
+                if last := connection.scalar(select(func.max(table.c.last)).where(old)):
+                    connection.execute(delete(table).where(old))
+                    save_loss(connection, Loss(kind, 0, last))
+            if kind == "expired":
+                is_past = (losses.c.kind != "expired") & (losses.c.last < cutoff)
+                if last := connection.scalar(select(func.max(losses.c.last)).where(is_past)):
+                    connection.execute(delete(losses).where(is_past))
+                    save_loss(connection, Loss(kind, 0, last))
+
+    def _unused_pieces(self) -> None:
+        unused = select(pieces.c.id).where(~exists().where(uses.c.piece == pieces.c.id))
+        for connection, step in self._steps(self._keys(unused)):
+            # A writer may have begun to use one of them since they were listed.
+            ids = connection.scalars(unused.where(pieces.c.id.in_(step))).all()
+            self._index.remove(connection, ids)
+            connection.execute(delete(pieces).where(pieces.c.id.in_(ids)))
+
+    def _keys(self, query: Select[Any]) -> list[int]:
+        return [key for (key,) in self._database.rows(query)]
+
+    def _steps(
+        self, keys: Sequence[int], size: int = ROWS_PER_STEP
+    ) -> Iterator[tuple[Connection, list[int]]]:
+        for step in chunks(keys, size):
+            with self._database.writing(alone=True) as connection:
+                yield connection, step
+            time.sleep(PAUSE_SECONDS)

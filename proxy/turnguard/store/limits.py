@@ -1,0 +1,42 @@
+"""How much a store keeps. It remembers its limits, and no command's defaults replace them."""
+
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from turnguard.config.settings import Settings
+from turnguard.store.database import Database, insert
+from turnguard.store.tables import exchanges, limits
+
+
+class Limits(NamedTuple):
+    retention: float
+    max_size: float
+
+
+def chosen(settings: Settings) -> dict[str, float]:
+    """The limits that the user gave."""
+    values, defaults = ({n: getattr(s, n) for n in Limits._fields} for s in (settings, Settings()))
+    return {n: value for n, value in values.items() if n in settings.given or value != defaults[n]}
+
+
+def remembered(database: Database) -> dict[str, float]:
+    return dict(iter(database.rows(limits.select())))
+
+
+def remember(database: Database, settings: Settings, is_server: bool) -> None:
+    """Saves the limits that were given, and the defaults for those that the store lacks.
+
+    Stores of formats 1 and 2 remember none, and only `serve` can be taken to know them.
+    """
+    with database.writing() as connection:
+        is_empty = connection.scalar(select(exchanges.c.id).limit(1)) is None
+        for name in Limits._fields:
+            adding = insert(connection, limits).values(name=name, value=getattr(settings, name))
+            if name in chosen(settings):
+                changes = {"value": adding.excluded.value}
+                connection.execute(
+                    adding.on_conflict_do_update(index_elements=["name"], set_=changes)
+                )
+            elif is_server or is_empty:
+                connection.execute(adding.on_conflict_do_nothing())

@@ -1,0 +1,57 @@
+"""What the store no longer holds, or never got, so that a report can say what it lacks."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from sqlalchemy import Connection, case
+
+from turnguard.store.database import Database, insert
+from turnguard.store.tables import losses
+
+NOTE_FILE = "lost-records"
+
+
+class Loss(NamedTuple):
+    kind: Literal["records", "uncounted", "expired"]
+    """`records` are gone, but still counted. What is `uncounted` is missing from the counts too,
+    and so is what has `expired`, which was older than the store's retention.
+    """
+    first: float
+    last: float
+
+
+def save_loss(connection: Connection, loss: Loss) -> None:
+    """A loss of the same kind that begins at the same time is extended."""
+    adding = insert(connection, losses).values(loss._asdict())
+    later = case((losses.c.last > loss.last, losses.c.last), else_=loss.last)
+    connection.execute(
+        adding.on_conflict_do_update(index_elements=["kind", "first"], set_={"last": later})
+    )
+
+
+def read_losses(database: Database) -> list[Loss]:
+    return [Loss(*row) for row in database.rows(losses.select())] + read_notes(database.folder)
+
+
+def leave_note(folder: Path, loss: Loss) -> None:
+    """For a proxy that stops while its store is away. The next one moves the note to the store."""
+    with suppress(OSError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with (folder / NOTE_FILE).open("a") as file:
+            file.write(f"{loss.first} {loss.last}\n")
+
+
+def read_notes(folder: Path | None) -> list[Loss]:
+    with suppress(OSError, ValueError):
+        lines = (folder / NOTE_FILE).read_text().splitlines() if folder else []
+        return [Loss("uncounted", float(a), float(b)) for a, b in map(str.split, lines)]
+    return []
+
+
+def save_notes(database: Database) -> None:
+    if database.folder and (notes := read_notes(database.folder)):
+        with database.writing() as connection:
+            for loss in notes:
+                save_loss(connection, loss)
+        (database.folder / NOTE_FILE).unlink(missing_ok=True)

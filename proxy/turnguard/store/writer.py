@@ -1,0 +1,152 @@
+"""The recorder's one thread for the store, behind a bounded queue."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Sequence
+from functools import partial
+
+from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
+
+from turnguard.base.errors import UserError
+from turnguard.base.record import is_flagged, timestamp
+from turnguard.store.archive import Archive, Entry
+from turnguard.store.counts import Counts
+from turnguard.store.database import Database
+from turnguard.store.janitor import Janitor
+from turnguard.store.losses import Loss, save_loss
+from turnguard.store.rewriting import mask_conversation
+from turnguard.store.watch import Replies
+
+# While the store is away, bodies are dropped first, then healthy records, and flagged ones last.
+# A record that is dropped here is still counted.
+MOST_BODY_BYTES = 64 << 20
+MOST_HEALTHY_RECORDS, MOST_RECORDS = 10_000, 20_000
+# What an exchange's headers and parsed objects take, and each message's place in its list.
+BODY_OVERHEAD_BYTES, MESSAGE_BYTES = 8 << 10, 8
+# One commit for many records costs far less than one each.
+LINGER_SECONDS = 0.1
+# Small enough that the proxy never waits long behind a commit when it saves a turn.
+COMMIT_RECORDS, COMMIT_BYTES = 200, 1 << 20
+RETRY_SECONDS = 1
+
+
+class Writer:
+    def __init__(self, database: Database, janitor: Janitor, replies: Replies) -> None:
+        self._database, self._janitor, self._replies = database, janitor, replies
+        self._archive = Archive(database, partial(replies.fault, "redaction"))
+        self._lock = threading.Lock()
+        self._waiting = deque[Entry]()
+        self._bytes = 0
+        self._dropped, self._dropped_times = Counts(), list[float]()
+        self._proxys_loss: Loss | None = None
+        self._closing = threading.Event()
+        # A daemon, or a hung store would hang the exit too.
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def put(self, entry: Entry) -> None:
+        most = MOST_RECORDS if is_flagged(entry.record) else MOST_HEALTHY_RECORDS
+        with self._lock:
+            if len(self._waiting) >= most:
+                self._dropped.add(entry.record)
+                times = [*self._dropped_times, timestamp(entry.record)]
+                self._dropped_times = [min(times), max(times)]
+                self._replies.send("dropped", "record")
+                self._replies.send("written", 1, None)
+                return
+            if self._bytes + _size(entry) > MOST_BODY_BYTES:
+                entry.contents, entry.contents_lost = None, "dropped"
+                self._replies.send("dropped", "body")
+            self._waiting.append(entry)
+            self._bytes += _size(entry)
+
+    def note(self, loss: Loss) -> None:
+        """Takes a loss that the proxy reports."""
+        self._proxys_loss = loss
+
+    def close(self, timeout: float) -> bool:
+        """Writes what is queued. Returns False if that took longer than `timeout`."""
+        self._closing.set()
+        self._thread.join(timeout)
+        return not self._thread.is_alive()
+
+    def _run(self) -> None:
+        self._janitor.start()
+        while True:
+            is_last = self._closing.wait(LINGER_SECONDS)
+            while self._waiting or self._proxys_loss:
+                self._commit_next()
+                if not self._closing.is_set():
+                    self._janitor.tick(is_idle=False)
+            if is_last:
+                self._janitor.stop()
+                return
+            self._janitor.tick(is_idle=True)
+
+    def _commit_next(self) -> None:
+        batch, size = list[Entry](), 0
+        with self._lock:
+            while self._waiting and len(batch) < COMMIT_RECORDS and size < COMMIT_BYTES:
+                batch.append(self._waiting.popleft())
+                size += _size(batch[-1])
+            more, self._dropped = self._dropped, Counts()
+            times, self._dropped_times = self._dropped_times, []
+        loss, self._proxys_loss = self._proxys_loss, None
+        losses = [loss, Loss("records", *times) if times else None]
+        self._write(batch, more, [each for each in losses if each])
+        self._janitor.has_written(size)
+        with self._lock:
+            self._bytes -= size
+        self._replies.send("written", len(batch), loss)
+
+    def _write(self, batch: Sequence[Entry], more: Counts, losses: Sequence[Loss]) -> None:
+        try:
+            self._write_once_the_store_answers(batch, more, losses)
+        except Exception as fault:  # noqa: BLE001 - one bad record must not cost the others
+            self._replies.fault("archive", fault)
+            if len(batch) > 1:
+                self._write(batch[: len(batch) // 2], more, losses)
+                self._write(batch[len(batch) // 2 :], Counts(), ())
+            elif batch:
+                self._replies.send("dropped", "record")
+                self._write((), Counts(), [Loss("uncounted", time.time(), time.time())])
+
+    def _write_once_the_store_answers(
+        self, batch: Sequence[Entry], more: Counts, losses: Sequence[Loss]
+    ) -> None:
+        has_failed = False
+        while True:
+            try:
+                self._write_now(batch, more, losses)
+            except (DataError, IntegrityError):
+                raise
+            except (DBAPIError, UserError) as error:
+                has_failed = True
+                self._replies.store_failed("archive", error)
+                self._database.doubt_schema()
+                time.sleep(RETRY_SECONDS)
+                self._janitor.after_failure()
+            else:
+                if has_failed:
+                    self._replies.send("store_worked", "archive")
+                return
+
+    def _write_now(self, batch: Sequence[Entry], more: Counts, losses: Sequence[Loss]) -> None:
+        for loss in losses:
+            with self._database.writing() as connection:
+                save_loss(connection, loss)
+        if batch:
+            self._archive.write(batch, more)
+        for entry in batch:
+            contents, record = entry.contents, entry.record
+            if contents and contents.names_a_secret and record["conversation"] != record["id"]:
+                mask_conversation(self._database, record["conversation"], contents.redactor)
+
+
+def _size(entry: Entry) -> int:
+    if (contents := entry.contents) is None:
+        return 0
+    return (
+        contents.size + BODY_OVERHEAD_BYTES + MESSAGE_BYTES * len(contents.request.messages or ())
+    )

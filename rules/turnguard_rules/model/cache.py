@@ -1,0 +1,57 @@
+"""The cache of what was worked out about the parts of a request that clients send again."""
+
+import random
+import threading
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+DEFAULT_BYTES = 128 << 20
+# What a key, a small value and their places in the cache take.
+ENTRY_BYTES = 250
+
+
+class Cache:
+    """A table with a bound in bytes, which threads may share.
+
+    It evicts at random. Conversations take turns, so evicting the least recently used entry would
+    always evict the one that is needed next, and nothing would hit once the bound was passed.
+    A hit also needs no bookkeeping this way, and a long history is hundreds of hits.
+    """
+
+    def __init__(
+        self, most_bytes: int = DEFAULT_BYTES, on_evict: Callable[[Any], None] | None = None
+    ) -> None:
+        self._values: dict[Hashable, Any] = {}
+        self._sizes: list[tuple[Hashable, int]] = []
+        self._room = most_bytes
+        self._on_evict = on_evict
+        self._random = random.Random(0)
+        self._lock = threading.Lock()
+        self.get = self._values.get
+
+    def put(self, key: Hashable, value: object, size: int = 0) -> None:
+        """`size` is what the value takes beyond ENTRY_BYTES. An existing entry is kept."""
+        with self._lock:
+            if key in self._values:
+                return
+            self._values[key] = value
+            self._sizes.append((key, size + ENTRY_BYTES))
+            self._room -= size + ENTRY_BYTES
+            while self._room < 0:
+                self._evict(self._random.randrange(len(self._sizes)))
+
+    def memo(self, key: Hashable, compute: Callable[[], T], size: int = 0) -> T:
+        value: T | None = self.get(key)
+        if value is None:
+            self.put(key, value := compute(), size)
+        return value
+
+    def _evict(self, index: int) -> None:
+        self._sizes[index], self._sizes[-1] = self._sizes[-1], self._sizes[index]
+        key, size = self._sizes.pop()
+        del self._values[key]
+        self._room += size
+        if self._on_evict:
+            self._on_evict(key)

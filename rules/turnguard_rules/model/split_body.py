@@ -1,0 +1,218 @@
+"""A request's body, cut into messages so that those which were sent before need not be parsed.
+
+An agent sends its whole history on every turn. Each message is looked up in the cache by a hash of
+its bytes, which gives a few facts about it. It is parsed only if it is new, or if a rule reads it.
+"""
+
+import secrets
+from collections.abc import Iterable, Iterator, Sequence, Set
+from functools import lru_cache
+from itertools import compress, count, repeat
+from operator import attrgetter, not_
+from typing import Any, Self, overload
+
+import msgspec
+import orjson
+from xxhash import xxh3_64_intdigest, xxh3_128_digest
+
+from turnguard_rules.model.cache import Cache
+from turnguard_rules.model.lazy import lazy
+from turnguard_rules.model.media import MediaFacts
+from turnguard_rules.model.message import Message
+from turnguard_rules.model.paths import Path, value_at
+from turnguard_rules.model.shape import Json, Object, as_list
+
+KEY_BYTES = 16
+# What a message's facts take, and what each of its ids and images adds.
+FACTS_BYTES, ITEM_BYTES = 200, 100
+# Parsed JSON takes about this many times its length.
+PARSED_SIZE_FACTOR = 5
+
+# Without a secret seed, a client could craft two messages that hash alike.
+_SEED = secrets.randbits(64)
+# It cuts each top-level list into its items, without building what they hold.
+_CUTTER = msgspec.json.Decoder(
+    dict[str, list[msgspec.Raw] | dict[str, msgspec.Raw] | str | int | float | bool | None]
+)
+
+
+class Facts:
+    """What the cache keeps of a message. It holds no content, and nothing about its position."""
+
+    __slots__ = ("features", "has_no_secret", "ids", "meaning", "media", "side")
+
+    def __init__(self, message: Message) -> None:
+        self.side = message.role[0] if message.role in ("user", "assistant") else "s"
+        """`u` for the user, `a` for the assistant, and `s` for any other role."""
+        self.features = _interned(message.features())
+        self.ids = tuple([block.id for block in message.blocks if block.id])
+        self.media = tuple([media.facts() for media in message.media])
+        self.meaning = b""
+        """`Message.meaning`, once it has been asked for."""
+        self.has_no_secret = False
+
+
+@lru_cache(maxsize=256)
+def _interned(features: frozenset[str]) -> frozenset[str]:
+    return features
+
+
+class SplitBody(Sequence[Message]):
+    """A sequence of the request's messages, with its other fields beside them."""
+
+    def __init__(
+        self, fields: Object, cache: Cache, texts: Sequence[Any], keys: list[bytes]
+    ) -> None:
+        self.fields = fields
+        """The top-level fields. `messages` is among them only if it is empty or is not a list."""
+        self.cache = cache
+        self.texts = texts
+        """The JSON text of each message, if the body came as bytes."""
+        self.keys = keys
+        self.other_text = b""
+        """The JSON text of the fields other than the lists of messages and tools."""
+        self.tools: tuple[bytes, Sequence[Any]] | None = None
+        """The key of the list of tools, and the JSON text of each, if the body came as bytes."""
+        self._facts: list[Any] = list(map(cache.get, keys))
+        self._new = list(compress(count(), map(not_, self._facts)))
+        self._values: Sequence[Json] = ()
+        self._messages: dict[int, Message] = {}
+
+    @classmethod
+    def of_bytes(cls, data: bytes, cache: Cache, scope: str = "") -> Self | None:
+        """None if only a full parse can say what the body is. Call `parse_new` next.
+
+        Messages are shared only within a `scope`, so that no caller can affect another's checks.
+        """
+        seed = xxh3_64_intdigest(scope.encode(), _SEED)
+        try:
+            cut = _CUTTER.decode(data)
+            texts, tools = (_take_list(cut, name) for name in ("messages", "tools"))
+            fields = orjson.loads(other_text := msgspec.json.encode(cut))
+        except (ValueError, RecursionError):
+            return None
+        body = cls(fields, cache, texts, list(map(xxh3_128_digest, texts, repeat(seed))))
+        body.other_text = other_text
+        if tools:
+            body.tools = xxh3_128_digest(b",".join(tools), ~seed), tools
+        return body
+
+    @classmethod
+    def of_value(cls, value: Object, cache: Cache) -> Self:
+        """For a body that is parsed already. Its messages are the very same objects."""
+        sent = as_list(value.get("messages"))
+        fields = {name: field for name, field in value.items() if not (sent and field is sent)}
+        body = cls(fields, cache, (), list(map(_key_of, sent)))
+        body._values, body.whole = sent, value
+        body.parse_new()
+        return body
+
+    @property
+    def new_bytes(self) -> int:
+        """How much `parse_new` will have to parse."""
+        new = [self.texts[index] for index in self._new]
+        if self.tools and self.cache.get(self.tools[0]) is None:
+            new += self.tools[1]
+        return sum(map(len, new))
+
+    def parse_new(self) -> None:
+        """Raises ValueError if a new part is not JSON: msgspec checks less than orjson does."""
+        for index in self._new:
+            facts = self._facts[index] = Facts(self[index])
+            size = FACTS_BYTES + ITEM_BYTES * (len(facts.ids) + 3 * len(facts.media))
+            self.cache.put(self.keys[index], facts, size + sum(map(len, facts.ids)))
+        self._new = []
+        if self.tools:
+            key, texts = self.tools
+            size = PARSED_SIZE_FACTOR * sum(map(len, texts))
+            self.fields["tools"] = self.cache.memo(key, lambda: list(map(_parsed, texts)), size)
+
+    @property
+    def facts(self) -> Sequence[Facts]:
+        return self._facts
+
+    @lazy
+    def whole(self) -> Object:
+        """The body as plain JSON. This parses every message."""
+        return self.fields | {"messages": [m.data for m in self]} if self.keys else self.fields
+
+    @lazy
+    def sides(self) -> str:
+        return "".join(map(attrgetter("side"), self._facts))
+
+    def having(self, *features: str) -> list[int]:
+        """The indexes of the messages that have any of these. See `Message.features`."""
+        each, distinct = self._features
+        wanted = {some for some in distinct if not some.isdisjoint(features)}
+        return list(compress(count(), map(wanted.__contains__, each))) if wanted else []
+
+    def mentioning(self, id: str) -> Sequence[int]:
+        """The indexes of the messages that hold a call or a result with this id."""
+        return self._by_id.get(id, ()) if id else range(len(self))
+
+    def mentions_any(self, ids: Set[str], before: int) -> bool:
+        return not all(map(ids.isdisjoint, map(attrgetter("ids"), self._facts[:before])))
+
+    def meaning(self, indexes: Iterable[int]) -> bytes:
+        """The `meaning` of each of these messages, joined."""
+        return b"".join([self._facts[i].meaning or self._note_meaning(i) for i in indexes])
+
+    def media(self) -> Iterator[MediaFacts]:
+        for index in self.having("image", "document"):
+            for media in self._facts[index].media:
+                yield media._replace(path=("messages", index, *media.path[2:]))
+
+    def value_at(self, path: Path) -> Json:
+        match path:
+            case ("messages", int(index), *rest) if index < len(self):
+                return value_at(self[index].data, tuple(rest))
+        return value_at(self.fields, path)
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @overload
+    def __getitem__(self, index: int) -> Message: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Message]: ...
+    def __getitem__(self, index: int | slice) -> Message | list[Message]:
+        wanted = range(len(self.keys))[index]
+        return self._message(wanted) if isinstance(wanted, int) else [*map(self._message, wanted)]
+
+    def _message(self, index: int) -> Message:
+        if message := self._messages.get(index):
+            return message
+        data = self._values[index] if self._values else _parsed(self.texts[index])
+        return self._messages.setdefault(index, Message(index, data))
+
+    def _note_meaning(self, index: int) -> bytes:
+        meaning = self._facts[index].meaning = self[index].meaning
+        return meaning
+
+    @lazy
+    def _features(self) -> tuple[list[frozenset[str]], set[frozenset[str]]]:
+        each = list(map(attrgetter("features"), self._facts))
+        return each, set(each)
+
+    @lazy
+    def _by_id(self) -> dict[str, list[int]]:
+        found: dict[str, list[int]] = {}
+        for index, facts in enumerate(self._facts):
+            for id in facts.ids:
+                found.setdefault(id, []).append(index)
+        return found
+
+
+def _take_list(fields: dict[str, Any], name: str) -> list[msgspec.Raw]:
+    return fields.pop(name) if as_list(fields.get(name)) else []
+
+
+def _parsed(text: Any) -> Json:
+    return orjson.loads(memoryview(text))
+
+
+def _key_of(message: Json) -> bytes:
+    try:
+        return xxh3_128_digest(orjson.dumps(message), _SEED)
+    except orjson.JSONEncodeError:
+        return secrets.token_bytes(KEY_BYTES)
