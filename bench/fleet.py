@@ -28,6 +28,7 @@ class Run(NamedTuple):
     follow_ups: list[float]
     cpu: float
     peak_megabytes: float
+    dropped: float
 
     def percentile(self, share: float, follow_ups_only: bool = False) -> float:
         seconds = sorted(self.follow_ups + ([] if follow_ups_only else self.first_sights))
@@ -53,9 +54,19 @@ async def run(server: Server, options: argparse.Namespace, number: int) -> Run:
         before = server.cpu_seconds()
         agents = (follow(http, server, talk, seed, options.turns) for seed, talk in talks.items())
         times = await asyncio.gather(*agents)
+        dropped = await _dropped(http, server) if server.name == "turnguard" else 0
     cpu = (server.cpu_seconds() - before) / sum(map(len, times))
     follow_ups = [seconds for agent in times for seconds in agent[1:]]
-    return Run([agent[0] for agent in times], follow_ups, cpu, server.peak_megabytes)
+    return Run([agent[0] for agent in times], follow_ups, cpu, server.peak_megabytes, dropped)
+
+
+async def _dropped(http: aiohttp.ClientSession, server: Server) -> float:
+    """Records and bodies, which would make the other figures look better than they are."""
+    async with http.get(f"{server.url}/_turnguard/metrics") as answer:
+        lines = (await answer.text()).splitlines()
+    return sum(
+        float(line.split()[1]) for line in lines if line.startswith("turnguard_dropped_total")
+    )
 
 
 def row(runs: list[Run], direct: list[Run]) -> list[str]:
@@ -68,6 +79,7 @@ def row(runs: list[Run], direct: list[Run]) -> list[str]:
 
     columns = [added(0.5), added(0.99), added(0.99, follow_ups_only=True)]
     columns += [[1000 * run.cpu for run in runs], [run.peak_megabytes for run in runs]]
+    columns.append([run.dropped for run in runs])
     return [f"{statistics.median(column):.1f}" for column in columns]
 
 
@@ -99,6 +111,7 @@ def main() -> None:
                 time.sleep(1)
                 runs[name].append(asyncio.run(run(server, options, number)))
     columns = ["Added ms, median", "p99", "p99 of follow-ups", "CPU ms a request", "Peak MB"]
+    columns.append("Dropped")
     title = f"{options.agents} agents, {options.kilobytes:,} KB"
     table(title, columns, {name: row(runs[name], runs["direct"]) for name in names})
 

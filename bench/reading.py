@@ -24,9 +24,9 @@ from turnguard.redaction import Redactor
 from turnguard.store.archive import Archive, Entry
 from turnguard.store.database import Database, store_url
 from turnguard.store.filter import Filter
+from turnguard.store.parts import Contents
 from turnguard.store.reader import Reader
 from turnguard.store.search.index import SearchIndex
-from turnguard.store.volume import Contents
 from turnguard.testing.api import ScriptedAPI
 from turnguard.testing.replies import MODEL, message, text, tool_use
 from turnguard_rules.model.message import Message

@@ -8,8 +8,8 @@ import sys
 
 from turnguard.recorder.process import record
 
-# Records can wait a moment, and traffic cannot.
-NICENESS = 10
+# Records can wait a moment, and traffic cannot. Any lower, and a busy host would starve it.
+NICENESS = 5
 
 # A service manager signals every process at once, but the proxy still has records to hand over.
 for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -21,8 +21,8 @@ from turnguard.store.losses import Loss, leave_note
 from turnguard.telemetry.faults import Trouble
 
 # When the recorder falls behind, bodies are dropped first, and whole records only much later.
-MOST_WAITING_BYTES = 128 << 20
-MOST_WAITING_RECORDS = 10_000
+MOST_WAITING_BYTES, MOST_WAITING_BODIES = 192 << 20, 5000
+MOST_WAITING_RECORDS = 20_000
 TICK_SECONDS = 1
 # How long it may have work and finish none of it, before health says so and before it is killed.
 STALLED_SECONDS, HUNG_SECONDS = 3, 60
@@ -127,9 +127,10 @@ class Recorder:
             leave_note(self._start.settings.data_folder, self._loss)
 
     def _bodies(self, exchange: Exchange) -> SentBodies | None:
-        waiting = self._pipe.transport.get_write_buffer_size() if self._pipe else None
-        if waiting is not None and waiting + len(exchange.data) <= MOST_WAITING_BYTES:
-            return self._sender.bodies(exchange)
+        if self._pipe and len(self._waiting) < MOST_WAITING_BODIES:
+            waiting = self._pipe.transport.get_write_buffer_size()
+            if waiting + len(exchange.data) <= MOST_WAITING_BYTES:
+                return self._sender.bodies(exchange)
         self._trouble.dropped("body")
         return None
 

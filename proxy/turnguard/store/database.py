@@ -41,8 +41,7 @@ FILE_NAME = "turnguard.db"
 # Any number that other users of the same PostgreSQL database are unlikely to lock.
 MIGRATION_LOCK = 0x7475726E67756172
 CONTENTS_LOCK = MIGRATION_LOCK + 1
-# To bind values by name takes SQLite the square of their number.
-KEYS_PER_QUERY = 400
+KEYS_PER_QUERY = 1000
 POSTGRES_CONNECT_SECONDS = 3
 # Between the steps of long work: enough for a waiting writer to wake and take its turn.
 PAUSE_SECONDS = 0.005
@@ -123,7 +122,7 @@ class Database:
         if self._sqlite:
             # A read-only file may be opened as one that never changes, which is true only briefly.
             options = {"poolclass": NullPool} if self._sqlite.is_read_only else options
-            options |= {"creator": self._sqlite.connect, "paramstyle": "named"}
+            options |= {"creator": self._sqlite.connect}
         else:
             # Without the second, a server that vanishes holds its connections for many minutes.
             arguments = {"connect_timeout": POSTGRES_CONNECT_SECONDS, "tcp_user_timeout": 10_000}
@@ -258,7 +257,8 @@ class Database:
 
     def sql(self, statement: ClauseElement) -> str:
         """For a Driver. Its values go by name."""
-        return str(statement.compile(self._engine))
+        dialect = sqlite.dialect(paramstyle="named") if self.file else self._engine.dialect
+        return str(statement.compile(dialect=dialect))
 
     @contextmanager
     def transaction(self) -> Iterator[Connection]:

@@ -50,6 +50,6 @@ def pack(data: bytes) -> bytes:
 
 def unpack(packed: bytes) -> bytes:
     try:
-        return zstd.ZstdDecompressor(_COMMON).decompress(packed)
+        return zstd.ZstdDecompressor(_COMMON.as_digested_dict).decompress(packed)
     except zstd.ZstdError as error:
         raise UserError("part of the store is damaged, and cannot be read") from error
