@@ -38,10 +38,9 @@ def _command(name: str, port: int, upstream: str, folder: str) -> list[object]:
             return [sys.executable, "-m", "bench.upstream", port]
         case "bare":
             return [sys.executable, Path(__file__).with_name("bare.py"), port, upstream]
-        case "turnguard" | "timed":
-            module = "bench.stages" if name == "timed" else name
+        case "turnguard":
             flags = ["--port", port, "--upstream", upstream, "--data-dir", folder]
-            return [sys.executable, "-m", module, "serve", *flags]
+            return [sys.executable, "-m", name, "serve", *flags]
         case "mitmproxy":
             flags = ["--listen-host", "127.0.0.1", "-p", port, "--set", f"confdir={folder}"]
             return [program, "--mode", f"reverse:{upstream}", "-w", f"{folder}/flows", *flags]

@@ -24,11 +24,12 @@ from turnguard.redaction import Redactor
 from turnguard.store.archive import Archive, Entry
 from turnguard.store.database import Database, store_url
 from turnguard.store.filter import Filter
-from turnguard.store.parts import Contents
+from turnguard.store.parts import Contents, RequestParts, message_parts
 from turnguard.store.reader import Reader
 from turnguard.store.search.index import SearchIndex
 from turnguard.testing.api import ScriptedAPI
 from turnguard.testing.replies import MODEL, message, text, tool_use
+from turnguard_rules.model.cache import Cache
 from turnguard_rules.model.message import Message
 
 TURNGUARD = (sys.executable, "-m", "turnguard")
@@ -52,6 +53,7 @@ class Traffic:
     flagged: float
     random: Random = field(default_factory=lambda: Random(0))
     redactor: Redactor = field(default_factory=lambda: Redactor(b"bench"))
+    cache: Cache = field(default_factory=Cache)
     numbers: Iterator[int] = field(default_factory=count)
 
     def entries(self) -> Iterator[Entry]:
@@ -61,13 +63,17 @@ class Traffic:
 
     def _conversation(self, turns: int) -> Iterator[Entry]:
         conversation, parent = self._id(), None
+        parts = []
         messages = [Message(0, {"role": "user", "content": f"Fix bug {conversation}."})]
         for _ in range(turns):
             call = tool_use("tool_1", {"path": f"src/{self._id()}.py"})
             reply = message(text("I'll read that file."), call)
             record = self._record(conversation, parent, call, len(messages) - 1)
             request = {"model": MODEL, "max_tokens": 1024, "tools": TOOLS, "messages": []}
-            yield Entry(record, Contents(self.redactor, [], request, messages, [], reply, 0))
+            new = range(len(parts), len(messages))
+            parts = parts + message_parts(self.redactor, messages.__getitem__, new)
+            split = RequestParts.of(request, self.redactor, self.cache, parts)
+            yield Entry(record, Contents(self.redactor, [], split, [], reply))
             output = "\n".join(f"line {self._id()}" for _ in range(20))
             result = {"type": "tool_result", "tool_use_id": call["id"], "content": output}
             echo = Message(len(messages), {"role": "assistant", "content": reply["content"]})
@@ -97,6 +103,7 @@ class Traffic:
             action="forwarded",
             outcome="answered" if is_accepted else "refused",
             tag=None,
+            release=None,
             rejection=None,
             cache_miss=None,
             edits=[],
@@ -131,12 +138,12 @@ def fill(database: Database, traffic: Traffic) -> None:
     def fail(fault: Exception) -> None:
         raise fault
 
-    archive = Archive(database, 1 << 30, fail)
+    archive = Archive(database, fail)
     entries = islice(traffic.entries(), traffic.exchanges)
     while batch := list(islice(entries, 200)):
         archive.write(batch)
     began = time.process_time()
-    SearchIndex(database).catch_up()
+    sum(SearchIndex(database).catch_up())
     print(f"  Indexing them took {time.process_time() - began:.1f} s of CPU.")
 
 

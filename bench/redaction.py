@@ -10,6 +10,7 @@ from pathlib import Path
 from pydoc_data.topics import topics
 
 from turnguard.redaction import Redactor, SecretMemory, credentials
+from turnguard.store.parts import message_parts
 from turnguard_rules.model.message import Message
 
 STRING_BYTES = 2000
@@ -112,8 +113,9 @@ def conversation(source: str) -> list[Message]:
 
 def first_seen(redactor: Redactor, messages: Sequence[Message]) -> bytes:
     """What the proxy does with a history that it has not met, once the checks have read it."""
-    view = SecretMemory().learn(redactor, [""], {"messages": []}, messages, None)
-    return view.dump(message.data for message in messages)
+    parts = message_parts(redactor, messages.__getitem__, range(len(messages)))
+    view = SecretMemory().learn(redactor, [""], [s for part in parts for s in part.secrets])
+    return b"".join(part.redacted(view).packed for part in parts)
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ from tests.server.test_clouds import CLIENTS
 from tests.testing.loops import client_of, converse
 from tests.wire import EVENT_STREAM, bedrock_frames, streamed
 from turnguard.middleware import Guard
+from turnguard.testing.api import error
 from turnguard.testing.background import scripted_api
 from turnguard_rules.checker import Checker
 from turnguard_rules.wire import bedrock
@@ -126,6 +127,41 @@ async def test_the_cloud_clients_are_guarded(api, platform, stream):
 
         with blocked():
             await client.messages.create(**BROKEN)
+
+
+@pytest.mark.parametrize("platform", ["bedrock", "vertex"])
+@pytest.mark.parametrize("given", ["by the call", "by the client"])
+async def test_a_cloud_clients_betas_count(api, platform, given):
+    api.will_answer(DONE)
+    beta = {"anthropic-beta": "interleaved-thinking-2025-05-14"}
+    body = b.request(b.user("Hi"), thinking={"type": "enabled", "budget_tokens": 4096})
+    options = {"default_headers": beta} if given == "by the client" else {}
+
+    async with CLIENTS[platform](api.url).with_options(middleware=[Guard("block")], **options) as c:
+        await c.messages.create(**body, extra_headers=None if options else beta)
+
+    assert len(api.received) == 1
+
+
+async def test_guard_and_the_proxy_make_the_same_record(api, start_proxy):
+    proxy, records = await start_proxy(mode="log"), []
+    batch = [{"custom_id": "a", "params": TURN.reply("Never mind.")}]
+    api.will_answer(TURN.response, error(400, "Not so."), {"id": "msgbatch_1"})
+
+    guard = Guard(on_record=records.append)
+    async with client_of(proxy, anthropic.AsyncAnthropic, middleware=[guard]) as client:
+        await client.messages.create(**TURN.request)
+        with pytest.raises(anthropic.BadRequestError):
+            await client.messages.create(**BROKEN)
+        await client.messages.batches.create(requests=batch)
+    await proxy.stop()
+
+    def gist(record):
+        same = ("status", "outcome", "verdict", "link", "would_block", "calls", "rejection", "usage")
+        return sorted(record), [record[name] for name in same], [f["rule"] for f in record["findings"]]
+
+    assert list(map(gist, records)) == list(map(gist, proxy.records))
+    assert [bool(record["findings"]) for record in records] == [False, True, True]
 
 
 def test_a_thread_is_checked_against_what_the_server_holds():
