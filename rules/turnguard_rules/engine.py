@@ -93,4 +93,5 @@ def _finding(rule: Rule, found: Problem, request: Conversation) -> Finding | Non
     if is_old and severity is not Severity.ERROR and rule.scope is not Scope.ANYWHERE:
         return None
     words = (found.message, found.hint, found.subject)
-    return Finding(rule.id, severity, path, *words, found.tentative, found.fix)
+    source = found.source or rule.source
+    return Finding(rule.id, severity, path, *words, found.tentative, found.fix, source)

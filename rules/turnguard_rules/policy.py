@@ -18,6 +18,9 @@ class Policy:
     max_round_trips: int = 100
     max_open_seconds: float = 15 * 60
     """With `max_round_trips`, how long a server call may stay open."""
+    max_same_errors: int = 4
+    max_same_results: int = 10
+    """How many times in a row one call gets the same error, or the same result, in a loop."""
     every_finding: bool = False
     """No limit on a rule's findings, for a repair: unfixable ones must not hide the rest."""
 

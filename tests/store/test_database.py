@@ -85,6 +85,17 @@ async def test_requests_are_relayed_while_the_store_is_migrated(api, released, m
     assert proxy.reader.count(Filter()) == 3
 
 
+def as_far_as(now, then):
+    """`now` without the fields that later formats added to a record and its findings."""
+    kept = {key: now[key] for key in then}
+    kept["findings"] = [
+        {key: a[key] for key in b} for a, b in zip(now["findings"], then["findings"], strict=True)
+    ]
+    if then.get("rejection"):
+        kept["rejection"] = {key: now["rejection"][key] for key in then["rejection"]}
+    return kept
+
+
 @pytest.mark.parametrize("name", ["1-varied", "2"])
 async def test_every_field_and_body_of_a_released_store_is_read_and_counted(released, name):
     reader = (await released(f"{name}.sql")).reader
@@ -93,9 +104,7 @@ async def test_every_field_and_body_of_a_released_store_is_read_and_counted(rele
 
     read = orjson.loads(orjson.dumps(read))
     expected = json_lines((FORMATS / f"{name}.jsonl").read_text())
-    assert [
-        {key: now[key] for key in then} for now, then in zip(read, expected, strict=True)
-    ] == expected
+    assert list(map(as_far_as, read, expected)) == expected
     report = build_report(reader, Filter())
     assert (report.requests, report.complete) == (sum(bool(r["link"]) for r in expected), True)
 

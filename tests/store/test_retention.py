@@ -37,7 +37,17 @@ def test_a_kept_exchange_still_has_the_messages_that_a_deleted_one_brought(
 CONTRADICTED = {
     "verdict": "contradicted",
     "would_block": True,
-    "findings": [{"rule": "r", "severity": "error", "message": "Wrong.", "incident": "i"}],
+    "findings": [
+        {
+            "rule": "r",
+            "severity": "error",
+            "source": "client",
+            "subject": "a",
+            "path": "a",
+            "message": "Wrong.",
+            "incident": "i",
+        }
+    ],
 }
 
 

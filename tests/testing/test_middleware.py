@@ -157,8 +157,21 @@ async def test_guard_and_the_proxy_make_the_same_record(api, start_proxy):
     await proxy.stop()
 
     def gist(record):
-        same = ("status", "outcome", "verdict", "link", "would_block", "calls", "rejection", "usage")
-        return sorted(record), [record[name] for name in same], [f["rule"] for f in record["findings"]]
+        same = (
+            "status",
+            "outcome",
+            "verdict",
+            "link",
+            "would_block",
+            "calls",
+            "rejection",
+            "usage",
+        )
+        return (
+            sorted(record),
+            [record[name] for name in same],
+            [f["rule"] for f in record["findings"]],
+        )
 
     assert list(map(gist, records)) == list(map(gist, proxy.records))
     assert [bool(record["findings"]) for record in records] == [False, True, True]

@@ -17,6 +17,9 @@ _MAY_BE_THE_BODY = (400, 404, 413, 422, 500)
 class FindingRecord(TypedDict):
     rule: str
     severity: str
+    source: str
+    subject: str
+    """The tool or the field that it is about, without any index or id."""
     path: str
     message: str
     hint: str
@@ -36,6 +39,7 @@ class RejectionRecord(TypedDict):
     path: str | None
     rule: str | None
     """The finding that accounts for the API's message."""
+    source: str
     cause: str
     hint: str
 

@@ -11,7 +11,7 @@ from turnguard.config.settings import SETTINGS, SWITCH, load_settings
 from turnguard.config.units import parse_duration
 
 STORE = ("data_dir", "store")
-POLICY = ("strict", "rule")
+POLICY = ("strict", "rule", "max_same_errors", "max_same_results")
 PROXY = (
     *("upstream", "host", "port", "mode", *POLICY, "unsafe_fixes", "block_status"),
     *("redact_upstream", "sign_aws"),

@@ -34,6 +34,7 @@ SWITCH, TEXT, TEXTS = Kind(read.switch), Kind(read.text), Kind(read.texts, "HOST
 RULE_ACTIONS = Kind(read.rule_actions, "ID=off|log|block")
 _FILE, _HOST = Kind(read.path, "FILE"), Kind(read.text, "HOST")
 _PORT = Kind(read.number(0, 65535), "N")
+_REPEATS = Kind(read.number(2, 1000), "N")
 _DURATION, _TIMEOUT = Kind(parse_duration, "DURATION"), Kind(parse_timeout, "DURATION")
 
 
@@ -79,6 +80,12 @@ class Settings:
     )
     max_open_time: float = _setting(
         _DURATION, "15m", "Warn when a server call stays open for longer."
+    )
+    max_same_errors: int = _setting(
+        _REPEATS, 4, "Warn when one call gets the same error this often in a row."
+    )
+    max_same_results: int = _setting(
+        _REPEATS, 10, "Warn when one call gets the same result this often in a row."
     )
 
     redact_upstream: bool = _setting(SWITCH, False, "Mask secrets in requests before forwarding.")
@@ -139,7 +146,9 @@ class Settings:
 
     @property
     def policy(self) -> Policy:
-        return Policy(self.mode, self.strict, self.rule, self.max_round_trips, self.max_open_time)
+        limits = self.max_round_trips, self.max_open_time
+        repeats = self.max_same_errors, self.max_same_results
+        return Policy(self.mode, self.strict, self.rule, *limits, *repeats)
 
     def redactor(self, key: bytes) -> Redactor:
         try:

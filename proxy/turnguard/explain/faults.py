@@ -16,6 +16,8 @@ def faults_of(record: Record) -> list[FindingRecord]:
     rejected = FindingRecord(
         rule=REJECTED,
         severity=Severity.ERROR.value,
+        source=rejection["source"],
+        subject="",
         path=rejection["path"] or "",
         # The API's words are given beside it.
         message=rejection["cause"].removesuffix(f" The API said: {record['api_error']}"),

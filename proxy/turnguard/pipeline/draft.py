@@ -9,6 +9,7 @@ from turnguard.base.record import CallRecord, Timings, iso_time
 from turnguard.pipeline.exchange import Exchange
 from turnguard.pipeline.response import LONGEST_TEXT, Headers, header
 from turnguard.pipeline.steps import conversation_name
+from turnguard.pipeline.subjects import subject_at
 from turnguard_rules import Finding
 from turnguard_rules.checker import UNREAD, Checked
 from turnguard_rules.model.message import Block
@@ -37,6 +38,8 @@ class Draft:
     headers: Headers
     credential: str
     findings: Sequence[Finding]
+    subjects: Sequence[str]
+    """What each finding is about."""
     edits: Sequence[AppliedFix]
     error: bytes
     """The body of the upstream's refusal, as JSON."""
@@ -84,6 +87,7 @@ def draft_of(exchange: Exchange) -> Draft:
         exchange.headers,
         exchange.credential,
         findings,
+        [subject_at(exchange, finding.path, finding.subject) for finding in findings],
         exchange.edits[:MOST_LISTED],
         error if len(error) <= 2 * LONGEST_TEXT else b"",
         (prior.cached_tokens, prior.time) if prior and prior.time else None,

@@ -46,7 +46,10 @@ def record_of(
     conversation = draft.own["conversation"]
     judged = {
         "verdict": _verdict(draft, rejection),
-        "findings": [_finding(f, conversation, redactor, digest) for f in draft.findings],
+        "findings": [
+            _finding(finding, conversation, redactor, digest) | {"subject": redactor.text(subject)}
+            for finding, subject in zip(draft.findings, draft.subjects, strict=True)
+        ],
         "rejection": rejection and rejection.as_json(redactor.text),
         "cache_miss": None,
         "edits": [edit.as_json(redactor.text) for edit in draft.edits],

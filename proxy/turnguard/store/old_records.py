@@ -9,6 +9,7 @@ from turnguard.base.record import Outcome, Record, has_failed, is_flagged
 from turnguard.store.packing import unpack
 from turnguard.store.rows import finding_rows
 from turnguard.store.tables import exchanges, findings
+from turnguard_rules.model.paths import field_at, parse_path
 
 ROWS_PER_STEP = 2000
 
@@ -18,6 +19,13 @@ _LEFT, _CUT = "the client left", ("the upstream broke off", "the stream ended")
 def unpack_record(packed: bytes, contents_lost: str | None = None) -> Record:
     stored = orjson.loads(unpack(packed))
     stored.setdefault("release", None)
+    for finding in stored["findings"]:
+        if "source" not in finding:
+            path = parse_path(finding["path"])
+            source = "upstream" if path[0] == "response" else "client"
+            finding.update(source=source, subject=field_at(path))
+    if stored.get("rejection"):
+        stored["rejection"].setdefault("source", "client")
     if contents_lost:
         stored["contents_lost"] = contents_lost
     if "outcome" not in stored:

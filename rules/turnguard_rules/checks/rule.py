@@ -7,7 +7,7 @@ from enum import Enum, Flag, auto
 from typing import TypeVar
 
 from turnguard_rules.model.conversation import Conversation
-from turnguard_rules.model.finding import Problem, Severity
+from turnguard_rules.model.finding import Problem, Severity, Source
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.rounds import Round
 from turnguard_rules.model.shape import Json
@@ -96,6 +96,7 @@ class Rule:
     needs: Needs
     scope: Scope
     find: Find
+    source: Source = Source.CLIENT
 
     @property
     def page(self) -> str:
@@ -113,6 +114,10 @@ class Rule:
 
 
 def rule(
-    id: str, severity: Severity, needs: Needs = Needs.BODY, scope: Scope = Scope.REQUEST
+    id: str,
+    severity: Severity,
+    needs: Needs = Needs.BODY,
+    scope: Scope = Scope.REQUEST,
+    source: Source = Source.CLIENT,
 ) -> Callable[[Find], Rule]:
-    return lambda find: Rule(id, severity, needs, scope, find)
+    return lambda find: Rule(id, severity, needs, scope, find, source)

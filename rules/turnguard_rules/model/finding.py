@@ -19,6 +19,17 @@ class Severity(StrEnum):
     """A difference that healthy clients also make."""
 
 
+class Source(StrEnum):
+    """Whose fault it is."""
+
+    CLIENT = "client"
+    """The client built the request wrongly."""
+    UPSTREAM = "upstream"
+    """The API, or a gateway before it, broke a response or changed the request."""
+    MODEL = "model"
+    """The traffic is legal and useless, as a loop or an empty reply is."""
+
+
 RANKS: dict[str, int] = {severity: rank for rank, severity in enumerate(Severity)}
 """To sort by, with the most severe first."""
 
@@ -38,6 +49,8 @@ class Problem(NamedTuple):
     claude_only: bool = False
     """Other vendors serve this protocol more loosely. For their models it is a note."""
     tentative: bool = False
+    source: Source | None = None
+    """Set where this case is not the fault of its rule's usual source."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,6 +64,12 @@ class Finding:
     tentative: bool = False
     """It may be no fault of the client's, as on a probable link, so it must never block."""
     fix: Fix | None = field(default=None, repr=False, compare=False)
+    source: Source = Source.CLIENT
+
+    @property
+    def is_custom(self) -> bool:
+        """Whether it comes from a team's own rule. No built-in id holds a slash."""
+        return "/" in self.rule
 
     @property
     def location(self) -> str:
@@ -61,6 +80,7 @@ class Finding:
         return {
             "rule": self.rule,
             "severity": self.severity.value,
+            "source": self.source.value,
             "path": redact(self.location),
             "message": redact(self.message),
             "hint": redact(self.hint),

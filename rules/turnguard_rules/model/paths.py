@@ -9,6 +9,11 @@ def dotted(path: Path) -> str:
     return ".".join(map(str, path))
 
 
+def field_at(path: Path) -> str:
+    """The path without its indexes, and without the client's own keys inside a block."""
+    return ".".join([step for step in path[:5] if isinstance(step, str)]) or "body"
+
+
 def parse_path(dotted: str) -> Path:
     return tuple(int(step) if step.isdecimal() else step for step in dotted.split("."))
 

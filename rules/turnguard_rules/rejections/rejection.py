@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from turnguard_rules.model.finding import Finding, Severity
+from turnguard_rules.model.finding import Finding, Severity, Source
 from turnguard_rules.model.paths import Path, dotted
 
 Kind = Literal["request", "account", "unknown"]
@@ -25,6 +25,7 @@ class Rejection:
     hint: str
     finding: Finding | None = None
     """The one that accounts for the API's message."""
+    source: Source = Source.CLIENT
 
     def as_json(self, redact: Callable[[str], str] = str) -> dict[str, str | None]:
         def fit(text: str) -> str:
@@ -36,6 +37,7 @@ class Rejection:
             "kind": self.kind,
             "path": fit(dotted(self.path)) or None,
             "rule": self.finding.rule if self.finding else None,
+            "source": self.source.value,
             "cause": fit(self.cause),
             "hint": fit(self.hint),
         }
@@ -44,7 +46,7 @@ class Rejection:
 def verdict(
     status: int | None, findings: Sequence[Finding], rejection: Rejection | None
 ) -> Verdict | None:
-    has_error = any(finding.severity is Severity.ERROR for finding in findings)
+    has_error = any(f.severity is Severity.ERROR and not f.is_custom for f in findings)
     if rejection is None:
         return "contradicted" if has_error and 200 <= (status or 0) < 300 else None
     if rejection.kind == "account":
