@@ -35,8 +35,11 @@ class AwsSigner:
     """It lends this machine's credentials to every caller, so callers must be local programs."""
 
     def __init__(self, listening_on: str, upstream: URL) -> None:
-        from botocore.exceptions import BotoCoreError
-        from botocore.session import get_session
+        try:
+            from botocore.exceptions import BotoCoreError
+            from botocore.session import get_session
+        except ImportError as error:
+            raise UserError("--sign-aws needs botocore: install turnguard's aws extra") from error
 
         if not is_loopback(listening_on):
             raise UserError(

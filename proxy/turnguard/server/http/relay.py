@@ -1,7 +1,8 @@
 """Moves bytes between the client and the upstream. It knows nothing of JSON."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Protocol
+from weakref import WeakKeyDictionary
 
 from aiohttp import hdrs, web
 from multidict import CIMultiDict, MultiMapping
@@ -28,7 +29,7 @@ _PER_HOP = frozenset(
     }
 )
 
-_NOT_FROM_UPSTREAM = web.ResponseKey("not_from_upstream", list)
+_NOT_FROM_UPSTREAM = WeakKeyDictionary[web.StreamResponse, Sequence[str]]()
 _RESPONSE_DEFAULTS = (hdrs.SERVER, hdrs.CONTENT_TYPE, hdrs.DATE)
 
 
@@ -57,7 +58,7 @@ def end_to_end(headers: MultiMapping[str]) -> CIMultiDict[str]:
 
 async def drop_default_headers(_: web.Request, response: web.StreamResponse) -> None:
     """For `on_response_prepare`, the first moment that aiohttp's additions can be undone."""
-    for name in response.get(_NOT_FROM_UPSTREAM, ()):
+    for name in _NOT_FROM_UPSTREAM.pop(response, ()):
         response.headers.pop(name, None)
 
 
@@ -71,12 +72,10 @@ async def relay(
     if body := answer.whole():
         await observer.see(body, last=True)
         whole = web.Response(status=status, reason=reason, headers=headers, body=body)
-        whole[_NOT_FROM_UPSTREAM] = absent
+        _NOT_FROM_UPSTREAM[whole] = absent
         return whole
     response = web.StreamResponse(status=status, reason=reason, headers=headers)
-    response[_NOT_FROM_UPSTREAM] = absent
-    # Where bytes are waiting, the headers can share their write. aiohttp has no public switch.
-    response._send_headers_immediately = not answer.has_begun
+    _NOT_FROM_UPSTREAM[response] = absent
     try:
         await response.prepare(request)
         last = False

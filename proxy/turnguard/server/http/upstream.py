@@ -1,8 +1,10 @@
 """The one upstream: where it is, and a client that changes nothing on the way there."""
 
+import inspect
 import socket
 import traceback
 from ipaddress import ip_address
+from typing import Any
 
 import aiohttp
 from aiohttp import hdrs, web
@@ -25,6 +27,9 @@ MOST_HEADERS = 1024
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 15
 
+# An older aiohttp has no such limit, and no argument for it.
+_HAS_LIMIT = "max_headers" in inspect.signature(aiohttp.ClientSession).parameters
+_MORE_HEADERS: dict[str, Any] = {"max_headers": MOST_HEADERS} if _HAS_LIMIT else {}
 _ADDED_BY_AIOHTTP = (hdrs.ACCEPT, hdrs.ACCEPT_ENCODING, hdrs.USER_AGENT, hdrs.CONTENT_TYPE)
 _AFTER_VERSION = ("/messages", "/projects/")
 _VERSION_ADVICE = {
@@ -32,6 +37,19 @@ _VERSION_ADVICE = {
     "add that to the proxy's URL.",
     2: "The client's path and --upstream both hold /v1. Take it off --upstream.",
 }
+
+
+class _DroppedError(aiohttp.ClientError):
+    """Stands in for an error after which aiohttp would send a GET, PUT or DELETE again."""
+
+
+async def _send_once(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    try:
+        return await send(request)
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise _DroppedError(reason_of(error)) from error
 
 
 class Upstream:
@@ -55,10 +73,9 @@ class Upstream:
             auto_decompress=False,
             max_line_size=LONGEST_HEADER,
             max_field_size=LONGEST_HEADER,
-            max_headers=MOST_HEADERS,
+            middlewares=[_send_once],
+            **_MORE_HEADERS,
         )
-        # aiohttp resends a GET, PUT or DELETE whose connection drops, and has no public switch.
-        self._session._retry_connection = False
         self._mends_paths = mends_paths
         self._signer = AwsSigner(settings.host, self.url) if settings.sign_aws else None
 
@@ -97,7 +114,8 @@ class Upstream:
         except (aiohttp.ClientError, OSError) as error:
             self._drop_idle_connections()
             _release_frames(error)
-            reason = f"no answer from {self._origin}: {reason_of(error)}."
+            why = str(error) if isinstance(error, _DroppedError) else reason_of(error)
+            reason = f"no answer from {self._origin}: {why}."
             raise OwnAnswerError(502, reason) from None
         return Answer(response)
 
@@ -112,7 +130,7 @@ class Upstream:
     def _drop_idle_connections(self) -> None:
         """What cut one has often cut them all, and each would cost a client one of its retries."""
         # aiohttp has no public way to close only these.
-        for pool in self._connector._conns.values():
+        for pool in getattr(self._connector, "_conns", {}).values():
             for connection, _ in pool:
                 connection.close()
 

@@ -44,10 +44,6 @@ class Answer:
         if not self._content.at_eof():
             self.head.close()
 
-    @property
-    def has_begun(self) -> bool:
-        return self._content.total_bytes > 0
-
     def whole(self) -> bytes | None:
         """The body, if it has a length and is all here already."""
         content, length = self._content, self.head.content_length
