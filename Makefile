@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
+TEST_TOOLS := boto3 hypothesis psutil pytest pytest-aiohttp pytest-xdist trustme
 
-.PHONY: demo test test-all lint docs bench
+.PHONY: demo test test-all test-lowest lint docs bench
 
 demo: .venv/.product
 	@$(BIN)/turnguard demo --data-dir .demo
@@ -12,6 +13,14 @@ test: .venv/.dev
 
 test-all: .venv/.dev
 	$(BIN)/pytest -n 2 $(ARGS)
+
+# The quick tests, with each dependency at the lowest version that pyproject.toml allows.
+test-lowest: .venv/.dev
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip compile --quiet --python .venv/lowest --resolution lowest-direct pyproject.toml \
+		--extra aws --extra otel --extra postgres --extra prices > .venv/lowest/pins.txt
+	$(BIN)/uv pip install --quiet --python .venv/lowest -r .venv/lowest/pins.txt -e . $(TEST_TOOLS)
+	.venv/lowest/bin/python -m pytest -n 2 -m "not slow" $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

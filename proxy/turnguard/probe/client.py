@@ -1,4 +1,4 @@
-"""Sends each request exactly once, with the `anthropic` client."""
+"""Sends each request exactly once, with the `anthropic` client's headers and HTTP client."""
 
 import json
 from urllib.parse import urlsplit
@@ -20,14 +20,11 @@ VERSION_WITH_SAMPLING = "2023-06-01"
 
 class Client:
     def __init__(self, settings: Settings, key: str, redactor: Redactor) -> None:
-        self._sdk = anthropic.Anthropic(
-            api_key=key,
-            base_url=settings.upstream,
-            # A retry would be a request that the user has not agreed to.
-            max_retries=0,
-            http_client=_http_client(settings),
-        )
-        headers = {k: v for k, v in self._sdk.default_headers.items() if isinstance(v, str)}
+        self._http, self._url = _http_client(settings), f"{settings.upstream}/v1/messages"
+        sdk = anthropic.Anthropic(api_key=key, base_url=settings.upstream, http_client=self._http)
+        self._headers = headers = {
+            k: v for k, v in sdk.default_headers.items() if isinstance(v, str)
+        }
         self.redactor = redactor.knowing([key, *credentials(list(headers.items()))])
         self.api_version = headers["anthropic-version"]
         self.sdk = f"anthropic {anthropic.__version__}"
@@ -39,17 +36,11 @@ class Client:
         # Under the SDK's own version any temperature is refused, whatever a rule says of its value.
         headers = {"anthropic-version": VERSION_WITH_SAMPLING} if "temperature" in request else {}
         try:
-            # As bytes: `messages.create` cannot send every mistake.
-            response = self._sdk.post(
-                "/v1/messages",
-                cast_to=anthropic.APIResponse[object],
-                content=json.dumps(request).encode(),
-                options={"headers": headers},
-            ).http_response
-        except anthropic.APIStatusError as error:
-            response = error.response
-        except anthropic.APIConnectionError as error:
-            return Answer("failed", error=self._safe(f"no answer: {error.__cause__ or error}"))
+            # Not through the SDK, which cannot send every mistake, and would retry unasked.
+            data = json.dumps(request).encode()
+            response = self._http.post(self._url, content=data, headers=self._headers | headers)
+        except Exception as error:  # noqa: BLE001 - the SDK's versions differ in their HTTP library
+            return Answer("failed", error=self._safe(f"no answer: {error}"))
 
         status, id = response.status_code, response.headers.get("request-id")
         body = as_object(json_or_none(response.content))
@@ -63,7 +54,7 @@ class Client:
         return Answer("rejected" if status == 400 else "failed", status, reason, id)
 
     def close(self) -> None:
-        self._sdk.close()
+        self._http.close()
 
     def _safe(self, text: str) -> str:
         # Masked before it is cut, or half a secret could stay.
