@@ -1,7 +1,7 @@
 """Responses in the API's own shapes."""
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import orjson
 
@@ -56,39 +56,66 @@ def message(
     }
 
 
-def events(reply: Object, piece_length: int = 16) -> Iterator[bytes]:
-    """The reply as a stream."""
+def events(reply: Object, piece_length: int = 16, repeats_usage: bool = True) -> Iterator[bytes]:
+    """The reply as a stream, with the pings and the empty deltas that the API sends.
+
+    Unless it `repeats_usage`, the stream's end counts only the output, as the clouds' streams do.
+    """
     ending = {key: reply.get(key) for key in ("stop_reason", "stop_sequence", "container")}
     if "stop_details" in reply:
         ending["stop_details"] = reply["stop_details"]
-    yield event("message_start", message={**reply, "content": [], **dict.fromkeys(ending)})
+    first_usage, last_usage = _split_usage(reply, repeats_usage)
+    opening = {**reply, "content": [], **dict.fromkeys(ending), "usage": first_usage}
+    yield event("message_start", message=opening)
     for index, block in enumerate(reply["content"]):
         start, deltas = _split(block, piece_length)
+        if index == 1:
+            yield event("ping")
         yield event("content_block_start", index=index, content_block=start)
+        if index == 0:
+            yield event("ping")
         yield from (event("content_block_delta", index=index, delta=delta) for delta in deltas)
         yield event("content_block_stop", index=index)
-    yield event("message_delta", delta=ending, usage=reply.get("usage", {"output_tokens": 1}))
+    yield event("message_delta", delta=ending, usage=last_usage)
     yield event("message_stop")
 
 
+def _split_usage(reply: Object, repeats: bool) -> tuple[Object, Object]:
+    usage = {"output_tokens": 1} | reply.get("usage", {})
+    first = usage | {"output_tokens": min(1, usage["output_tokens"])}
+    if any(block["type"].endswith("_tool_result") for block in reply["content"]):
+        # The model reads a server tool's result, so the input grows during the stream.
+        return first | {"input_tokens": usage.get("input_tokens", 0) // 2}, usage
+    return first, usage if repeats else {"output_tokens": usage["output_tokens"]}
+
+
 def _split(block: Object, length: int) -> tuple[Object, list[Object]]:
-    def deltas(kind: str, field: str, whole: str) -> list[Object]:
-        return [
-            {"type": kind, field: whole[at : at + length]} for at in range(0, len(whole), length)
-        ]
+    """A block's start, and its deltas."""
+
+    def pieces(whole: str) -> list[str]:
+        return [whole[at : at + length] for at in range(0, len(whole), length)]
+
+    def deltas(kind: str, field: str, values: Iterable[Json]) -> list[Object]:
+        return [{"type": kind, field: value} for value in values]
 
     if block["type"] == "text":
-        return {**block, "text": ""}, deltas("text_delta", "text", block["text"])
+        cited = deltas("citations_delta", "citation", block.get("citations") or ())
+        start = {**block, "text": "", **({"citations": []} if cited else {})}
+        return start, cited + deltas("text_delta", "text", pieces(block["text"]))
     if block["type"] == "thinking":
-        signed = {"type": "signature_delta", "signature": block["signature"]}
+        thoughts = [*pieces(block["thinking"]), ""] if block["thinking"] else []
+        signed = deltas("signature_delta", "signature", [block["signature"]])
         start = {**block, "thinking": "", "signature": ""}
-        return start, [*deltas("thinking_delta", "thinking", block["thinking"]), signed]
+        return start, deltas("thinking_delta", "thinking", thoughts) + signed
     # A call from code arrives whole, like a server result.
     if "input" in block and "tool_id" not in (block.get("caller") or {}):
-        written = orjson.dumps(block["input"]).decode()
+        # The first delta is empty, and a call with no arguments gets no other.
+        written = ["", *pieces(orjson.dumps(block["input"]).decode() if block["input"] else "")]
         return {**block, "input": {}}, deltas("input_json_delta", "partial_json", written)
     return block, []
 
 
 def event(kind: str, **fields: Json) -> bytes:
-    return b"event: %b\ndata: %b\n\n" % (kind.encode(), orjson.dumps({"type": kind, **fields}))
+    data = orjson.dumps({"type": kind, **fields})
+    # The API pads its JSON with a varying number of spaces.
+    return b"event: %b\ndata: %b%b}\n\n" % (kind.encode(), data[:-1], b" " * (len(data) % 8))
