@@ -1,29 +1,37 @@
 """The proxy's checks as middleware for the `anthropic` SDK. See docs/testing.md."""
 
+# So that this file loads on an SDK that lacks the names in its annotations.
+from __future__ import annotations
+
+import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypeVar
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-import httpx2
-from anthropic import (
-    APIRequest,
-    APIResponse,
-    AsyncAPIResponse,
-    AsyncCallNext,
-    CallNext,
-    Middleware,
-)
+import anthropic
+import orjson
+from anthropic import APIResponse, AsyncAPIResponse
 
 from turnguard.base.errors import UserError
 from turnguard.base.record import Record
 from turnguard.config.settings import Settings
-from turnguard.inprocess.watcher import Attempt, Watcher, log
+from turnguard.inprocess.watcher import Watcher, log
 from turnguard.pipeline.exchange import Exchange
 from turnguard_rules.model.finding import Finding, Severity
+from turnguard_rules.model.plain import plain
 from turnguard_rules.policy import RuleAction
 from turnguard_rules.wire.errors import OwnError
 
+if TYPE_CHECKING:
+    from anthropic import APIRequest, AsyncCallNext, CallNext, Middleware
+else:
+    Middleware = getattr(anthropic, "Middleware", object)
+
 __all__ = ["Guard"]
+
+# Earlier middleware is not shown the client's own headers, so a beta would seem to be missing.
+LOWEST_SDK = (2, 10)
 
 Response = TypeVar("Response", APIResponse[Any], AsyncAPIResponse[Any])
 
@@ -56,6 +64,11 @@ class Guard(Middleware):
         secret_allowlist: Sequence[str] = (),
         on_record: Callable[[Record], None] | None = None,
     ) -> None:
+        if tuple(map(int, anthropic.__version__.split(".")[:2])) < LOWEST_SDK:
+            raise ImportError(
+                f"Guard needs anthropic {LOWEST_SDK[0]}.{LOWEST_SDK[1]} or later, not "
+                f"{anthropic.__version__}. The proxy and `pytest --turnguard` work with older ones."
+            )
         if mode not in ("log", "block"):
             raise ValueError("bad setting mode: expected 'log' or 'block'")
         try:
@@ -75,7 +88,7 @@ class Guard(Middleware):
         if refusal:
             return _in_place_of_the_api(APIResponse, request, refusal)
         response = call_next(request)
-        self._follow(asked, request, response)
+        self._follow(asked, response)
         return response
 
     async def handle_async(
@@ -85,14 +98,14 @@ class Guard(Middleware):
         if refusal:
             return _in_place_of_the_api(AsyncAPIResponse, request, refusal)
         response = await call_next(request)
-        self._follow(asked, request, response)
+        self._follow(asked, response)
         return response
 
     def _admit(self, request: APIRequest) -> tuple[Exchange | None, OwnError | None]:
-        watcher = self._watcher
-        exchange = watcher.check(
-            Attempt(request.method, request.url, request.headers, request.json)
-        )
+        if not isinstance(request.json, dict):
+            return None, None
+        watcher, encode = self._watcher, partial(_as_json, request.json)
+        exchange = watcher.check(request.method, request.url, request.headers, encode)
         if exchange:
             watcher.pipeline.admit(exchange)
         if exchange and exchange.refusal:
@@ -100,9 +113,19 @@ class Guard(Middleware):
             return None, exchange.own_answer()
         return exchange, None
 
-    def _follow(self, asked: Exchange | None, request: APIRequest, response: object) -> None:
+    def _follow(self, asked: Exchange | None, response: object) -> None:
         # Middleware after us may answer with a finished value, which has no body to read.
-        self._watcher.follow(asked, getattr(response, "http_response", None), request.stream)
+        if (raw := getattr(response, "http_response", None)) is not None:
+            self._watcher.follow(asked, raw)
+
+
+def _as_json(body: object) -> bytes:
+    """The body as the API would get it, which is also a copy that nobody else can change."""
+    try:
+        return orjson.dumps(body)
+    except orjson.JSONEncodeError:
+        # It has half a character, a key that is a number, or an object from another middleware.
+        return json.dumps(plain(body), default=str).encode()
 
 
 def _log_findings(exchange: Exchange, findings: Sequence[Finding]) -> None:
@@ -114,6 +137,8 @@ def _log_findings(exchange: Exchange, findings: Sequence[Finding]) -> None:
 
 def _in_place_of_the_api(kind: type[Response], request: APIRequest, error: OwnError) -> Response:
     """Not raised: the SDK words its own errors, and other middleware expects a 400 as a value."""
+    import httpx2  # Here, since an old SDK does not bring it.
+
     unsent = httpx2.Request(request.method, request.url)
     return kind(
         raw=httpx2.Response(error.status, headers=error.headers, json=error.body, request=unsent),

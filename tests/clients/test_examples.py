@@ -11,7 +11,10 @@ import pytest
 from tests.clients import turns
 from tests.clients.outcomes import healthy, outcomes
 from tests.clients.python_sdk import Sync
+from tests.sdk import needs_new_sdk
 from turnguard.testing.replies import MODEL, message, server_tool_use, text, tool_use
+
+pytestmark = needs_new_sdk
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

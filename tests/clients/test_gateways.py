@@ -6,6 +6,7 @@ from tests import builders as b
 from tests.clients import turns
 from tests.clients.outcomes import healthy, outcomes
 from tests.clients.python_sdk import Async
+from tests.sdk import needs_new_sdk
 from turnguard.testing.api import error
 
 BROKEN = b.client_turn("toolu_1", "toolu_2").reply(b.result("toolu_1"))
@@ -17,6 +18,7 @@ PREFIXES = [
 
 
 @pytest.mark.parametrize(("on_client", "on_upstream"), PREFIXES)
+@needs_new_sdk
 async def test_a_prefixed_path_is_checked_and_kept(api, start_proxy, on_client, on_upstream):
     proxy = await start_proxy(upstream=api.url + on_upstream)
     api.will_answer(*turns.mixed())

@@ -10,6 +10,7 @@ from tests.clients import turns
 from tests.clients.outcomes import healthy, outcomes
 from tests.clients.python_sdk import Async, Sync
 from tests.harness import DUMMY_KEY
+from tests.sdk import needs_new_sdk
 from turnguard.testing.replies import message, text
 
 TOOLS = [b.WEB_SEARCH, b.CODE_EXECUTION, b.tool(allowed_callers=["direct", b.CODE_VERSION])]
@@ -26,6 +27,7 @@ async def sdk(request, proxy):
 
 @pytest.mark.parametrize("script", turns.EVERY_KIND)
 @pytest.mark.parametrize("method", ["create", "stream"])
+@needs_new_sdk
 async def test_a_hand_written_loop_passes(sdk, api, proxy, method, script):
     api.will_answer(*(steps := script()))
     request = dict(OPENING)
@@ -54,6 +56,7 @@ async def test_a_block_is_a_bad_request_error_and_is_not_retried(sdk, api, proxy
 @pytest.mark.parametrize("script", turns.EVERY_KIND)
 @pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
 @pytest.mark.parametrize("threads", [True, False], ids=["threads", "history"])
+@needs_new_sdk
 async def test_the_tool_runner_passes(sdk, api, proxy, threads, stream, script):
     api.will_answer(*(steps := script()))
 
@@ -66,6 +69,7 @@ async def test_the_tool_runner_passes(sdk, api, proxy, threads, stream, script):
 
 
 @pytest.mark.parametrize("script", turns.EVERY_KIND)
+@needs_new_sdk
 async def test_the_tool_runner_recovers_from_a_lost_thread(sdk, api, proxy, script):
     first, *rest = script()
     api.will_answer(first, turns.thread_not_found(), *rest)
@@ -120,6 +124,7 @@ async def test_a_batch_is_not_blocked_for_one_broken_item(sdk, api, proxy):
     assert await outcomes(proxy) == [(200, None, ["tool-result-missing"]), *[(200, None, [])] * 2]
 
 
+@needs_new_sdk
 async def test_a_file_upload_arrives_whole(sdk, api, proxy):
     api.will_answer({"id": "file_1", "type": "file"})
     data = bytes(range(256)) * 8192

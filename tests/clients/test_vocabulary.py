@@ -11,7 +11,10 @@ from anthropic import types
 from anthropic.types import beta
 from pydantic import BaseModel
 
+from tests.sdk import needs_new_sdk
 from turnguard_rules.model import vocabulary
+
+pytestmark = needs_new_sdk
 
 
 def leaves(annotation):

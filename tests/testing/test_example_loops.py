@@ -8,6 +8,7 @@ import anthropic
 import pytest
 
 from tests import builders as b
+from tests.sdk import needs_new_sdk
 from tests.testing.loops import client_of
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -24,6 +25,7 @@ def played(mock):
     return {v.kind: v.outcome for v in mock.verdicts() if v.outcome != "not played"}
 
 
+@needs_new_sdk
 def test_the_server_loop_survives_all_that_it_can_meet(start_mock, load):
     mock = start_mock()
 
@@ -50,6 +52,7 @@ def test_the_plain_loop_takes_a_cut_reply_for_the_answer(start_mock, load):
         (b.STOCK_FROM_CODE, "call-from-code", "broke"),
     ],
 )
+@needs_new_sdk
 def test_the_plain_loop_is_not_fit_for_server_tools(start_mock, load, added, kind, outcome):
     def add_tools(request, call_next):
         tools = [*request.json["tools"], added]

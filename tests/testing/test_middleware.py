@@ -4,13 +4,12 @@ import logging
 from concurrent.futures import ThreadPoolExecutor
 
 import anthropic
-import httpx2
 import orjson
 import pytest
-from anthropic.lib.middleware import BetaAutoResumeMiddleware, BetaRefusalFallbackMiddleware
 
 from tests import builders as b
 from tests.redaction.made_up import anthropic_key
+from tests.sdk import IS_OLD, httpx
 from tests.server.test_clouds import CLIENTS
 from tests.testing.loops import client_of, converse
 from tests.wire import EVENT_STREAM, bedrock_frames, streamed
@@ -19,6 +18,9 @@ from turnguard.testing.api import error
 from turnguard.testing.background import scripted_api
 from turnguard_rules.checker import Checker
 from turnguard_rules.wire import bedrock
+
+if IS_OLD:
+    pytest.skip("Guard needs a newer SDK", allow_module_level=True)
 
 TURN = b.mixed_turn()
 # Only the response before it shows that this is wrong.
@@ -189,7 +191,7 @@ def test_a_thread_is_checked_against_what_the_server_holds():
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("place", [0, 1])
 def test_auto_resume_is_not_disturbed_wherever_the_guard_stands(start_mock, stream, place, caplog):
-    middleware = [BetaAutoResumeMiddleware(max_resumes=3)]
+    middleware = [anthropic.BetaAutoResumeMiddleware(max_resumes=3)]
     middleware.insert(place, Guard("block", strict=True))
     mock = start_mock()
 
@@ -202,7 +204,7 @@ def test_auto_resume_is_not_disturbed_wherever_the_guard_stands(start_mock, stre
 @pytest.mark.parametrize("stream", [False, True])
 def test_the_fallback_models_response_is_the_one_remembered(stream):
     refusal = b.response(stop_reason="refusal", id="msg_0", stop_details={"type": "refusal"})
-    fallback = BetaRefusalFallbackMiddleware([{"model": "claude-other"}])
+    fallback = anthropic.BetaRefusalFallbackMiddleware([{"model": "claude-other"}])
     with scripted_api(refusal, TURN.response) as api, anthropic.BetaFallbackState():
         messages = guarded(api, fallback, Guard("block")).beta.messages
         list(messages.create(**TURN.request, stream=stream))
@@ -225,11 +227,11 @@ def test_a_body_that_is_edited_afterwards_is_checked_anew():
 def test_threads_that_share_a_guard_get_their_own_verdicts():
     def answer(request):
         asked = orjson.loads(request.content)["messages"][0]["content"]
-        return httpx2.Response(
+        return httpx.Response(
             200, json=b.response(b.server_call(f"srvtoolu_{asked}"), b.call(asked))
         )
 
-    http = httpx2.Client(transport=httpx2.MockTransport(answer))
+    http = httpx.Client(transport=httpx.MockTransport(answer))
     options = {"api_key": "made-up", "base_url": "http://127.0.0.1", "http_client": http}
     messages = anthropic.Anthropic(**options, middleware=[Guard("block")]).messages
 

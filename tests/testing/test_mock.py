@@ -8,11 +8,11 @@ import anthropic
 import jsonschema_rs
 import pytest
 import yaml
-from anthropic.lib.middleware import BetaAutoResumeMiddleware
 from anthropic.types import Message
 
 from tests import builders as b
 from tests.harness import TURNGUARD, Client
+from tests.sdk import needs_new_sdk
 from tests.shared_data import shared_path
 from tests.testing.loops import EVERY_TOOL, LOOKUP, ask, client_of, converse
 from turnguard.base.errors import UserError
@@ -33,6 +33,7 @@ def calls_in(responses):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("stream", [False, True])
+@needs_new_sdk
 def test_a_careful_loop_meets_every_kind_and_finds_each_legal(start_mock, seed, stream, caplog):
     mock = start_mock(seed=seed)
     client = client_of(mock, middleware=[Guard("block", strict=True)])
@@ -60,6 +61,7 @@ def test_a_careful_loop_meets_every_kind_and_finds_each_legal(start_mock, seed, 
         ("no retry", "broken-stream", "exited with 1"),
     ],
 )
+@needs_new_sdk
 def test_each_bug_is_laid_to_its_kind(start_mock, bug, kind, words):
     mock, status = start_mock(play=["single-call", kind]), 0
 
@@ -91,6 +93,7 @@ def test_the_next_conversation_starts_with_what_the_last_one_missed(start_mock):
     assert [len(calls_in([first])) for first in firsts] == [1, 2]
 
 
+@needs_new_sdk
 def test_a_seed_repeats_a_run_and_another_changes_it(start_mock):
     def run(seed):
         return [r.to_dict() for r in converse(client_of(start_mock(seed=seed)).messages)]
@@ -102,6 +105,7 @@ def test_a_seed_repeats_a_run_and_another_changes_it(start_mock):
 
 
 @pytest.mark.parametrize("stream", [False, True])
+@needs_new_sdk
 def test_the_tool_runner_is_served_on_a_thread(start_mock, stream):
     @anthropic.beta_tool
     def stock(item: str) -> str:
@@ -118,6 +122,7 @@ def test_the_tool_runner_is_served_on_a_thread(start_mock, stream):
     assert list(outcomes(mock).values()) == 4 * ["survived"]
 
 
+@needs_new_sdk
 def test_an_unknown_thread_is_not_found(start_mock):
     thread = {"type": "continue", "previous_message_id": "msg_other"}
 
@@ -128,9 +133,10 @@ def test_an_unknown_thread_is_not_found(start_mock):
 
 
 @pytest.mark.parametrize("stream", [False, True])
+@needs_new_sdk
 def test_auto_resume_gets_tokens_to_resume_with(start_mock, stream):
     mock = start_mock(play=["pause-turn", "cut-call"])
-    client = client_of(mock, middleware=[BetaAutoResumeMiddleware(max_resumes=2)])
+    client = client_of(mock, middleware=[anthropic.BetaAutoResumeMiddleware(max_resumes=2)])
 
     [joined] = converse(client.beta.messages, stream)
 
@@ -157,6 +163,7 @@ def test_only_calls_that_the_request_allows_are_made(start_mock, fields, called)
     assert [call.name for call in calls_in([response])] == called
 
 
+@needs_new_sdk
 def test_the_last_word_has_the_format_that_was_asked_for(start_mock):
     schema = LOOKUP["input_schema"] | {"additionalProperties": False}
     config = {"format": {"type": "json_schema", "schema": schema}}

@@ -82,6 +82,20 @@ def test_a_broken_turn_at_import_fails_its_module(run):
     assert "cases.py:2: in <module>" in failures["cases"]
 
 
+def test_any_client_of_the_http_library_is_seen_but_not_an_applications_own_path(run):
+    test = (
+        "from agent import *\n"
+        "client = http.Client(transport=TRANSPORT, base_url='http://127.0.0.1')\n"
+        "def test_raw(): client.post('/v1/messages', json=request(RESULT, TEXT))\n"
+        "def test_own(): client.post('/messages', json={'messages': []})\n"
+    )
+
+    printed, failures = run("--turnguard", test=test)
+
+    assert ("sibling-text" in failures["test_raw"], failures["test_own"]) == (True, None)
+    assert "1 request checked" in printed
+
+
 def test_a_run_with_no_request_says_so(run):
     printed, _ = run("--turnguard", test="def test(): pass")
 

@@ -1,13 +1,9 @@
-"""Feeds the SDK's attempts to the pipeline. No fault leaves this module."""
+"""Feeds a client's requests and responses to the pipeline. No fault leaves this module."""
 
-import json
 import logging
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-
-import httpx2
-import orjson
+from typing import TYPE_CHECKING
 
 from turnguard.base.record import Record
 from turnguard.config.settings import Settings
@@ -15,21 +11,13 @@ from turnguard.inprocess.tap import tap
 from turnguard.pipeline.exchange import Exchange
 from turnguard.pipeline.local import Finished, LocalPipeline
 from turnguard_rules import Finding
-from turnguard_rules.model.plain import plain
 from turnguard_rules.wire import sse
 from turnguard_rules.wire.endpoints import match
 
+if TYPE_CHECKING:
+    import httpx2
+
 log = logging.getLogger("turnguard")
-
-
-@dataclass(frozen=True, slots=True)
-class Attempt:
-    """One request of the SDK's, before a cloud client rewrites it."""
-
-    method: str
-    url: str
-    headers: Mapping[str, object]
-    body: object
 
 
 class Watcher:
@@ -43,23 +31,24 @@ class Watcher:
         self.pipeline = LocalPipeline(settings, _log_fault)
         self._on_findings, self._on_record = on_findings, on_record
 
-    def check(self, attempt: Attempt) -> Exchange | None:
+    def check(
+        self, method: str, target: str, headers: Mapping[str, object], body: Callable[[], bytes]
+    ) -> Exchange | None:
         """None for a request that holds no conversation."""
-        route = match(attempt.method, attempt.url)
-        if route is None or not isinstance(attempt.body, dict):
+        if (route := match(method, target)) is None:
             return None
-        headers = [(name, v) for name, v in attempt.headers.items() if isinstance(v, str)]
-        exchange = self.pipeline.begin(attempt.method.upper(), attempt.url, headers, route)
+        pairs = [(name, value) for name, value in headers.items() if isinstance(value, str)]
+        exchange = self.pipeline.begin(method.upper(), target, pairs, route)
         exchange.was_searched = False
         with self.pipeline.step("the checks"):
-            self.pipeline.read(exchange, _as_json(attempt.body))
+            self.pipeline.read(exchange, body())
             self.pipeline.review(exchange)
             self._on_findings(exchange, exchange.findings)
         return exchange
 
-    def follow(self, exchange: Exchange | None, response: object, is_stream: bool) -> None:
+    def follow(self, exchange: Exchange | None, response: "httpx2.Response") -> None:
         """Finishes the exchange once the caller has read all of the response."""
-        if not (exchange and isinstance(response, httpx2.Response)):
+        if exchange is None:
             return
 
         def see(chunk: bytes, last: bool) -> None:
@@ -76,6 +65,7 @@ class Watcher:
         # A test's stand-in may lack any part of a response.
         with self.pipeline.step("the response"):
             # A mock may give a stream no type, and the SDK reads it all the same.
+            is_stream = exchange.checked and exchange.checked.conversation.fields.get("stream")
             kind = sse.CONTENT_TYPE if is_stream and response.is_success else ""
             copy, exchange.first_byte_seconds = exchange.response, exchange.elapsed()
             copy.begin(response.status_code, response.headers.multi_items(), kind)
@@ -88,15 +78,6 @@ class Watcher:
                 self._on_findings(exchange, exchange.answered.findings)
             if self._on_record:
                 self._on_record(Finished(self.pipeline, exchange).record)
-
-
-def _as_json(body: object) -> bytes:
-    """The body as the API would get it, which is also a copy that nobody else can change."""
-    try:
-        return orjson.dumps(body)
-    except orjson.JSONEncodeError:
-        # It has half a character, a key that is a number, or an object from another middleware.
-        return json.dumps(plain(body), default=str).encode()
 
 
 def _log_fault(part: str, fault: Exception) -> None:

@@ -1,9 +1,11 @@
 """A user's loop, over a transport that accepts anything and gives every test the same ids."""
 
 import json
+from importlib import import_module
 
 import anthropic
-import httpx2
+
+http = import_module("httpx" if anthropic.__version__.startswith("0.") else "httpx2")
 
 STOCK = {"name": "stock", "input_schema": {"type": "object"}}
 SEARCH = {"type": "web_search_20250305", "name": "web_search"}
@@ -19,13 +21,13 @@ TEXT = {"type": "text", "text": "Be brief."}
 def answer(request):
     is_first = len(json.loads(request.content)["messages"]) == 1
     reply = {"content": CALLS, "stop_reason": "tool_use"} if is_first else {"content": []}
-    return httpx2.Response(200, json={"id": "msg_1", "model": "claude-test", **reply})
+    return http.Response(200, json={"id": "msg_1", "model": "claude-test", **reply})
 
 
 OPTIONS = {"api_key": "made-up", "base_url": "http://127.0.0.1"}
-TRANSPORT = httpx2.MockTransport(answer)
-CLIENT = anthropic.Anthropic(**OPTIONS, http_client=httpx2.Client(transport=TRANSPORT))
-ASYNC = anthropic.AsyncAnthropic(**OPTIONS, http_client=httpx2.AsyncClient(transport=TRANSPORT))
+TRANSPORT = http.MockTransport(answer)
+CLIENT = anthropic.Anthropic(**OPTIONS, http_client=http.Client(transport=TRANSPORT))
+ASYNC = anthropic.AsyncAnthropic(**OPTIONS, http_client=http.AsyncClient(transport=TRANSPORT))
 
 
 def request(*blocks, tools=(STOCK, SEARCH)):

@@ -41,10 +41,14 @@ _IMPLIED_TYPES = {"properties": "object", "required": "object", "items": "array"
 _BAD_GUESS = (ArithmeticError, LookupError, RecursionError, TypeError, ValueError, re.error)
 
 
+def _fetch_nothing(uri: str) -> Json:
+    raise ValueError("the mock follows no reference out of a schema")
+
+
 def example_of(schema: Json, random: Random, given: Sequence[Json] = ()) -> Object | None:
     """The first of `given` that fits, or else a made-up object. None if none was found."""
     try:
-        fits = jsonschema_rs.validator_for(schema, offline=True).is_valid
+        fits = jsonschema_rs.validator_for(schema, retriever=_fetch_nothing).is_valid
     except ValueError:
         return None
     for number in range(-len(given), MOST_GUESSES):

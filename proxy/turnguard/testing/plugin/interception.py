@@ -1,50 +1,70 @@
-"""Puts a watcher under every client of the SDK, whenever and by whomever it was made.
+"""Watches every request of `httpx` and `httpx2`, whenever and by whomever the client was made.
 
-Middleware would have to be added as a client is made. A test could see it there, add its own
-after it, or make the client before we load. So this wraps the one method beneath all middleware.
+Each version of the SDK, its cloud clients and LiteLLM all end in these clients' public `send`.
+Tools that mock HTTP replace the transport, which lies beneath that method.
 """
 
 from collections.abc import Callable
 from functools import partial, wraps
-from typing import Any
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
-import anthropic
 import pytest
-from anthropic._base_client import AsyncAPIClient, SyncAPIClient
 
-from turnguard.inprocess.watcher import Attempt, Watcher
+from turnguard.inprocess.watcher import Watcher
+from turnguard_rules.wire.endpoints import match
 
-_METHOD = "_attempt_request"
+if TYPE_CHECKING:
+    import httpx2
+
+HTTP_LIBRARIES = ("httpx", "httpx2")
 
 
 def intercept(patch: pytest.MonkeyPatch, current_watcher: Callable[[], Watcher]) -> None:
-    send, send_async = (getattr(kind, _METHOD, None) for kind in (SyncAPIClient, AsyncAPIClient))
-    if send is None or send_async is None:
-        raise pytest.UsageError(f"--turnguard does not know anthropic {anthropic.__version__}")
+    def begin(request: "httpx2.Request") -> Callable[["httpx2.Response"], None]:
+        if (data := _messages_body(request)) is None:
+            return lambda response: None
+        watcher, target = current_watcher(), request.url.raw_path.decode()
+        exchange = watcher.check(request.method, target, request.headers, lambda: data)
+        return partial(watcher.follow, exchange)
 
-    def begin(client: Any, options: Any) -> Callable[[object, bool], None]:
-        # The client's come first, so that the call's replace them.
-        layers = (client.default_headers, options.headers or {})
-        headers = {name.lower(): value for layer in layers for name, value in layer.items()}
-        attempt = Attempt(options.method, options.url, headers, options.json_data)
-        watcher = current_watcher()
-        return partial(watcher.follow, watcher.check(attempt))
+    # A set, since a program can make `httpx` another name for `httpx2`.
+    for library in {import_module(name) for name in HTTP_LIBRARIES if find_spec(name)}:
+        patch.setattr(library.Client, "send", _watched(library.Client.send, begin))
+        patch.setattr(library.AsyncClient, "send", _watched_async(library.AsyncClient.send, begin))
 
+
+def _messages_body(request: "httpx2.Request") -> bytes | None:
+    """None unless the request is for the Messages API, and its body can be read unnoticed."""
+    try:
+        route, data = match(request.method, request.url.raw_path.decode()), request.content
+    except (AttributeError, RuntimeError, TypeError):  # It is a test's stand-in, or it streams.
+        return None
+    if route is None or "content-encoding" in request.headers:
+        return None
+    # The application under test may have a /messages path of its own.
+    is_marked = route.model or "anthropic-version" in request.headers
+    return data if is_marked or (b'"max_tokens"' in data and b'"messages"' in data) else None
+
+
+def _watched(send: Callable[..., Any], begin: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(send)
-    def watched(client: Any, options: Any, **rest: Any) -> Any:
+    def watched(client: object, request: object, *more: Any, **options: Any) -> Any:
         __tracebackhide__ = True
-        follow = begin(client, options)
-        sent = send(client, options, **rest)
-        follow(sent[0], rest.get("stream", False))
-        return sent
+        follow = begin(request)
+        follow(response := send(client, request, *more, **options))
+        return response
 
-    @wraps(send_async)
-    async def watched_async(client: Any, options: Any, **rest: Any) -> Any:
+    return watched
+
+
+def _watched_async(send: Callable[..., Any], begin: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(send)
+    async def watched(client: object, request: object, *more: Any, **options: Any) -> Any:
         __tracebackhide__ = True
-        follow = begin(client, options)
-        sent = await send_async(client, options, **rest)
-        follow(sent[0], rest.get("stream", False))
-        return sent
+        follow = begin(request)
+        follow(response := await send(client, request, *more, **options))
+        return response
 
-    patch.setattr(SyncAPIClient, _METHOD, watched)
-    patch.setattr(AsyncAPIClient, _METHOD, watched_async)
+    return watched

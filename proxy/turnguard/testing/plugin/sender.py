@@ -5,27 +5,25 @@ import contextlib
 import inspect
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
 from traceback import FrameSummary, walk_stack
 from types import FrameType
 
-import anthropic
-
-import turnguard
+from turnguard.testing.plugin.interception import HTTP_LIBRARIES
 
 # The test, the loop and a few helpers between them.
 MOST_LINES = 5
 
-_PLUMBING = (*anthropic.__path__, *turnguard.__path__, contextlib.__file__)
+_PLUMBING = {"anthropic", "contextlib", "turnguard", *HTTP_LIBRARIES}
 _INSTALLED = {"site-packages", "dist-packages"}
 
 
 def sending_lines(test_thread: int) -> list[FrameSummary]:
     """Outermost first. The last is the SDK's caller, even if that is a library."""
     stack = _stack(inspect.currentframe())
-    caller = next((f for f in stack if not _is_within(f, _PLUMBING)), None)
+    caller = next((f for f in stack if not _is_plumbing(f)), None)
     # A framework may send from a task or a thread of its own, while the user's code waits.
     in_task = list(takewhile(lambda f: f.f_globals.get("__name__") != "asyncio.events", stack))
     places = (in_task, *_waiting_tasks(), stack, _stack(sys._current_frames().get(test_thread)))
@@ -54,8 +52,9 @@ def _waiting_tasks() -> Iterator[list[FrameType]]:
 def _is_users(frame: FrameType) -> bool:
     name = frame.f_code.co_filename
     is_installed = name.startswith("<") or not _INSTALLED.isdisjoint(Path(name).parts)
-    return not is_installed and not _is_within(frame, (*_PLUMBING, sysconfig.get_path("stdlib")))
+    is_standard = Path(name).is_relative_to(sysconfig.get_path("stdlib"))
+    return not (is_installed or is_standard or _is_plumbing(frame))
 
 
-def _is_within(frame: FrameType, places: Iterable[str]) -> bool:
-    return any(map(Path(frame.f_code.co_filename).is_relative_to, places))
+def _is_plumbing(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).partition(".")[0] in _PLUMBING
