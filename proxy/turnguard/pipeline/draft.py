@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from xxhash import xxh3_128_digest
 
 from turnguard.base.record import CallRecord, Timings, iso_time
+from turnguard.pipeline.answer import conversation_name
 from turnguard.pipeline.exchange import Exchange
 from turnguard.pipeline.response import LONGEST_TEXT, Headers, header
-from turnguard.pipeline.steps import conversation_name
 from turnguard.pipeline.subjects import subject_at
 from turnguard_rules import Finding
 from turnguard_rules.checker import UNREAD, Checked

@@ -1,0 +1,32 @@
+"""Runs the response's rules, and names the conversation that its turn belongs to."""
+
+from turnguard.pipeline.exchange import Exchange
+from turnguard_rules.checker import UNREAD, Answered
+from turnguard_rules.turns.link import NO_STORE
+
+
+def check_response(exchange: Exchange) -> Answered | None:
+    """None where there is no reply to judge."""
+    checked, response = exchange.checked, exchange.response
+    if not checked or checked.link is UNREAD or response.status != 200 or not response.message:
+        return None
+    name = conversation_name(exchange)
+    return exchange.checker.answer(
+        checked, response.message, response.unread_blocks, exchange.id, name
+    )
+
+
+def conversation_name(exchange: Exchange) -> str:
+    if (checked := exchange.checked) is None:
+        return exchange.id
+    if checked.link.conversation:
+        return checked.link.conversation
+    response = exchange.response
+    has_failed = response.ending()[0] in ("broke_off", "stream_error")
+    is_accepted = response.status in range(200, 300) and not has_failed and not checked.findings
+    if is_accepted and checked.link.reason != NO_STORE:
+        return exchange.id
+    # Nothing links a retry to the try before, so both take their name from how they open.
+    messages = checked.conversation.messages
+    opening = [messages.meaning([0]).hex()] if messages else []
+    return exchange.checker.digest([exchange.credential, opening, messages.fields.get("thread")])
