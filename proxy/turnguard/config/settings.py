@@ -6,12 +6,13 @@ Not pydantic-settings, whose import alone takes longer than `turnguard check` ma
 import os
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
 from turnguard.base.errors import UserError
 from turnguard.config import values as read
+from turnguard.config.tags import TAG_SETTINGS, TagPolicy, refuse_looser_secrets
 from turnguard.config.units import parse_duration, parse_size, parse_timeout
 from turnguard.config.values import Reader
 from turnguard.config.values import nearest as nearest
@@ -71,6 +72,10 @@ class Settings:
     rule: Mapping[str, RuleAction] = _setting(
         RULE_ACTIONS, (), "Turn one rule off, or always log or block it. Repeatable."
     )
+    rule_files: list[Path] = _setting(
+        Kind(read.paths, "FILE"), (), "A Python file of your own rules. Repeatable."
+    )
+    rule_timeout: float = _setting(_TIMEOUT, "1s", "How long one of your own rules may take.")
     unsafe_fixes: bool = _setting(SWITCH, False, "Let repair mode drop or add content too.")
     block_status: int = _setting(
         Kind(read.number(400, 499), "N"), 400, "The HTTP status of a block."
@@ -131,12 +136,31 @@ class Settings:
     view_token: str | None = _setting(TEXT, None, "The viewer's token. Default: a random one.")
     view_allowed_hosts: list[str] = _setting(TEXTS, (), "Further names that the viewer answers to.")
 
+    tag: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """What differs for each tag. It has no flag or variable."""
     given: frozenset[str] = frozenset()
     """The settings that the user chose."""
 
     def __post_init__(self) -> None:
         for name in SETTINGS:
             object.__setattr__(self, name, _read(name, getattr(self, name)))
+        object.__setattr__(self, "tag", _read_tags(self.tag))
+        for tag, table in self.tag.items():
+            refuse_looser_secrets(tag, table.get("rule", {}), self.policy)
+
+    def for_tag(self, tag: str) -> "Settings":
+        table = self.tag[tag]
+        return replace(self, **{**table, "rule": {**self.rule, **table.get("rule", {})}}, tag={})
+
+    def policy_for(self, tag: str | None) -> Policy:
+        if tag is None or tag not in self.tag:
+            return self.policy
+        return TagPolicy.of(self.for_tag(tag).policy, self.policy)
+
+    def in_block_mode(self) -> "Settings":
+        """For the commands that judge requests as block mode would, whatever a tag's mode is."""
+        tags = {tag: {**table, "mode": "block"} for tag, table in self.tag.items()}
+        return replace(self, mode="block", tag=tags)
 
     @property
     def data_folder(self) -> Path:
@@ -168,14 +192,38 @@ def load_settings(flags: Mapping[str, Any]) -> Settings:
     # Tables are merged, so a flag overrides one rule and keeps the rest.
     tables = (_read("rule", source.get("rule", ())) for source in sources)
     merged["rule"] = {id: action for table in tables for id, action in table.items()}
+    # Adding one file must not drop the company's rules.
+    lists = (_read("rule_files", source.get("rule_files", ())) for source in sources)
+    merged["rule_files"] = [file for files in lists for file in files]
     return Settings(**merged, given=frozenset(merged))
 
 
-def _read(name: str, value: Any) -> Any:
+def _read(name: str, value: Any, prefix: str = "") -> Any:
     try:
         return None if value is None else SETTINGS[name].metadata["kind"].read(value)
     except ValueError as error:
-        raise UserError(f"bad setting {name}: {error}") from None
+        raise UserError(f"bad setting {prefix}{name}: {error}") from None
+
+
+def _read_tags(tables: Any) -> dict[str, dict[str, Any]]:
+    if not isinstance(tables, Mapping) or not all(isinstance(t, Mapping) for t in tables.values()):
+        raise UserError("bad setting tag: expected a table for each tag, such as [tag.checkout]")
+    if "" in tables:
+        raise UserError("bad setting tag: a tag needs a name")
+    return {tag: _read_tag(f"tag.{tag}.", _underscored(table)) for tag, table in tables.items()}
+
+
+def _read_tag(prefix: str, table: Mapping[str, Any]) -> dict[str, Any]:
+    for name in table:
+        if name in SETTINGS and name not in TAG_SETTINGS:
+            raise UserError(f"bad setting {prefix}{name}: a tag has only {', '.join(TAG_SETTINGS)}")
+        if name not in SETTINGS:
+            raise UserError(f"unknown setting {prefix}{name}{nearest(name, TAG_SETTINGS)}")
+    return {name: _read(name, value, prefix) for name, value in table.items()}
+
+
+def _underscored(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key.replace("-", "_"): value for key, value in table.items()}
 
 
 def _variables() -> dict[str, str]:
@@ -203,8 +251,10 @@ def _read_file(path: Path) -> dict[str, Any]:
         raise UserError(f"{path} is not UTF-8; save it in that encoding") from error
     except tomllib.TOMLDecodeError as error:
         raise UserError(f"{path} is not valid TOML: {error}") from error
-    values = {key.replace("-", "_"): value for key, value in table.items()}
+    values, known = _underscored(table), [*SETTINGS, "tag"]
     for key in values:
-        if key not in SETTINGS:
-            raise UserError(f"{path}: unknown setting {key}{nearest(key, SETTINGS)}")
+        if key not in known:
+            raise UserError(f"{path}: unknown setting {key}{nearest(key, known)}")
+    if files := _read("rule_files", values.get("rule_files")):
+        values["rule_files"] = [path.parent / file for file in files]
     return values

@@ -67,6 +67,11 @@ def path(value: Any) -> Path:
     return (value if isinstance(value, Path) else Path(text(value))).expanduser()
 
 
+def paths(value: Any) -> list[Path]:
+    items = [value] if isinstance(value, Path) else value
+    return list(map(path, items if isinstance(items, list | tuple) else texts(items)))
+
+
 def http_url(value: Any) -> str:
     with suppress(ValueError):
         url = urlsplit(text(value))
@@ -90,6 +95,7 @@ def rule_actions(value: Any) -> dict[str, str]:
         pairs = (part.partition("=") for item in texts(value) for part in item.split(","))
         value = {id.strip(): action.strip() for id, _, action in pairs if id.strip()}
     for id in value:
-        if id not in RULES:
+        # A custom rule's id is checked when its file is loaded, which few commands do.
+        if id not in RULES and "/" not in id:
             raise ValueError(f"there is no rule {id}{nearest(id, RULES)}")
     return {id: one_of("off", "log", "block")(action) for id, action in value.items()}

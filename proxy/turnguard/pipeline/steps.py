@@ -1,7 +1,7 @@
-"""The steps of an exchange, in order: begin, split, parse, check, admit and answer.
+"""The steps of an exchange, in order: begin, split, parse, check, check_custom, admit, answer.
 
-The caller does the I/O between them. A step that has a fault reports it and gives less, so that
-the request can go on.
+The caller does the I/O between them, except that `check_custom` talks to a worker process. A step
+that has a fault reports it and gives less, so that the request can go on.
 """
 
 import os
@@ -12,23 +12,27 @@ from contextlib import contextmanager
 from turnguard.config.settings import Settings
 from turnguard.pipeline import admission
 from turnguard.pipeline.batches import check_batch
+from turnguard.pipeline.custom.loading import load_custom_rules
 from turnguard.pipeline.exchange import Exchange
-from turnguard.pipeline.response import Headers
+from turnguard.pipeline.response import Headers, header
 from turnguard_rules import RULES
 from turnguard_rules.checker import UNREAD, Checker
 from turnguard_rules.checks.request.secret_in_request import secret_in_request
 from turnguard_rules.checks.rule import Rule
-from turnguard_rules.engine import Fault
+from turnguard_rules.engine import Fault, by_severity
 from turnguard_rules.model.cache import Cache
 from turnguard_rules.model.digest import Digest
 from turnguard_rules.model.shape import Object
 from turnguard_rules.model.split_body import SplitBody
+from turnguard_rules.policy import Policy
 from turnguard_rules.turns.link import NO_STORE, Link, Trail
 from turnguard_rules.wire.body import TOO_MANY_VALUES, Unreadable, has_too_many_values, parse_body
 from turnguard_rules.wire.route import Endpoint, Route
 
 OnFault = Callable[[str, Exception], None]
 """Takes the name of the rule or step that raised, and the exception."""
+
+TAG_HEADER = "x-turnguard-tag"
 
 # A smaller body cannot hold enough values to do harm, and counting them costs as much as a parse.
 MOST_BYTES_UNCOUNTED = 8 << 20
@@ -52,14 +56,23 @@ class Pipeline:
         # The other half is the recorder's.
         self.cache = Cache(settings.cache_size // 2)
         self.on_fault = on_fault
+        self._custom_rules = load_custom_rules(settings)
+        rules = list(rules)
         self._checker = Checker(settings.policy, self.digest, rules, self.cache)
-        self._secrets_alone = Checker(settings.policy, self.digest, [secret_in_request], self.cache)
+        self._tag_checkers = {
+            tag: Checker(settings.policy_for(tag), self.digest, rules, self.cache)
+            for tag in settings.tag
+        }
+        self._tag_settings = {tag: settings.for_tag(tag) for tag in settings.tag}
+        guarding = Policy(rules={secret_in_request.id: "block"})
+        self._secrets_alone = Checker(guarding, self.digest, [secret_in_request], self.cache)
 
     def begin(self, method: str, target: str, headers: Headers, route: Route | None) -> Exchange:
         redactor = self.redactor.for_request(headers)
         id, credential = os.urandom(8).hex(), self.digest(redactor.caller)
+        checker = self._tag_checkers.get(header(headers, TAG_HEADER), self._checker)
         return Exchange(
-            id, time.time(), method, target, headers, route, redactor, credential, self._checker
+            id, time.time(), method, target, headers, route, redactor, credential, checker
         )
 
     def may_intervene(self, exchange: Exchange) -> bool:
@@ -109,21 +122,36 @@ class Pipeline:
             self._report(faults)
             exchange.was_searched = secret_in_request.id not in dict(faults)
 
+    def has_custom_rules(self, exchange: Exchange) -> bool:
+        return self._custom_rules is not None and bool(self._custom_rules.due(exchange))
+
+    def check_custom(self, exchange: Exchange, asked_at: float | None = None) -> None:
+        """Adds the findings of a team's own rules. It waits for another process.
+
+        `asked_at` is the monotonic time at which the exchange began to wait for a thread.
+        """
+        if self._custom_rules:
+            with self.step("custom rules"):
+                findings, faults = self._custom_rules.check(exchange, asked_at)
+                exchange.findings = by_severity([*exchange.findings, *findings])
+                self._report(faults)
+
     def is_slow_to_admit(self, exchange: Exchange) -> bool:
         return admission.needs_repair(exchange) or admission.guards_secrets(exchange, self.settings)
 
     def admit(self, exchange: Exchange) -> None:
         """Sets the exchange's `refusal`, or its `edited` body, or neither."""
-        if refusal := admission.refusal_of(exchange, self.settings):
+        settings = self._tag_settings.get(header(exchange.headers, TAG_HEADER), self.settings)
+        if refusal := admission.refusal_of(exchange, settings):
             exchange.refusal = refusal
             return
         if admission.needs_repair(exchange):
             with self.step("repair"):
-                admission.repair(exchange, self.settings)
+                admission.repair(exchange, settings)
         # This is no step, because a fault here must not let the request go.
         is_read = exchange.body is not None and exchange.data
-        if is_read and admission.guards_secrets(exchange, self.settings):
-            exchange.refusal = admission.keep_secrets_in(exchange, self.settings)
+        if is_read and admission.guards_secrets(exchange, settings):
+            exchange.refusal = admission.keep_secrets_in(exchange, settings)
 
     def answer(self, exchange: Exchange) -> None:
         """Checks a whole reply. The caller then saves the turn in `exchange.answered`."""
