@@ -11,6 +11,7 @@ from contextlib import contextmanager
 
 from turnguard.config.settings import Settings
 from turnguard.pipeline import admission
+from turnguard.pipeline.answer import check_response
 from turnguard.pipeline.batches import check_batch
 from turnguard.pipeline.custom.loading import load_custom_rules
 from turnguard.pipeline.exchange import Exchange
@@ -25,7 +26,7 @@ from turnguard_rules.model.digest import Digest
 from turnguard_rules.model.shape import Object
 from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.policy import Policy
-from turnguard_rules.turns.link import NO_STORE, Link, Trail
+from turnguard_rules.turns.link import Link, Trail
 from turnguard_rules.wire.body import TOO_MANY_VALUES, Unreadable, has_too_many_values, parse_body
 from turnguard_rules.wire.route import Endpoint, Route
 
@@ -154,16 +155,11 @@ class Pipeline:
             exchange.refusal = admission.keep_secrets_in(exchange, settings)
 
     def answer(self, exchange: Exchange) -> None:
-        """Checks a whole reply. The caller then saves the turn in `exchange.answered`."""
-        checked, response = exchange.checked, exchange.response
+        """Checks the reply, whole or not. The caller then saves the turn in `exchange.answered`."""
         exchange.is_response_checked = True
-        if checked and checked.link is not UNREAD and response.message and response.status == 200:
-            with self.step("response"):
-                name, unread = conversation_name(exchange), response.unread_blocks
-                exchange.answered = exchange.checker.answer(
-                    checked, response.message, unread, exchange.id, name
-                )
-                self._report(exchange.answered.faults)
+        with self.step("response"):
+            exchange.answered = check_response(exchange)
+            self._report(exchange.answered.faults if exchange.answered else ())
 
     def _check(self, exchange: Exchange, found: Link) -> Sequence[Fault]:
         checker, request, faults = exchange.checker, exchange.request, []
@@ -190,17 +186,3 @@ class Pipeline:
             yield
         except Exception as fault:  # noqa: BLE001 - the request is still the client's
             self.on_fault(name, fault)
-
-
-def conversation_name(exchange: Exchange) -> str:
-    if (checked := exchange.checked) is None:
-        return exchange.id
-    if checked.link.conversation:
-        return checked.link.conversation
-    is_accepted = exchange.response.status in range(200, 300) and not checked.findings
-    if is_accepted and checked.link.reason != NO_STORE:
-        return exchange.id
-    # Nothing links a retry to the try before, so both take their name from how they open.
-    messages = checked.conversation.messages
-    opening = [messages.meaning([0]).hex()] if messages else []
-    return exchange.checker.digest([exchange.credential, opening, messages.fields.get("thread")])
