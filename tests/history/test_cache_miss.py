@@ -4,8 +4,8 @@ import pytest
 
 from tests.builders import CACHE, request, response, result, text, tool, user
 from turnguard.base.record import is_flagged
-from turnguard_rules.history.cache import first_break
-from turnguard_rules.history.diff import diff
+from turnguard_rules.history.cache_losses import cached_until
+from turnguard_rules.history.prompt import Prompt
 
 
 def usage(read, written):
@@ -70,9 +70,9 @@ async def test_it_takes_both_an_edit_in_the_prefix_and_a_loss(agent):
 
 @pytest.mark.parametrize(("ttl", "is_blamed"), [("5m", False), ("1h", True)])
 def test_an_expired_cache_is_not_the_clients_edit(ttl, is_blamed):
-    before, after = (request(system=words, cache_control=CACHE | {"ttl": ttl}) for words in "AB")
+    before = Prompt.of(request(cache_control=CACHE | {"ttl": ttl}))
 
-    assert bool(first_break(before, diff(before, after), age=600)) == is_blamed
+    assert bool(cached_until(before, age=600)) == is_blamed
 
 
 async def test_after_a_restart_the_store_is_asked_and_a_mask_is_no_edit(agent, start_proxy):

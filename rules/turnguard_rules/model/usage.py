@@ -2,21 +2,36 @@
 
 from typing import NamedTuple
 
-from turnguard_rules.model.shape import Json, Object, as_object
+from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
+from turnguard_rules.model.vocabulary import TOOL_RESULT
 
 
 class CacheUse(NamedTuple):
-    read: int
-    written: int
+    """How one prompt used the cache."""
+
+    read: int = 0
+    written: int = 0
+    uncached: int = 0
+    is_summed: bool = False
+    """The counts add up the steps of a server tool's loop, so they overstate the prompt's own."""
+    diagnosis: str = ""
+    """The type of the API's `cache_miss_reason`, if the request asked for one."""
+    diagnosed_tokens: int = 0
 
     @classmethod
-    def of(cls, response: Object) -> "CacheUse":
-        usage = as_object(response.get("usage"))
-        read, written = (
-            usage.get("cache_read_input_tokens"),
-            usage.get("cache_creation_input_tokens"),
-        )
-        return cls(_count(read), _count(written))
+    def of(cls, response: Object, first_usage: Json = None) -> "CacheUse":
+        """`first_usage` is that of `message_start`, if the response was streamed."""
+        usage, is_summed = as_object(response.get("usage")), False
+        steps = map(as_object, as_list(usage.get("iterations")))
+        if first := next((step for step in steps if step.get("type") == "message"), None):
+            usage = first
+        elif _ran_a_server_tool(response):
+            # Some gateways start a stream with zeros.
+            is_summed = not any(_prompt_counts(as_object(first_usage)))
+            usage = usage if is_summed else as_object(first_usage)
+        reason = as_object(as_object(response.get("diagnostics")).get("cache_miss_reason"))
+        missed = _count(reason.get("cache_missed_input_tokens"))
+        return cls(*_prompt_counts(usage), is_summed, as_text(reason.get("type")), missed)
 
     @property
     def held(self) -> int:
@@ -24,7 +39,9 @@ class CacheUse(NamedTuple):
 
     def written_again(self, held_before: int) -> int:
         """The tokens that were cached, were not read, and were paid for a second time."""
-        return max(min(held_before - self.read, self.written), 0)
+        # A loop's later steps read what its first step wrote, which would hide the loss.
+        read = 0 if self.is_summed else self.read
+        return max(min(held_before - read, self.written), 0)
 
 
 class Tokens(NamedTuple):
@@ -36,9 +53,21 @@ class Tokens(NamedTuple):
 
     @classmethod
     def of(cls, usage: Object) -> "Tokens":
-        cache = CacheUse.of({"usage": usage})
-        prompt = _count(usage.get("input_tokens")) + cache.held
-        return cls(prompt, _count(usage.get("output_tokens")), *cache)
+        read, written, uncached = _prompt_counts(usage)
+        return cls(read + written + uncached, _count(usage.get("output_tokens")), read, written)
+
+
+def _prompt_counts(usage: Object) -> tuple[int, int, int]:
+    return (
+        _count(usage.get("cache_read_input_tokens")),
+        _count(usage.get("cache_creation_input_tokens")),
+        _count(usage.get("input_tokens")),
+    )
+
+
+def _ran_a_server_tool(response: Object) -> bool:
+    kinds = (as_text(as_object(block).get("type")) for block in as_list(response.get("content")))
+    return any(kind.endswith("_" + TOOL_RESULT) for kind in kinds)
 
 
 def _count(value: Json) -> int:

@@ -1,0 +1,119 @@
+"""Which edit voided what an earlier request had put in the prompt cache."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from turnguard_rules.history.change import Change, Part
+from turnguard_rules.history.diff import diff
+from turnguard_rules.history.key_order import FREE_FORM, reordered_keys
+from turnguard_rules.history.prompt import ORDER, Prompt, differing_messages, rank
+from turnguard_rules.history.values import differ_in_time, leaves
+from turnguard_rules.model.conversation import continued_thread
+from turnguard_rules.model.paths import Path
+from turnguard_rules.model.shape import Json, Object, as_list, as_object
+from turnguard_rules.model.vocabulary import DIRECT_CALLER
+
+# Spelling one of these out voids nothing.
+_DEFAULTS: Object = {
+    "speed": "standard",
+    "tool_choice": {"type": "auto", "disable_parallel_tool_use": False},
+    "thinking": {"type": "disabled"},
+    "output_config": {"effort": "high"},
+}
+# On some models these void the whole prompt, so they are blamed when nothing else is.
+_MAY_VOID_ALL = (
+    "thinking",
+    "output_config",
+    "output_format",
+    "context_management",
+    "anthropic_beta",
+)
+_NOUNS = {
+    Part.PAIR: "old messages",
+    Part.MESSAGES: "old messages",
+    Part.CALL: "an old tool call",
+    Part.RESULT: "an old tool result",
+    Part.BLOCK: "a block of an old message",
+    Part.THINKING: "old thinking",
+    Part.TOOLS: "a tool",
+    Part.SYSTEM: "the system prompt",
+}
+
+
+def voiding_edits(before: Prompt, after: Prompt, end: Path) -> Iterator[Change]:
+    """The edits of what `before` cached up to `end`, with the likeliest cause first.
+
+    The messages are compared only once the edits before them have been taken.
+    """
+    in_fields = field_changes(before.fields, after.fields)
+    yield from _up_to(end, in_fields)
+    is_thread = any(continued_thread(prompt.fields) for prompt in (before, after))
+    if end[0] == "messages" and not is_thread:
+        old, new = ({"messages": side} for side in differing_messages(before, after))
+        yield from _up_to(end, diff(old, new) + reordered_keys(old, new))
+    yield from (change for change in in_fields if change.field in _MAY_VOID_ALL)
+
+
+def field_changes(before: Object, after: Object) -> list[Change]:
+    """What the model reads differently, apart from the messages."""
+    (old, old_places), (new, new_places) = _as_cached(before), _as_cached(after)
+    changes = diff(old, new) + reordered_keys(old, new)
+    for n, change in enumerate(changes):
+        if change.field == "tools":
+            is_gone = change.op == "removed" and len(change.path) == 2
+            index = (old_places if is_gone else new_places)[int(change.path[1])]
+            changes[n] = replace(change, path=("tools", index, *change.path[2:]))
+    return changes
+
+
+def is_accident(change: Change) -> bool:
+    """Whether the prompt says the same as before, so that the two were meant to share a cache."""
+    return _is_timestamp(change) or (change.part, change.op) == (Part.TOOLS, "moved")
+
+
+def cause_of(change: Change) -> str:
+    """The same words for the same mistake."""
+    if change.part is Part.SETTING:
+        return f"`{change.field}` changed"
+    if change.op == "moved" and change.path[-1] in FREE_FORM:
+        return f"keys reordered in {_NOUNS[change.part]}"
+    if _is_timestamp(change):
+        return f"a timestamp in {_NOUNS[change.part]}"
+    if change.part is Part.TOOLS:
+        if change.op == "moved":
+            return "tools reordered"
+        return f"a tool {'edited' if len(change.path) > 2 else change.op}"
+    if change.part is Part.SYSTEM:
+        return "the system prompt edited"
+    verb = {"added": "inserted", "removed": "dropped"}.get(change.op, change.op)
+    return f"{_NOUNS[change.part]} {verb}"
+
+
+def _up_to(end: Path, changes: Iterable[Change]) -> list[Change]:
+    last = rank(end)
+    read = (c for c in changes if c.field in ORDER and c.part is not Part.UNREAD)
+    cached = (change for change in read if rank(change.path)[: len(last)] <= last)
+    return sorted(cached, key=lambda change: rank(change.path))
+
+
+def _as_cached(fields: Object) -> tuple[Object, list[int]]:
+    """The fields without defaults or deferred tools, and the index of each tool that is left."""
+    tools = [as_object(tool) for tool in as_list(fields.get("tools"))]
+    places = [index for index, tool in enumerate(tools) if tool.get("defer_loading") is not True]
+    settings = {name: _unless(fields.get(name), value) for name, value in _DEFAULTS.items()}
+    loaded = [_unless(tools[index], {"allowed_callers": [DIRECT_CALLER]}) for index in places]
+    return fields | settings | {"tools": loaded}, places
+
+
+def _unless(value: Json, default: Json) -> Json:
+    """The value without what is the default. None if nothing else is left."""
+    if isinstance(value, dict) and isinstance(default, dict):
+        return {key: item for key, item in value.items() if item != default.get(key)} or None
+    return None if value == default else value
+
+
+def _is_timestamp(change: Change) -> bool:
+    return change.op == "edited" and all(
+        isinstance(old, str) and isinstance(new, str) and differ_in_time(old, new)
+        for _, old, new in leaves(change.old, change.new)
+    )

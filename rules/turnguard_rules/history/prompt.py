@@ -1,0 +1,95 @@
+"""A request as the prompt cache sees it: tools, then system, then messages, up to a marker."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import NamedTuple, Self
+
+from turnguard_rules.history.sequences import matches
+from turnguard_rules.model.cache import Cache
+from turnguard_rules.model.message import MARKER
+from turnguard_rules.model.paths import Path
+from turnguard_rules.model.shape import Json, Object, as_list, as_object
+from turnguard_rules.model.split_body import SplitBody
+
+LIFETIMES = {"5m": 300, "1h": 3600}
+# The prompt's order. A setting stands before the first part that it always voids.
+ORDER = (
+    "model",
+    "tools",
+    "speed",
+    "system",
+    "tool_choice",
+    "thinking",
+    "output_config",
+    "output_format",
+    "messages",
+)
+
+
+class Marker(NamedTuple):
+    path: Path
+    seconds: int
+
+
+class Prompt(NamedTuple):
+    """Its messages are parsed only where they are read."""
+
+    fields: Object
+    """The top-level fields other than `messages`."""
+    keys: Sequence[Hashable]
+    """Two messages with one key are equal."""
+    message: Callable[[int], Json]
+    message_markers: Sequence[tuple[Path, Json]] = ()
+
+    @classmethod
+    def of(cls, body: SplitBody | Object) -> Self:
+        split = body if isinstance(body, SplitBody) else SplitBody.of_value(body, Cache())
+        markers = [m for index in split.having(MARKER) for m in split[index].cache_markers.items()]
+        return cls(split.fields, split.keys, lambda index: split[index].data, markers)
+
+    def masked(self, redact: Callable[[Json], Json]) -> Self:
+        """For comparing with a request from the store, where a mask must not pass for an edit."""
+        return self._replace(
+            fields=as_object(redact(self.fields)),
+            message=lambda index: redact({"messages": [self.message(index)]})["messages"][0],
+        )
+
+    def markers(self) -> list[Marker]:
+        """In the prompt's order."""
+        return [
+            Marker(path, LIFETIMES.get(str(as_object(value).get("ttl")), LIFETIMES["5m"]))
+            for path, value in self._cache_controls()
+            if value
+        ]
+
+    def _cache_controls(self) -> Iterator[tuple[Path, Json]]:
+        for field in ("tools", "system"):
+            for index, item in enumerate(as_list(self.fields.get(field))):
+                yield (field, index), as_object(item).get("cache_control")
+        yield from self.message_markers
+        # The top-level marker stands for one at the end of the last message.
+        yield ("messages", max(len(self.keys) - 1, 0)), self.fields.get("cache_control")
+
+
+def rank(path: Path) -> tuple[int, ...]:
+    """Its position in the prompt, down to the block."""
+    steps = path[:4] if path[0] == "messages" else path[:2]
+    return ORDER.index(str(path[0])), *(step for step in steps if isinstance(step, int))
+
+
+def differing_messages(before: Prompt, after: Prompt) -> tuple[list[Json], list[Json]]:
+    """Both lists of messages, with one placeholder for each pair that is equal.
+
+    The neighbours of a difference are real, since they hold its calls and results.
+    """
+    equal = set(matches(before.keys, after.keys))
+    placeholders = {
+        (old, new): {"role": "user", "content": f"message {old}"}
+        for old, new in equal
+        if (old - 1, new - 1) in equal and (old + 1, new + 1) in equal
+    }
+
+    def listed(prompt: Prompt, side: int) -> list[Json]:
+        known = {pair[side]: placeholder for pair, placeholder in placeholders.items()}
+        return [known.get(index) or prompt.message(index) for index in range(len(prompt.keys))]
+
+    return listed(before, 0), listed(after, 1)
