@@ -16,7 +16,7 @@ from turnguard.viewer.app import VIEWS
 
 async def test_every_page_needs_the_token(story, viewer):
     record = await stories.dropped_result(story)
-    paths = [path.format(id=record["id"]) for path in VIEWS] + viewer.exports_of(record)
+    paths = [re.sub("{.*}", record["id"], path) for path in VIEWS] + viewer.exports_of(record)
     name = viewer.cookie.partition("=")[0]
 
     for path in [*paths, "/nowhere", "/static/../exchanges", "/?token=", "/?token=%C3%A9%ff"]:

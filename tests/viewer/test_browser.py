@@ -189,7 +189,7 @@ async def test_a_page_says_when_its_viewer_is_down_or_was_restarted(browser, sto
         async with running_viewer(database, "first", "127.0.0.1", URL(url).port):
             await expect(tab.get_by_role("alert")).to_be_hidden()
         async with running_viewer(database, "second", "127.0.0.1", URL(url).port):
-            await expect(tab.get_by_role("alert")).to_contain_text("was restarted")
+            await expect(tab.get_by_role("alert")).to_contain_text("Sign in again")
             await tab.get_by_role("button", name="Reload").click()
             await expect(tab.get_by_label("Token")).to_be_visible()
 

@@ -83,7 +83,7 @@ async def test_new_exchanges_do_not_shift_later_pages(story, viewer, monkeypatch
     await story.end()
 
     assert listed(await viewer.text(next_page_of(first_page))) == older
-    assert (await viewer.get(news)).json == {"count": 1}
+    assert (await viewer.get(news)).json["count"] == 1
 
 
 async def test_an_exchange_in_flight_does_not_shift_later_pages(
@@ -270,7 +270,7 @@ async def test_json_of_any_shape_can_be_viewed_and_exported(start_story, viewer)
             assert all(f'id="{name}' in blocks for name in body), body
     pages = [await viewer.text(f"/exchanges?page={number}") for number in (1, 2)]
     assert listed("".join(pages)) == [record["id"] for record in reversed(records)]
-    assert "The API refused the request with 502" in await viewer.text("/")
+    assert "The upstream failed with 502" in await viewer.text("/")
 
 
 @pytest.mark.slow

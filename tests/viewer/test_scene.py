@@ -41,7 +41,7 @@ async def renderings(story, viewer, record=None):
 @pytest.mark.parametrize(
     ("answer", "headline"),
     [
-        (error(529, "Overloaded"), "The API refused the request with 529"),
+        (error(529, "Overloaded"), "The API is overloaded (529)"),
         (streamed(b.sse([*BEGUN, OVERLOADED])), "The API sent an error inside the stream"),
         (streamed(b.sse(BEGUN)), "The response broke off"),
     ],

@@ -26,6 +26,8 @@ def heading(block: Block) -> str:
         marks.append(f"from code {as_text(block.caller.get('tool_id'))}")
     if block.data.get("is_error") is True:
         marks.append("is_error")
+    if block.is_call and isinstance(given := block.data.get("input"), str):
+        marks.append("(its input is not a JSON object)" if given else "(it has no input)")
     if block.is_running:
         marks.append("running")
     return preview(" ".join(filter(None, marks)))

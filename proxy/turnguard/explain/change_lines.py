@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from difflib import unified_diff
 from itertools import groupby, islice, zip_longest
 
-from turnguard.explain.items import message_items
+from turnguard.explain.items import Item, history_items
 from turnguard.explain.values import outline
 from turnguard_rules.history.change import Change
 from turnguard_rules.model.shape import Json
@@ -18,7 +18,8 @@ def change_lines(change: Change) -> list[str]:
     """Each starts with a space, `-` for what was there before, `+` for what is now, or is `@`."""
     sign, whole = ("-", change.old) if change.op == "removed" else ("+", change.new)
     if change.field == "messages" and isinstance(whole, list):
-        return [sign + line for line in islice(_transcript(whole, change.path[1]), MOST_LINES)]
+        items = history_items("", whole, int(change.path[1]))
+        return list(islice(_transcript(sign, items, change.calls), MOST_LINES))
     pairs = zip_longest(_lines(change.old), _lines(change.new))
     same = next((n for n, (old, new) in enumerate(pairs) if old != new), 0)
     start = max(same - CONTEXT, 0)
@@ -33,17 +34,22 @@ def shortened(lines: list[str], most_in_a_row: int) -> list[str]:
     kept = []
     for _, group in groupby(lines, lambda line: line[0]):
         run = list(group)
-        kept += run if len(run) <= most_in_a_row + 1 else [*run[:most_in_a_row], "@"]
+        # The last line stays too: a cut through a history does its harm at either end.
+        is_short = len(run) <= most_in_a_row + 1
+        kept += run if is_short else [*run[: most_in_a_row - 1], "@", run[-1]]
     return kept
 
 
-def _transcript(messages: list[Json], start: Json) -> Iterator[str]:
-    """Whole messages, at a line a block."""
-    for index, message in enumerate(messages, start):
-        for item in message_items("", index, message):
-            yield " ".join(
-                filter(None, [item.owner, item.role, item.kind, item.heading, item.gist])
-            )
+def _transcript(sign: str, items: list[Item], calls: frozenset[str]) -> Iterator[str]:
+    """Whole messages, at a line a block. If `calls` names only some calls, only those are given."""
+    is_narrowed = calls < {item.block.id for item in items if item.block.id}
+    for is_shown, run in groupby(items, lambda item: not is_narrowed or item.block.id in calls):
+        if not is_shown:
+            yield "@"
+            continue
+        for item in run:
+            parts = item.owner, item.role, item.kind, item.heading, item.gist
+            yield sign + " ".join(filter(None, parts))
 
 
 def _lines(value: Json) -> Iterator[str]:

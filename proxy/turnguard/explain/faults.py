@@ -8,6 +8,10 @@ REJECTED = "rejected"
 """Stands where a finding has its rule."""
 
 
+def has_reply(record: Record) -> bool:
+    return record["stop_reason"] is not None
+
+
 def faults_of(record: Record) -> list[FindingRecord]:
     """A rejection comes last, in the shape of a finding. Its path may be empty."""
     rejection = record["rejection"]
@@ -39,7 +43,10 @@ def leading_fault(record: Record) -> FindingRecord | None:
         named = [fault for fault in faults if fault["rule"] == (rejection["rule"] or REJECTED)]
         faults = [fault for fault in named if fault["path"] == rejection["path"]] or named
     elif record["outcome"] not in ("answered", "blocked"):
-        faults = [fault for fault in faults if fault["severity"] == Severity.ERROR]
+        # A failure has no incident of its own where a finding about the response accounts for it.
+        is_explained = record["incident"] is None
+        about_response = [f for f in faults if is_explained and path_of(f)[:1] == ("response",)]
+        faults = about_response or [f for f in faults if f["severity"] == Severity.ERROR]
     return gravest(faults)
 
 

@@ -1,6 +1,5 @@
 """The stored requests of a conversation, each beside the one that it continues."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -9,14 +8,16 @@ from itertools import islice, takewhile
 
 from turnguard.base.record import Record
 from turnguard.base.words import counted
+from turnguard.explain.causes import causes, names
 from turnguard.explain.compaction import as_summarised, last_before_summary
-from turnguard.explain.steps import has_reply
+from turnguard.explain.echoes import is_echo, rounds_of
+from turnguard.explain.faults import has_reply, leading_fault, path_of
 from turnguard.store.filter import Filter
 from turnguard.store.reader import Reader
 from turnguard_rules.history.change import Change
 from turnguard_rules.history.diff import diff
 from turnguard_rules.model.conversation import continued_thread
-from turnguard_rules.model.paths import Path, parse_path
+from turnguard_rules.model.message import read_blocks
 from turnguard_rules.model.shape import Object, as_list, as_object
 
 # More than a bisection reads. They share their messages, but each has a list of its own.
@@ -62,13 +63,12 @@ class History:
             return Comparison(None, note=_why_alone(record))
         if self.request(record) is None or self.request(against) is None:
             return Comparison(against, note="the content of one of the two was not stored")
-        echoes = against == continued and record["link"] != "none"
-        changes = self.changes(against, record, echoes)
+        changes = self.changes(against, record, echoes=against == continued)
         if against == continued and against["conversation"] != record["conversation"]:
             changes = list(map(as_summarised, changes))
-        blamed = [f for f in record["findings"] if f["severity"] != "note"]
-        for finding in blamed[:1]:
-            changes = blamed_first(changes, parse_path(finding["path"]), finding["message"])
+        if (fault := leading_fault(record)) and (path := path_of(fault)):
+            blamed = causes(changes, fault, path, fault["message"])
+            changes = blamed + [change for change in changes if change not in blamed]
         return Comparison(against, changes)
 
     def edits(self, record: Record) -> list[Change]:
@@ -84,7 +84,10 @@ class History:
                 return []
             if continued_thread(before) not in (None, continued_thread(after)):
                 before = self._with_thread(earlier, after)
-            self._changes[key] = diff(before, after, self.response(earlier) if echoes else None)
+            response = self.response(earlier) if echoes else None
+            if response and later["link"] == "none":
+                after, response = _as_follow_up(after, response)
+            self._changes[key] = diff(before, after, response)
         return self._changes[key]
 
     def continued(self, record: Record) -> Record | None:
@@ -168,20 +171,15 @@ class History:
                 return
 
 
-def blamed_first(changes: list[Change], path: Path, words: str) -> list[Change]:
-    """Sorted by how near they are to a fault at `path`, whose `words` may name a call."""
-
-    def distance(change: Change) -> tuple[bool, ...]:
-        names_its_call = any(names(words, call) for call in change.calls)
-        is_there = change.op != "removed" and change.path[: len(path)] == path[: len(change.path)]
-        return not names_its_call, not is_there, change.path[:1] != path[:1]
-
-    return sorted(changes, key=distance) if path else changes
-
-
-def names(words: str, call: str) -> bool:
-    """Whether the words hold this id, and not only a longer one."""
-    return bool(call and call in words and re.search(rf"{re.escape(call)}(?![\w-])", words))
+def _as_follow_up(request: Object, response: Object) -> tuple[Object, Object | None]:
+    """An unlinked request without its prefill, and the response if the request sends that back."""
+    messages = as_list(request.get("messages"))
+    rounds = rounds_of(messages)
+    if len(rounds) < 2 or not is_echo(rounds[-2], read_blocks((), response.get("content"))):
+        return request, None
+    if rounds[-1].user_messages:
+        return request, response
+    return request | {"messages": messages[: rounds[-1].start]}, response
 
 
 def headline(changes: list[Change]) -> str:

@@ -15,10 +15,11 @@ from turnguard_rules.model.shape import Json, as_list, as_object, as_text, shown
 from turnguard_rules.model.tools import Tool
 from turnguard_rules.model.vocabulary import TOOL_RESULT
 
-State = Literal["", "answered", "unanswered", "waiting", "open", "paused", "missing"]
+State = Literal["", "answered", "unanswered", "waiting", "open", "paused", "left_out", "missing"]
 """`missing` stands in for a result that is not there. The others describe a call.
 
 `paused` is a server call that was open at the time shown, and may have been resolved since.
+`left_out` is a call whose follow-up an export does not hold.
 """
 
 RESPONSE = ("response",)
@@ -59,6 +60,8 @@ class Item:
 
     @property
     def kind(self) -> str:
+        if self.role and self.value == []:
+            return "no blocks"
         return shown(self.block.type) if self.block.type else ""
 
     @property
@@ -119,6 +122,8 @@ class Item:
 
     @property
     def gist(self) -> str:
+        if self.role and self.value == []:
+            return ""
         if self.is_stored and self.is_content:
             return gist(self.block)
         return preview(self.value if self.is_stored and self.path != ("tools",) else self.text)
@@ -150,7 +155,12 @@ def content_items(exchange: str, path: Path, role: str, content: Json) -> list[I
 def response_items(record: Record, body: Json) -> list[Item]:
     """Where the body was not kept, the calls that the record lists."""
     if "content" in as_object(body):
-        return content_items(record["id"], (*RESPONSE, "content"), "assistant", body["content"])
+        blocks = content_items(record["id"], (*RESPONSE, "content"), "assistant", body["content"])
+        # Deltas that belong to no block, and any other field that a finding points at.
+        blamed = {path_of(finding)[:2] for finding in record["findings"]}
+        shown_fields = (blamed | {(*RESPONSE, "stray_deltas")}) - {(*RESPONSE, "content")}
+        fields = [(*RESPONSE, name) for name in body if (*RESPONSE, name) in shown_fields]
+        return blocks + [Item.of(record["id"], path, "", body[path[1]]) for path in fields]
     if body is None:
         return [recorded_call(record["id"], n, call) for n, call in enumerate(record["calls"])]
     # The record gives an error's message, and a block's is made from the findings.

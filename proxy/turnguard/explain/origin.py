@@ -2,25 +2,22 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from turnguard.base.record import FindingRecord, Record
-from turnguard.explain.faults import REJECTED
-from turnguard.explain.history import History, blamed_first, headline, names
+from turnguard.explain.causes import causes, names, narrowed
+from turnguard.explain.faults import REJECTED, faults_of, path_of
+from turnguard.explain.history import History, headline
 from turnguard_rules.history.change import Change, Part
 from turnguard_rules.history.sources import Sources
+from turnguard_rules.model.finding import Source
 from turnguard_rules.model.message import Block, Message, read_blocks
 from turnguard_rules.model.paths import Path, parse_path, value_at
 from turnguard_rules.model.shape import Object, as_list
 from turnguard_rules.model.vocabulary import THINKING
 
 Test = Callable[[Record], bool]
-
-_UNCHANGED = {
-    "messages": "it came with the new turn; no earlier message was changed",
-    "response": "it came with the response",
-}
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,7 +27,7 @@ class Origin:
     """Its place in the conversation, from 1."""
     summary: str
     changes: list[Change]
-    """Those nearest to the fault first."""
+    """Those of its changes that touch what the fault rests on."""
     caller: Record | None
     """The exchange whose response made the call concerned."""
 
@@ -69,14 +66,15 @@ class Origins:
             return any(self._is_same_fault(finding, earlier, record) for earlier in alike)
 
         first = self._first_try(_oldest(self._lineage, carries), carries)
-        return self._origin(first, parse_path(finding["path"]), finding["message"])
+        return self._broken_response(first, finding) or self._origin(first, finding)
 
     def of_rejection(self) -> Origin | None:
         record, rejection = self._record, self._record["rejection"]
         if rejection is None:
             return None
         path = parse_path(rejection["path"] or "")
-        if (block := self._refused_thinking(path)) and (origin := self._of_signature(block)):
+        block = self._refused_thinking(path) if rejection["source"] == Source.CLIENT else None
+        if block and (origin := self._of_signature(block)):
             return origin
         if explaining := [f for f in record["findings"] if f["rule"] == rejection["rule"]]:
             return self.of(min(explaining, key=lambda f: f["path"] != rejection["path"]))
@@ -87,7 +85,21 @@ class Origins:
             # What one model takes, another may refuse.
             return earlier["model"] == record["model"] and self._source(earlier, path) is not None
 
-        return self._origin(self._first_try(_oldest(self._lineage, carries), carries), path)
+        first = self._first_try(_oldest(self._lineage, carries), carries)
+        fault = faults_of(record)[-1]
+        if fault["source"] == Source.UPSTREAM:
+            return self._broken_response(first, fault)
+        return self._origin(first, fault)
+
+    def _broken_response(self, first: Record, fault: FindingRecord) -> Origin | None:
+        """The response that `first` sent back, if the fault is the upstream's and began there."""
+        if fault["source"] != Source.UPSTREAM or path_of(fault)[:1] != ("messages",):
+            return None
+        before = self._history.continued(first)
+        if before is None or not any(f["source"] == Source.UPSTREAM for f in before["findings"]):
+            return None
+        summary = "it came with the response, which the client sent back as it was"
+        return Origin(before, self._history.number(before), summary, [], None)
 
     def _is_same_fault(self, finding: FindingRecord, earlier: FindingRecord, of: Record) -> bool:
         path, was_at = parse_path(finding["path"]), parse_path(earlier["path"])
@@ -134,10 +146,9 @@ class Origins:
         if not (edits := history.edits(first)):
             return None
         first = self._first_try(first, lambda record: edits[0] in history.edits(record))
-        origin = self._origin(first, ())
-        if origin is None or is_certain:
-            return origin
-        return replace(origin, summary=f"{origin.summary} (the last edit; it may not be the cause)")
+        edits = history.edits(first)
+        doubt = "" if is_certain else " (the last edit; it may not be the cause)"
+        return Origin(first, history.number(first), headline(edits) + doubt, edits, None)
 
     @cached_property
     def _lineage(self) -> list[Record]:
@@ -156,30 +167,38 @@ class Origins:
         is_in_block = path[:1] == ("messages",) and len(path) > 3
         return Block.read(path[:4], value_at(self._body, path[:4]) if is_in_block else None)
 
-    def _origin(self, first: Record, path: Path, words: str = "") -> Origin | None:
+    def _origin(self, first: Record, fault: FindingRecord) -> Origin | None:
         compared = self._history.compare(first)
         # The request before it is gone, and may have carried the fault too.
         if first["parent"] and compared.against is None:
             return None
-        words += f" {self._block(path).id}"
-        changes = blamed_first(
-            compared.changes, path and (self._source(first, path) or path), words
-        )
-        summary = compared.note or headline(changes)
-        if path and not compared.note and not any(_may_cause(c, path) for c in changes):
-            summary = _UNCHANGED.get(str(path[0]), headline([]))
+        path = parse_path(fault["path"])
+        words = f"{fault['message']} {self._block(path).id}"
+        if fault["rule"] == REJECTED:
+            words += f" {self._record['api_error']}"
+        blamed = causes(compared.changes, fault, self._source(first, path) or path, words)
+        blamed = [narrowed(change, words) for change in blamed]
+        summary = headline(blamed) if blamed else _without_an_edit(path, compared.changes)
         callers = (r for r in self._lineage if any(names(words, c["id"]) for c in r["calls"]))
-        return Origin(first, self._history.number(first), summary, changes, next(callers, None))
+        number = self._history.number(first)
+        return Origin(first, number, compared.note or summary, blamed, next(callers, None))
 
 
-def _may_cause(change: Change, path: Path) -> bool:
-    if path[0] == "messages":
-        return change.edits_prompt or change.field == "model"
-    return path[0] != "response"
+def _without_an_edit(path: Path, changes: list[Change]) -> str:
+    if path[0] == "response":
+        return "it came with the response"
+    if path[0] != "messages":
+        return "none of its changes touches this" if changes else headline([])
+    if any(change.field == "messages" and change.edits_prompt for change in changes):
+        return "it came with the new turn"
+    return "it came with the new turn; no earlier message was changed"
 
 
 def _oldest(lineage: list[Record], holds: Test) -> Record:
-    """The last of the run that starts the list. Most runs are short, and a test reads a body."""
+    """The oldest consecutive ancestor for which `holds` is true.
+
+    The search doubles its step, because most runs are short and each test reads a body.
+    """
     end = 1
     while end < len(lineage) and holds(lineage[end]):
         end *= 2

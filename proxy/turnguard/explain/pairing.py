@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable
 
+from turnguard.explain.echoes import rounds_of
 from turnguard.explain.items import Item, State
+from turnguard_rules.model.shape import Json
 from turnguard_rules.model.vocabulary import TOOL_USE
 
 
@@ -44,9 +46,15 @@ def settle_for_now(items: Iterable[Item]) -> None:
             item.state = "" if is_client_call(item) else "paused"
 
 
-def pair_exchange(sent: list[Item], received: list[Item]) -> None:
+def pair_exchange(messages: list[Json], sent: list[Item], received: list[Item]) -> None:
+    """`sent` holds the items of `messages`. Their rounds say which calls were owed a result."""
     Pairing().read(sent + received)
-    last_answer = max((n for n, item in enumerate(sent) if item.role == "user"), default=0)
-    settle(sent[:last_answer], is_followed=True)
-    settle_for_now(sent[last_answer:] + received)
-    settle_for_now(item for item in sent if received and item.state == "open")
+    settle_for_now(sent + received)
+    rounds = [round for round in rounds_of(messages) if round.user_messages]
+    owed = {call.path for round in rounds for call in round.owed.values()}
+    # With no response, a server call that a user turn follows is still open.
+    followed = rounds[-1].end if rounds and not received else 0
+    for item in sent:
+        is_open = item.state == "paused" and ("messages",) < item.path < ("messages", followed)
+        if item.path in owed or is_open:
+            settle([item], is_followed=True)

@@ -9,7 +9,9 @@ from functools import cached_property
 from turnguard.base.process import collector_paused
 from turnguard.base.record import CallRecord, Record, shown_findings
 from turnguard.base.words import SHORT_ID
-from turnguard.explain.faults import faults_of, gravest, leading_fault, path_of
+from turnguard.explain.causes import causes, narrowed
+from turnguard.explain.echoes import answering_rounds
+from turnguard.explain.faults import faults_of, gravest, has_reply, leading_fault, path_of
 from turnguard.explain.history import History, headline
 from turnguard.explain.items import (
     RESPONSE,
@@ -23,7 +25,7 @@ from turnguard.explain.items import (
 from turnguard.explain.origin import Origin, Origins
 from turnguard.explain.pairing import Pairing, settle, settle_for_now
 from turnguard.explain.place import Pane, items_at
-from turnguard.explain.steps import has_reply
+from turnguard.explain.repairs import Repairs, repairs_of
 from turnguard.explain.words import no_content, outcome, request_size, stopping
 from turnguard.store.contents import NOT_STORED
 from turnguard.store.reader import Incident, Reader
@@ -64,11 +66,15 @@ class Scene:
             self._request = Conversation(as_object(self._body), None, Digest())
 
         round, prefill = self._round()
-        echoed = self._items(round.assistant_messages)
-        sent = self._items([m for m in round.messages if m.role != "assistant"] + prefill)
-        self.asked = self._asked_pane(round, echoed)
+        answering = answering_rounds(self._request.rounds, self.prior) if self.prior else []
+        answers_prior = round in answering
+        rounds = answering if answers_prior else [round]
+        messages = [message for each in rounds for message in each.messages]
+        echoed = self._items([m for m in messages if m.role == "assistant"])
+        sent = self._items([m for m in messages if m.role != "assistant"] + prefill)
+        self.asked = self._asked_pane(answers_prior, echoed)
         self.answered = self._answered_pane()
-        sent += self._pair(round, sent)
+        sent += self._pair(rounds[-1], sent)
         if self.asked.source:
             # The rest of the echo would only repeat the response beside it.
             blamed = [item for item in echoed if item.findings or item.is_at(self.focus)]
@@ -116,11 +122,27 @@ class Scene:
 
     @cached_property
     def changes(self) -> list[Change]:
-        return self._history.compare(self.record).changes
+        """Those that touch the fault first."""
+        changes = self._history.compare(self.record).changes
+        words = self.fault["message"] if self.fault else ""
+        blamed = [narrowed(change, words) for change in self._causes]
+        return blamed + [change for change in changes if change not in self._causes]
 
-    def is_blamed(self, change: Change) -> bool:
-        """Whether it is in the tools or the setting that the fault points at."""
-        return change.field != "messages" and (change.field,) == self.focus[:1]
+    @property
+    def blamed_changes(self) -> list[Change]:
+        """Those that broke the tools or the setting that the fault points at."""
+        return [c for c in self._causes if c.field != "messages" and (c.field,) == self.focus[:1]]
+
+    @cached_property
+    def _causes(self) -> list[Change]:
+        if not (self.fault and (path := path_of(self.fault))):
+            return []
+        changes = self._history.compare(self.record).changes
+        return causes(changes, self.fault, path, self.fault["message"])
+
+    @cached_property
+    def repairs(self) -> Repairs:
+        return repairs_of(self._history, self.record)
 
     @property
     def open_calls(self) -> list[CallRecord]:
@@ -167,8 +189,8 @@ class Scene:
             return []
         return [missing_result(call, sent[-1]) for call in asked if call.state == "unanswered"]
 
-    def _asked_pane(self, round: Round, echoed: list[Item]) -> Pane:
-        if self.prior and round is self._request.last:
+    def _asked_pane(self, answers_prior: bool, echoed: list[Item]) -> Pane:
+        if self.prior and answers_prior:
             ending = self._reader.endings([self.prior["id"]], 0).get(self.prior["id"])
             items = response_items(self.prior, ending and ending.response)
             note = "" if ending else no_content(self.prior)

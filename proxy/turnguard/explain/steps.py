@@ -4,9 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from turnguard.base.record import FindingRecord, Record
-from turnguard.explain.faults import shown_faults
+from turnguard.explain.faults import has_reply, shown_faults
 from turnguard.explain.items import Item
-from turnguard.explain.words import handling
+from turnguard.explain.repairs import Repairs
+from turnguard.explain.words import handling, why_no_content
 from turnguard_rules.history.change import Change
 
 
@@ -29,6 +30,7 @@ class Step:
     received: list[Item] = field(default_factory=list)
     edits: list[Change] = field(default_factory=list)
     """What it changed in the history that was sent before."""
+    repairs: Repairs = field(default_factory=lambda: Repairs([], []))
     findings: list[FindingRecord] = field(default_factory=list)
     """Those worth showing that no earlier step has explained."""
     repeated: list[FindingRecord] = field(default_factory=list)
@@ -46,7 +48,7 @@ class Step:
             "not linked": self.record["link"] == "none",
             handling(self.record): handling(self.record),
             "resumes the turn": self.has_content and not self.sent and self.parent,
-            "content not stored": not self.has_content,
+            why_no_content(self.record): not self.has_content,
         }
         return [remark for remark, applies in remarks.items() if applies]
 
@@ -54,10 +56,6 @@ class Step:
         for finding in shown_faults(self.record):
             (self.repeated if finding["incident"] in explained else self.findings).append(finding)
         explained.update(finding["incident"] for finding in self.findings)
-
-
-def has_reply(record: Record) -> bool:
-    return record["stop_reason"] is not None
 
 
 def fold(records: Iterable[Record]) -> list[Step]:

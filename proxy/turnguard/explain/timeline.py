@@ -1,28 +1,30 @@
 """A conversation as steps, each with only what it added, and with calls joined to results."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from turnguard.base.process import collector_paused
 from turnguard.base.record import Record
-from turnguard.explain.faults import shown_faults
+from turnguard.explain.echoes import answering_rounds, client_calls, is_echo, rounds_of
+from turnguard.explain.faults import has_reply, shown_faults
 from turnguard.explain.history import History
 from turnguard.explain.items import (
     Item,
-    history_items,
     lacks_results,
     mark,
+    message_items,
     missing_result,
-    recorded_call,
     response_items,
 )
 from turnguard.explain.pairing import Pairing, is_client_call, settle
-from turnguard.explain.steps import Step, fold, has_reply
+from turnguard.explain.repairs import repairs_of
+from turnguard.explain.steps import Step, fold
 from turnguard.store.contents import Ending
 from turnguard.store.filter import Filter
 from turnguard.store.reader import Reader
 from turnguard_rules.model.conversation import continued_thread
-from turnguard_rules.model.message import Block, Message
+from turnguard_rules.model.message import Message
+from turnguard_rules.model.rounds import Round
 from turnguard_rules.model.shape import as_object
 
 STEPS_PER_PAGE = 40
@@ -67,6 +69,7 @@ class Timeline:
         steps = fold(self._reader.records([id for id in ids if id in self.positions]))
         with collector_paused():
             self._fill(steps, [], 0, opening=WHOLE_HISTORY if len(ids) >= len(self.ids) else 0)
+        _mark_left_out(steps, self._reader.records(list(self.positions.keys() - set(ids))))
         return steps
 
     def _back(self, position: int, count: int) -> int:
@@ -81,23 +84,38 @@ class Timeline:
         records.update((record["id"], record) for record in outside)
 
         followers = _followers(steps, ahead, records)
-        endings = self._endings(steps + followers)
+        endings = self._endings(steps + followers, records)
         if opening and steps:
             endings |= self._reader.endings([steps[0].record["id"]], opening)
         explained: set[str] = set()
-        authors: dict[str, str] = {}
+        earlier: list[Step] = []
         for step in steps + followers:
             id, parent = step.record["id"], step.record["parent"]
             if parent in records and not (opening and step is steps[0]):
                 step.parent = parent
-            _read(step, endings.get(id), authors)
-            authors |= dict.fromkeys(_marks([item.block for item in step.received]), id)
+            _read(step, endings.get(id), records.get(step.parent or ""), earlier)
+            earlier.append(step)
             step.sort_findings(explained)
         self._place(steps, start)
-        _join(steps + followers, outside, records)
+        _join(steps + followers, {r["id"]: self._calls_after(r) for r in outside}, records)
         history = History(self._reader, records.values())
         for step in steps:
             step.edits = history.edits(step.record)
+            step.repairs = repairs_of(history, step.record)
+
+    def _calls_after(self, record: Record) -> list[Item]:
+        """The calls that a response off this page made or left open, each where it was made."""
+        wanted = {call["id"] for call in record["calls"] + record["open_calls"]}
+        found: list[Item] = []
+        maker: Record | None = record
+        while maker and wanted:
+            if made := wanted & {call["id"] for call in maker["calls"]}:
+                ending = self._reader.endings([maker["id"]], 0).get(maker["id"])
+                items = response_items(maker, ending and ending.response)
+                found += (item for item in items if item.block.is_call and item.block.id in made)
+                wanted -= made
+            maker = self._reader.get(maker["parent"]) if wanted and maker["parent"] else None
+        return found
 
     def _place(self, steps: list[Step], start: int) -> None:
         before = self._reader.records(self.ids[max(start - STEPS_PER_PAGE, 0) : start])
@@ -114,28 +132,18 @@ class Timeline:
             latest = step.record["id"] if has_reply(step.record) else latest
             start = self.positions[step.record["id"]] + 1
 
-    def _endings(self, steps: list[Step]) -> dict[str, Ending]:
+    def _endings(self, steps: list[Step], records: dict[str, Record]) -> dict[str, Ending]:
         endings = self._reader.endings((step.record["id"] for step in steps), USUAL_TAIL)
-        short = [id for id, ending in endings.items() if ending.skipped and not _echo_end(ending)]
+        parents = {id: records.get(records[id]["parent"] or "") for id in endings}
+        short = [id for id, e in endings.items() if e.skipped and not _reaches_echo(e, parents[id])]
         return endings | self._reader.endings(short, LONGEST_TAIL)
 
 
-def _echo_end(ending: Ending) -> int:
-    """How many of its messages reach up to the assistant's last."""
-    roles = [as_object(message).get("role") for message in ending.messages]
-    return max((n for n, role in enumerate(roles, 1) if role == "assistant"), default=0)
-
-
-def _echoes(ending: Ending, authors: dict[str, str]) -> Iterator[tuple[int, str]]:
-    """Each known reply that it resends: how many messages reach up to it, and whose it is."""
-    for count, data in enumerate(ending.messages, 1):
-        if (message := Message(count, data)).role == "assistant":
-            yield from ((count, authors[m]) for m in _marks(message.blocks) if m in authors)
-
-
-def _marks(blocks: list[Block]) -> list[str]:
-    """What tells one reply from another: its calls' ids, or else its text."""
-    return [b.id for b in blocks if b.is_call] or [b.text for b in blocks if b.text]
+def _reaches_echo(ending: Ending, parent: Record | None) -> bool:
+    """Whether these last messages of a request hold all that it sends back of its parent."""
+    rounds = [round for round in rounds_of(ending.messages) if round.assistant_messages]
+    calls = {id for round in rounds for id in round.calls}
+    return bool(rounds) and parent is not None and client_calls(parent) <= calls
 
 
 def _closed_by(record: Record, records: dict[str, Record]) -> set[str]:
@@ -159,31 +167,52 @@ def _followers(steps: list[Step], ahead: list[Step], records: dict[str, Record])
     ][:STEPS_PER_PAGE]
 
 
-def _read(step: Step, ending: Ending | None, authors: dict[str, str]) -> None:
-    """`authors` names the exchange whose response held each of some `_marks`."""
+def _read(step: Step, ending: Ending | None, parent: Record | None, earlier: list[Step]) -> None:
     record = step.record
     step.received = response_items(record, ending.response if ending else None)
     if ending is None:
         return
     step.has_content = True
     step.is_thread = continued_thread(as_object(ending.envelope)) is not None
-    if step.is_thread:
-        echoed = 0
-    elif step.parent:
-        echoed = _echo_end(ending)
-    else:
+    rounds = rounds_of(ending.messages)
+    echo: list[Message] = []
+    if parent and not step.is_thread:
+        echo = [m for round in answering_rounds(rounds, parent) for m in round.assistant_messages]
+    elif not step.is_thread:
         # A request that ends in a prefill has no link, though it resends a reply before that.
-        echoed, step.parent = max(_echoes(ending, authors), default=(0, None))
-    step.unseen = 0 if echoed else ending.skipped
-    step.sent = history_items(record["id"], ending.messages[echoed:], ending.skipped + echoed)
+        echo, step.parent = _latest_echo(rounds, earlier)
+    start, echoed = echo[0].index if echo else 0, {message.index for message in echo}
+    step.unseen = 0 if echo else ending.skipped
+    for index, message in enumerate(ending.messages[start:], start):
+        if index not in echoed:
+            step.sent += message_items(record["id"], ending.skipped + index, message)
     mark(step.sent + step.received, shown_faults(record))
 
 
-def _join(steps: list[Step], outside: list[Record], records: dict[str, Record]) -> None:
-    responses = {step.record["id"]: step.received for step in steps}
-    for record in outside:
-        calls = enumerate(record["open_calls"] + record["calls"])
-        responses[record["id"]] = [recorded_call(record["id"], n, call) for n, call in calls]
+def _latest_echo(rounds: Sequence[Round], earlier: list[Step]) -> tuple[list[Message], str | None]:
+    """The last assistant turn that an earlier step received, and that step's exchange."""
+    for round in reversed(rounds):
+        for step in reversed(earlier[-STEPS_PER_PAGE:]):
+            if is_echo(round, (item.block for item in step.received)):
+                return round.assistant_messages, step.record["id"]
+    return [], None
+
+
+def _mark_left_out(steps: list[Step], left_out: list[Record]) -> None:
+    """An export must not call a call unanswered that an exchange which it lacks has answered."""
+    followed = {record["parent"] for record in left_out if not lacks_results(record)}
+    continued = [step.record for step in steps if step.record["id"] in followed]
+    still_open = {call["id"] for record in continued for call in record["open_calls"]}
+    for step in steps:
+        for item in step.received:
+            is_followed = step.record["id"] in followed or item.block.id in still_open
+            if item.block.is_call and not item.results and is_followed:
+                item.state = "left_out"
+
+
+def _join(steps: list[Step], outside: dict[str, list[Item]], records: dict[str, Record]) -> None:
+    """`outside` holds the calls of the responses that these steps answer and do not include."""
+    responses = {step.record["id"]: step.received for step in steps} | outside
     pairing = Pairing()
     for step in steps:
         asked = responses.get(step.parent or "", [])

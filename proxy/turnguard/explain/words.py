@@ -2,7 +2,14 @@
 
 import re
 
-from turnguard.base.record import CacheMissRecord, EditRecord, FindingRecord, Outcome, Record
+from turnguard.base.record import (
+    CacheMissRecord,
+    EditRecord,
+    FindingRecord,
+    Outcome,
+    Record,
+    is_outage,
+)
 from turnguard.base.words import SHORT_ID, counted
 from turnguard.explain.items import State
 from turnguard_rules import RULES
@@ -22,6 +29,7 @@ STATES: dict[State, str] = {
     "waiting": "no result yet",
     "open": "still open",
     "paused": "open at this point",
+    "left_out": "the rest was left out",
     "missing": "missing",
 }
 
@@ -34,6 +42,18 @@ _OUTCOMES: dict[Outcome, tuple[str, str]] = {
     "stream_error": ("stream error", "The API sent an error inside the stream"),
     "broke_off": ("broke off", "The response broke off"),
     "client_left": ("client left", "The client left before the response ended"),
+}
+
+# Statuses that say nothing against the request.
+_OUTAGES = {
+    429: "The API is limiting the rate of requests (429)",
+    529: "The API is overloaded (529)",
+}
+
+_SOURCES = {
+    "client": "The client, which built the request this way.",
+    "upstream": "The upstream, which is the API or a gateway behind turnguard.",
+    "model": "The model. The traffic is legal, but gets nowhere.",
 }
 
 _VERDICTS = {
@@ -49,7 +69,27 @@ def outcome(record: Record) -> str:
 
 
 def what_happened(record: Record) -> str:
+    if _is_unavailable(record):
+        return _OUTAGES.get(record["status"] or 0, f"The upstream failed with {record['status']}")
     return _OUTCOMES[record["outcome"]][1].format(status=record["status"])
+
+
+def failure_kind(record: Record) -> str:
+    """One word for a failure that no rule accounts for."""
+    if _is_unavailable(record) or record["outcome"] == "no_answer":
+        return "outage"
+    return "rejected" if record["outcome"] == "refused" else "failed"
+
+
+def _is_unavailable(record: Record) -> bool:
+    """A 500 can also be the answer to a bad request, which a rule or the API's words then show."""
+    rejection = record["rejection"]
+    is_about_request = rejection is not None and rejection["kind"] == "request"
+    return record["outcome"] == "refused" and is_outage(record) and not is_about_request
+
+
+def whose_fault(fault: FindingRecord) -> str:
+    return _SOURCES.get(fault["source"], fault["source"])
 
 
 def handling(record: Record) -> str:
@@ -68,6 +108,10 @@ def checking(record: Record) -> str:
 
 
 def verdict_sentence(record: Record) -> str | None:
+    rejection = record["rejection"]
+    if record["verdict"] == "unexplained" and rejection and rejection["kind"] != "unknown":
+        # No rule predicted it, but its cause and its fix stand right above.
+        return None
     return _VERDICTS.get(record["verdict"] or "")
 
 
@@ -103,6 +147,7 @@ def facts(record: Record) -> list[tuple[str, str]]:
         "request": f"{record['method']} {record['path']}",
         "model": record["model"],
         "tag": record["tag"],
+        "release": record["release"],
         "client": record["sdk"],
         "API version": record["api_version"],
         "betas": ", ".join(record["betas"]),
@@ -126,6 +171,11 @@ def why_it_matters(rule: str) -> str:
     page = RULES[rule].page if rule in RULES else ""
     section = re.search(r"^## Why it matters\n(.*?)(?=^## |\Z)", page, re.MULTILINE | re.DOTALL)
     return section[1].strip() if section else ""
+
+
+def why_no_content(record: Record) -> str:
+    """As `no_content`, in the few words of a badge."""
+    return f"content {record.get('contents_lost', 'not stored')}"
 
 
 def no_content(record: Record) -> str:

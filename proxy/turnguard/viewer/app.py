@@ -35,16 +35,18 @@ HEADERS = {
 View = Callable[[Visit], web.Response]
 VIEWS: dict[str, View] = {
     "/": lists.incidents,
+    "/incidents": lists.incidents,
     "/exchanges": lists.exchanges,
     "/news": lists.news,
-    "/exchanges/{id}": exchange.overview,
+    "/exchanges/{id}": exchange.summary,
     "/exchanges/{id}/request": exchange.every_block,
     "/exchanges/{id}/json": downloads.raw_json,
     "/exchanges/{id}/text": downloads.whole_text,
     "/exchanges/{id}/diff": downloads.whole_diff,
     "/conversations/{id}": conversation.timeline,
     "/rules": rules.index,
-    "/rules/{id}": rules.manual,
+    # A custom rule's id holds a slash.
+    "/rules/{id:.+}": rules.manual,
 }
 
 

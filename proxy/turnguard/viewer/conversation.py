@@ -24,7 +24,7 @@ def timeline(visit: Visit) -> web.Response:
         id=id,
         total=len(conversation.ids),
         page=shown,
-        lanes=Lanes(shown.steps),
+        lanes=Lanes(shown.steps, wanted=visit.text("call")),
         current=visit.text("at"),
         news=visit.link("/news", conversation=id, after=sequence, shown=conversation.ids[-1]),
     )

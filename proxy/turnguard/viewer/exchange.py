@@ -13,12 +13,12 @@ from turnguard.viewer.pages import page
 from turnguard.viewer.rules import rule_html
 from turnguard.viewer.visit import Visit
 from turnguard_rules.model.paths import parse_path
-from turnguard_rules.model.shape import Json, as_list
+from turnguard_rules.model.shape import Json, as_list, as_object
 
 ITEMS_PER_PAGE = 200
 
 
-def overview(visit: Visit) -> web.Response:
+def summary(visit: Visit) -> web.Response:
     record = visit.record()
     scene = Scene(visit.reader, record, visit.number("finding"))
     manual = rule_html(scene.fault["rule"]) if scene.fault else ""
@@ -29,11 +29,12 @@ def every_block(visit: Visit) -> web.Response:
     record = visit.record()
     with collector_paused():
         bodies = visit.reader.bodies(record["id"])
-        sent = _request_items(record["id"], bodies["request"]["body"]) if bodies else []
+        body = bodies["request"]["body"] if bodies else None
+        sent = _request_items(record["id"], body)
         received = response_items(record, bodies["response"]["body"]) if bodies else []
     items = sent + received
     mark(items, faults_of(record))
-    pair_exchange(sent, received)
+    pair_exchange(as_list(as_object(body).get("messages")), sent, received)
     pages = math.ceil(len(items) / ITEMS_PER_PAGE)
     wanted = parse_path(visit.text("at"))
     found = next((n for n, item in enumerate(items) if item.path[: len(wanted)] == wanted), 0)

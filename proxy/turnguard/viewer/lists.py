@@ -48,7 +48,8 @@ def news(visit: Visit) -> web.Response:
     if (after := visit.number("after")) is None:
         return web.json_response({"count": 0})
     where = replace(_filter(visit), until=None, after=after)
-    return web.json_response({"count": visit.reader.count(where)})
+    tags = visit.reader.tags() if visit.reader.latest_sequence() > after else []
+    return web.json_response({"count": visit.reader.count(where), "tags": tags})
 
 
 class _Listing:

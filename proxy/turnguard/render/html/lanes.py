@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from turnguard.explain.items import Item
 from turnguard.explain.steps import Step
@@ -24,8 +25,11 @@ class Line:
 
 
 class Lanes:
-    def __init__(self, steps: list[Step], most_items: int = MOST_ITEMS_OF_A_SIDE) -> None:
-        self._most_items = most_items
+    def __init__(
+        self, steps: list[Step], most_items: int = MOST_ITEMS_OF_A_SIDE, wanted: str = ""
+    ) -> None:
+        """`wanted` is the id of a call to show with its results, however many items come first."""
+        self._most_items, self._wanted = most_items, wanted
         self._steps = steps
         rows: list[Row] = []
         for step in steps:
@@ -47,7 +51,9 @@ class Lanes:
         """The first of a request's or a response's items, and later ones that are at fault."""
         most = self._most_items
         faulty = (i for i in items[most:] if i.findings or i.state in ("unanswered", "missing"))
-        return items[:most] + list(faulty)[:most]
+        wanted = (i for i in items[most:] if self._wanted and i.block.id == self._wanted)
+        kept = {*islice(faulty, most), *wanted}
+        return items[:most] + [item for item in items[most:] if item in kept]
 
     def shows(self, item: Item) -> bool:
         return item in self._numbers

@@ -6,7 +6,7 @@ const POLL_MS = 2000;
 const PATIENCE_MS = 10_000;
 const DOWN = "The viewer does not answer, so this page may be out of date.";
 const STALE = {
-  401: "The viewer was restarted with a new token, so this page is out of date.",
+  401: "Sign in again to keep this page up to date.",
   410: "The store was replaced or pruned, so this page is out of date.",
   503: "The store does not answer, so this page may be out of date.",
 };
@@ -103,12 +103,21 @@ async function offerNews(count) {
   news.hidden = false;
 }
 
+function offerTags(tags) {
+  const menu = one("select[name=tag]");
+  if (!menu) return;
+  const known = new Set([...menu.options].map((option) => option.value));
+  for (const tag of tags) if (!known.has(tag)) menu.add(new Option(tag, tag));
+  menu.hidden = menu.length < 2;
+}
+
 // Gives the reason why the page is out of date, if it is.
 async function checkForNews() {
   const source = one("[data-source]").dataset.source;
   const answer = await fetch(source, { signal: AbortSignal.timeout(PATIENCE_MS) });
   if (!answer.ok) return STALE[answer.status] ?? DOWN;
-  const { count } = await answer.json();
+  const { count, tags = [] } = await answer.json();
+  offerTags(tags);
   if (count) await offerNews(count);
   return "";
 }
@@ -143,6 +152,11 @@ function wireFilters(form) {
   // Arrow keys change a menu at every step, so someone who types submits the form themselves.
   let isTyping = false;
   form.addEventListener("keydown", () => (isTyping = true));
+  // On release, because Enter in an open menu sets its value only after the key goes down.
+  form.addEventListener("keyup", ({ key, target }) => {
+    const applied = new URLSearchParams(location.search).get(target.name) ?? "";
+    if (key === "Enter" && target.matches("select") && target.value !== applied) form.requestSubmit();
+  });
   form.addEventListener("pointerdown", () => (isTyping = false));
   form.addEventListener("change", ({ target }) => {
     if (target.type !== "search" && !isTyping) form.requestSubmit();

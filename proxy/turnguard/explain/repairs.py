@@ -1,0 +1,80 @@
+"""What repair mode did to a request, with each edit's before and after."""
+
+from dataclasses import dataclass
+from itertools import takewhile
+
+from turnguard.base.record import EditRecord, Record
+from turnguard.explain.blocks import abridged
+from turnguard.explain.history import History
+from turnguard_rules import check
+from turnguard_rules.history.change import Change, Part
+from turnguard_rules.model.edit import Fix
+from turnguard_rules.model.paths import parse_path
+from turnguard_rules.model.shape import Json, Object, as_list
+from turnguard_rules.repairs.passes import Pass
+
+# More than a page shows. Each one copies the request's list of messages.
+MOST_REPLAYED = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Repaired:
+    edit: EditRecord
+    change: Change | None
+    """None if the stored request no longer gives the same edit."""
+
+
+@dataclass(frozen=True, slots=True)
+class Repairs:
+    own: list[Repaired]
+    repeated: list[EditRecord]
+    """The client keeps its broken history, so each request needs the earlier edits again."""
+
+
+def repairs_of(history: History, record: Record) -> Repairs:
+    if not record["edits"]:
+        return Repairs([], [])
+    parent = history.continued(record)
+    repeated = [edit for edit in record["edits"] if parent and _is_repeated(edit, record, parent)]
+    own = [edit for edit in record["edits"] if edit not in repeated]
+    # The repaired copy is not stored, so the fixes are worked out again from the original.
+    body = history.request(record) if own else None
+    asked = parent and history.request(parent)
+    answer = history.response(parent) if parent and asked else None
+    fixes = {(f.rule, f.location): f.fix for f in check(body, asked, answer)} if body else {}
+    repaired = [Repaired(e, _replay(body or {}, e, fixes)) for e in own[:MOST_REPLAYED]]
+    return Repairs(repaired + [Repaired(edit, None) for edit in own[MOST_REPLAYED:]], repeated)
+
+
+def _is_repeated(edit: EditRecord, record: Record, parent: Record) -> bool:
+    # An incident stays the same where a sliding window has moved the fault.
+    for finding in record["findings"]:
+        if (finding["rule"], finding["path"]) == (edit["rule"], edit["path"]):
+            return any(f["incident"] == finding["incident"] for f in parent["findings"])
+    return edit in parent["edits"]
+
+
+def _replay(
+    body: Object, edit: EditRecord, fixes: dict[tuple[str, str], Fix | None]
+) -> Change | None:
+    fix = fixes.get((edit["rule"], edit["path"]))
+    if fix is None or not edit["summary"].startswith(fix.summary):
+        return None
+    after = Pass(body, [fix]).after
+    old, new = abridged(_differing(body, after)), abridged(_differing(after, body))
+    return Change("edited", parse_path(edit["path"]), edit["summary"], Part.BLOCK, old, new)
+
+
+def _differing(body: Object, other: Object) -> Object:
+    """The fields that differ, without the messages that both requests start or end with."""
+    fields = {name: value for name, value in body.items() if value != other.get(name)}
+    if "messages" in fields:
+        own, theirs = as_list(body["messages"]), as_list(other.get("messages"))
+        start = _shared(own, theirs)
+        end = _shared(own[start:][::-1], theirs[start:][::-1])
+        fields["messages"] = own[start : len(own) - end]
+    return fields
+
+
+def _shared(one: list[Json], other: list[Json]) -> int:
+    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False)))

@@ -1,0 +1,78 @@
+"""Traffic about which a page could easily say something untrue."""
+
+import pytest
+
+from tests import builders as b
+from tests.viewer import stories
+from tests.viewer.test_scene import renderings
+from tests.viewer.test_timeline import states, steps_of, timeline_of
+from turnguard.explain.change_lines import change_lines
+from turnguard.explain.scene import Scene
+from turnguard.testing.api import error
+
+
+async def test_calls_that_are_sent_back_one_by_one_are_all_joined(start_story):
+    story, ids = await start_story(mode="log"), ["toolu_a", "toolu_b", "toolu_c"]
+    turn = await story.play(b.client_turn(*ids))
+    pairs = [m for id in ids for m in (b.assistant(b.call(id)), b.user(b.result(id)))]
+    request = turn.request | {"messages": turn.request["messages"] + pairs}
+    await story.send(request, b.response("Done.", id="msg_2"))
+
+    asked, answering = await steps_of(story)
+    scene = Scene(story.proxy.reader, await story.end())
+
+    joined = [(id, "answered") for id in ids]
+    assert states(asked.received) == states(scene.asked.items) == joined
+    assert [item.block.id for item in answering.sent] == ids
+
+
+@pytest.mark.parametrize("echo", [["There are four."], ["There are", " four."]])
+async def test_a_faithful_echo_between_two_prefills_is_no_edit(story, echo):
+    await story.send(b.request(b.user("Hi"), b.assistant("There are")), b.response(" four."))
+    messages = [b.user("Hi"), b.assistant(*echo), b.user("Sure?"), b.assistant("Well")]
+    await story.send(b.request(*messages), b.response(", yes.", id="msg_2"))
+
+    _, second = await steps_of(story)
+
+    assert (second.edits, [item.text for item in second.sent]) == ([], ["Sure?", "Well"])
+
+
+async def test_an_export_that_was_cut_does_not_say_that_a_result_is_still_to_come(story):
+    await stories.long_loop(story, 5)
+
+    steps = (await timeline_of(story)).steps_of([*story.ids[:2], story.ids[4]])
+
+    assert [step.received[0].state for step in steps] == ["answered", "left_out", "waiting"]
+
+
+@pytest.mark.parametrize("status", [429, 500, 502, 529])
+async def test_an_outage_is_not_called_a_refusal(story, viewer, status):
+    await story.send(b.request(b.user("Hi")), error(status, "Try later."))
+
+    for text in [*await renderings(story, viewer), await viewer.text("/incidents")]:
+        assert "refused the request" not in text
+        assert ">rejected<" not in text
+
+
+async def test_each_step_has_its_own_repair_with_before_and_after(start_story, viewer):
+    story = await start_story(mode="repair")
+    turn = await story.play(b.client_turn("toolu_0"))
+    for n in range(1, 6):
+        request = turn.reply(f"Remark {n}.", b.result(f"toolu_{n - 1}"))
+        turn = await story.turn(request, b.response(b.call(f"toolu_{n}"), id=f"msg_{n}"))
+
+    for n, step in enumerate((await steps_of(story))[1:], 1):
+        (own,) = step.repairs.own
+        assert own.edit["path"].startswith(f"messages.{2 * n}.")
+        assert len(step.repairs.repeated) == n - 1
+        lines = change_lines(own.change)
+        assert {line[0] for line in lines} >= {"-", "+"}
+        assert f"Remark {n}." in "".join(lines)
+    assert ">repaired<" in await viewer.text("/incidents")
+
+
+async def test_empty_content_is_said_in_words(story, viewer):
+    await story.send(b.request(b.user("Hi"), b.assistant(), b.user("Well?")))
+
+    for text in await renderings(story, viewer):
+        assert "no blocks" in text
