@@ -118,4 +118,4 @@ def _split(block: Object, length: int) -> tuple[Object, list[Object]]:
 def event(kind: str, **fields: Json) -> bytes:
     data = orjson.dumps({"type": kind, **fields})
     # The API pads its JSON with a varying number of spaces.
-    return b"event: %b\ndata: %b%b}\n\n" % (kind.encode(), data[:-1], b" " * (len(data) % 8))
+    return b"event: %b\ndata: %b%b}\n\n" % (kind.encode(), data[:-1], b" " * ((len(data) + 1) % 8))
