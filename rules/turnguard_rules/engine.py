@@ -4,9 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from turnguard_rules.checks.rule import Rule, RuleContext, Scope
-from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.finding import RANKS, Finding, Problem, Severity
 from turnguard_rules.model.rounds import Round
+from turnguard_rules.model.vocabulary import KNOWN_BETAS, ROLES
 
 # One bug can break every turn of a long history. The rest would only bury the first.
 MOST_FINDINGS_OF_A_RULE = 100
@@ -77,21 +77,35 @@ def _note(rule: Rule, problem: Problem, context: RuleContext, done: Review) -> b
     """False once the rule has said enough."""
     if rule.scope is Scope.ROUND and (problem.severity or rule.severity) is Severity.ERROR:
         done.suspects.add(context.round)
-    if finding := _finding(rule, problem, context.request):
+    if finding := _finding(rule, problem, context):
         done.findings.append(finding)
         done.counts[rule.id] = done.counts.get(rule.id, 0) + 1
     return context.policy.every_finding or done.counts.get(rule.id, 0) < MOST_FINDINGS_OF_A_RULE
 
 
-def _finding(rule: Rule, found: Problem, request: Conversation) -> Finding | None:
-    severity, path = found.severity or rule.severity, found.path
+def _finding(rule: Rule, found: Problem, context: RuleContext) -> Finding | None:
+    request, severity, path = context.request, found.severity or rule.severity, found.path
     if found.claude_only and not request.is_for_claude:
         severity = Severity.NOTE
     elif severity is Severity.ERROR and request.is_compacted(path):
         severity = Severity.WARNING
+    elif severity is Severity.ERROR and (doubt := _doubt(found, context)):
+        severity = Severity.WARNING
+        found = found._replace(message=f"{found.message} (Not certain, because {doubt}.)")
     is_old = ("messages", 0) <= path < ("messages", request.last.start)
     if is_old and severity is not Severity.ERROR and rule.scope is not Scope.ANYWHERE:
         return None
     words = (found.message, found.hint, found.subject)
     source = found.source or rule.source
     return Finding(rule.id, severity, path, *words, found.tentative, found.fix, source)
+
+
+def _doubt(found: Problem, context: RuleContext) -> str:
+    """Why the upstream may accept what the API is known to refuse."""
+    request = context.request
+    if found.claude_only and request.is_via_gateway:
+        return "the model's name is a gateway's, and a gateway may repair this"
+    has_new_role = any(m.role and m.role not in ROLES for m in context.round.messages)
+    if has_new_role and found.path[:1] == ("messages",) and request.betas - KNOWN_BETAS:
+        return "a beta that turnguard does not know may add a role"
+    return ""

@@ -1,9 +1,9 @@
 """Drives the library as the proxy does: link, review, then keep the reply's facts."""
 
 import anthropic
-import httpx2
 
 from tests.builders import MODEL, QUESTION, user
+from tests.sdk import httpx
 from turnguard_rules.checker import Checker, Request, Session
 from turnguard_rules.model.digest import Digest
 from turnguard_rules.policy import Policy
@@ -68,7 +68,7 @@ class ScriptedSdk:
             api_key="test",
             base_url="http://127.0.0.1",
             max_retries=0,
-            http_client=httpx2.Client(transport=httpx2.MockTransport(self._handle)),
+            http_client=httpx.Client(transport=httpx.MockTransport(self._handle)),
         )
 
     def _handle(self, request):
@@ -79,11 +79,11 @@ class ScriptedSdk:
         return self.client.beta.messages if beta else self.client.messages
 
     def create(self, answer, beta=False, **arguments):
-        self._answer = httpx2.Response(200, json=answer)
+        self._answer = httpx.Response(200, json=answer)
         return self._messages(beta).create(**dict(self.ARGUMENTS) | arguments)
 
     def stream(self, data, beta=False):
         headers = {"content-type": "text/event-stream"}
-        self._answer = httpx2.Response(200, content=data, headers=headers)
+        self._answer = httpx.Response(200, content=data, headers=headers)
         with self._messages(beta).stream(**dict(self.ARGUMENTS)) as stream:
             return stream.get_final_message()

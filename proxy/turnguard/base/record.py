@@ -51,7 +51,7 @@ class CacheMissRecord(TypedDict):
     """The same words for the same mistake, so that misses can be added up."""
     summary: str
     tokens: int
-    """How many were written again."""
+    """How many were written again, or paid for uncached."""
 
 
 class EditRecord(TypedDict):
@@ -89,6 +89,8 @@ class Record(TypedDict):
     edits: list[EditRecord]
     """What repair mode changed in the outgoing copy."""
     would_block: bool
+    would_block_built_in: NotRequired[bool]
+    """The same, without a team's own rules. Older records lack it."""
     link: str | None
     """exact, probable, none, or first for a first turn. None if the request was not checked."""
     link_reason: str | None
@@ -140,14 +142,14 @@ def is_outage(record: Record) -> bool:
     """The upstream failed in a way that any other request could have met."""
     if was_rejected(record):
         return record["status"] == 429 or (record["status"] or 0) >= 500
-    return record["outcome"] in ("no_answer", "stream_error")
+    return record["outcome"] in ("no_answer", "stream_error") and record["rejection"] is None
 
 
 def shown_findings(record: Record) -> list[FindingRecord]:
     """Notes matter only when the API may have refused the request for what it holds."""
     rejection = record["rejection"]
-    is_account = rejection is not None and rejection["kind"] == "account"
-    with_notes = was_rejected(record) and record["status"] in _MAY_BE_THE_BODY and not is_account
+    may_be_the_body = was_rejected(record) and record["status"] in _MAY_BE_THE_BODY
+    with_notes = rejection["kind"] != "account" if rejection else may_be_the_body
     return [f for f in record["findings"] if with_notes or f["severity"] != "note"]
 
 

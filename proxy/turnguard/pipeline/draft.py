@@ -13,7 +13,7 @@ from turnguard.pipeline.subjects import subject_at
 from turnguard_rules import Finding
 from turnguard_rules.checker import UNREAD, Checked
 from turnguard_rules.model.message import Block
-from turnguard_rules.model.shape import Object, as_list, as_object, as_text, shown
+from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text, shown
 from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.model.vocabulary import DIRECT_CALLER
 from turnguard_rules.repairs.engine import AppliedFix
@@ -41,10 +41,13 @@ class Draft:
     subjects: Sequence[str]
     """What each finding is about."""
     edits: Sequence[AppliedFix]
+    rejection_status: int | None
     error: bytes
     """The body of the upstream's refusal, as JSON."""
     cached_before: tuple[int, float] | None
     """How many tokens the prior response left in this credential's prompt cache, and when."""
+    first_usage: Json
+    """The usage that a stream began with."""
 
 
 def draft_of(exchange: Exchange) -> Draft:
@@ -55,6 +58,7 @@ def draft_of(exchange: Exchange) -> Draft:
         outcome = "blocked" if refusal.is_block else "no_answer"
         failure = None if refusal.is_finding else refusal.message
     findings = exchange.all_findings
+    blocking = list(filter(exchange.policy.in_block_mode().blocks, findings)) if findings else []
     is_plain = outcome == "answered" and not findings
     first_byte = exchange.first_byte_seconds
     own = {
@@ -64,8 +68,8 @@ def draft_of(exchange: Exchange) -> Draft:
         "status": refusal.status if refusal else response.status,
         "action": exchange.action,
         "outcome": outcome,
-        "would_block": bool(findings)
-        and any(map(exchange.policy.in_block_mode().blocks, findings)),
+        "would_block": bool(blocking),
+        "would_block_built_in": any(not finding.is_custom for finding in blocking),
         "link": link and ("first" if _is_first(checked) else link.kind.value),
         "link_reason": link.reason if link else None,
         "parent": link.candidate.exchange if link and link.candidate else None,
@@ -76,7 +80,8 @@ def draft_of(exchange: Exchange) -> Draft:
         ),
         "request_digest": None if is_plain else _request_digest(exchange),
     }
-    error = response.text() if outcome == "refused" else b""
+    rejection_status = None if refusal else response.rejection_status
+    error = response.error_text() if rejection_status else b""
     # Another credential may well have another cache.
     prior = link.candidate.turn if link and link.candidate and not link.foreign else None
     return Draft(
@@ -89,8 +94,10 @@ def draft_of(exchange: Exchange) -> Draft:
         findings,
         [subject_at(exchange, finding.path, finding.subject) for finding in findings],
         exchange.edits[:MOST_LISTED],
+        rejection_status,
         error if len(error) <= 2 * LONGEST_TEXT else b"",
         (prior.cached_tokens, prior.time) if prior and prior.time else None,
+        response.stream.first_usage if response.stream else None,
     )
 
 

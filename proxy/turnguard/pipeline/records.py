@@ -28,13 +28,13 @@ def rejection_of(
     draft: Draft, request: Callable[[], Object], on_fault: OnFault
 ) -> Rejection | None:
     """`request` gives the request's body. It is called only if the API refused that."""
-    if draft.own["outcome"] != "refused" or draft.own["status"] not in (400, 413):
+    if draft.rejection_status is None:
         return None
     # A batch's findings are about the requests inside it, which the API judges later.
-    findings = _not_repaired(draft) if draft.endpoint is Endpoint.MESSAGES else []
+    findings = _put_to_the_api(draft) if draft.endpoint is Endpoint.MESSAGES else []
     try:
         error = json_or_none(draft.error) or draft.quoted["api_error"]
-        return locate(draft.own["status"], error, request(), findings)
+        return locate(draft.rejection_status, error, request(), findings)
     except Exception as fault:  # noqa: BLE001 - the record still counts
         on_fault("locate", fault)
         return _NOT_LOCATED
@@ -79,12 +79,15 @@ def _verdict(draft: Draft, rejection: Rejection | None) -> Verdict | None:
     # If the API took a repaired body, it never judged the one that was checked.
     if not draft.own["link"] or (draft.edits and rejection is None):
         return None
-    return verdict(draft.own["status"], _not_repaired(draft), rejection)
+    # A gateway may send its 200 before it has asked the API, so an error after it proves nothing.
+    status = None if draft.own["outcome"] == "stream_error" else draft.own["status"]
+    return verdict(status, _put_to_the_api(draft), rejection)
 
 
-def _not_repaired(draft: Draft) -> list[Finding]:
+def _put_to_the_api(draft: Draft) -> list[Finding]:
+    """The findings that the API can confirm: those of built-in rules that were not repaired."""
     repaired = {edit.rule for edit in draft.edits}
-    return [finding for finding in draft.findings if finding.rule not in repaired]
+    return [f for f in draft.findings if f.rule not in repaired and not f.is_custom]
 
 
 def _finding(finding: Finding, conversation: str, redactor: Redactor, digest: Digest) -> Object:
@@ -98,10 +101,16 @@ def _incident(record: Record, digest: Digest) -> str | None:
     is_ours = outcome == "blocked" and not record["failure"]
     if not has_failed(record) or is_ours or (rejection and rejection["rule"]):
         return None
+    if outcome == "broke_off" and any(
+        f["rule"] == "response-incomplete" for f in record["findings"]
+    ):
+        return None
     if is_outage(record) and outcome != "stream_error":
-        return digest([outcome, record["status"]])
+        return digest([outcome, record["status"], record["tag"]])
     words = _PARTICULARS.sub("", record["api_error"] or "")
-    # A bad key, an unknown model or an empty account is one fault, whoever meets it.
+    # A bad key, an unknown model or an empty account is one fault, whichever conversation meets it.
     is_general = rejection["kind"] == "account" if rejection else bool(words)
-    where = None if is_general else [record["conversation"], rejection and rejection["path"]]
+    where = (
+        record["tag"] if is_general else [record["conversation"], rejection and rejection["path"]]
+    )
     return digest([outcome, record["status"], words, where])

@@ -9,7 +9,7 @@ from turnguard.base.record import Outcome
 from turnguard_rules.model.shape import Json, Object
 from turnguard_rules.wire.assembler import Assembler, stream_type
 from turnguard_rules.wire.body import TOO_MANY_VALUES, has_too_many_values
-from turnguard_rules.wire.errors import error_message
+from turnguard_rules.wire.errors import REJECTION_STATUSES, error_message, read_error
 
 Headers = Sequence[tuple[str, str]]
 
@@ -93,6 +93,13 @@ class Response:
         return error_message(self.status, self.error)
 
     @property
+    def rejection_status(self) -> int | None:
+        """400 or 413 if the request itself was refused. A gateway may say so inside a 200."""
+        if self.status == 200 and self.api_error:
+            return REJECTION_STATUSES.get(read_error(200, self.error).type)
+        return self.status if self.status in REJECTION_STATUSES.values() else None
+
+    @property
     def unread_blocks(self) -> Set[int]:
         return self.stream.unread if self.stream else frozenset()
 
@@ -103,6 +110,10 @@ class Response:
             return self._text or orjson.dumps(value)
         except orjson.JSONEncodeError:  # orjson writes fewer levels than it reads.
             return msgspec.json.encode(self.body)
+
+    def error_text(self) -> bytes:
+        """`error` as JSON."""
+        return msgspec.json.encode(self.stream.error) if self.stream else self.text()
 
     def ending(self) -> tuple[Outcome, str | None]:
         """The outcome, and what went wrong in transit."""

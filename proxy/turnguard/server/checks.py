@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from turnguard.pipeline.exchange import Exchange
 from turnguard.pipeline.steps import Pipeline
@@ -26,6 +27,8 @@ class Checks:
         self._pipeline = pipeline
         self._turns = turns
         self._trouble = trouble
+        # Threads of their own, so that a slow custom rule delays no other check.
+        self._rule_threads = ThreadPoolExecutor(8, "custom-rules")
 
     async def of_request(self, exchange: Exchange, body: Body) -> None:
         """Parses, links, checks and admits the request."""
@@ -35,6 +38,9 @@ class Checks:
         if trail := pipeline.trail(exchange):
             found = await self._turns.link(trail)
         await _run(lambda: pipeline.check(exchange, found), is_slow or _is_slow_to_check(exchange))
+        if pipeline.has_custom_rules(exchange):
+            run = asyncio.get_running_loop().run_in_executor
+            await run(self._rule_threads, pipeline.check_custom, exchange, time.monotonic())
         exchange.check_seconds = time.perf_counter() - started
         if pipeline.may_intervene(exchange) or body.too_large:
             await _run(lambda: pipeline.admit(exchange), pipeline.is_slow_to_admit(exchange))

@@ -1,5 +1,6 @@
 """A tolerant view of one request."""
 
+import re
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
 
@@ -24,6 +25,8 @@ from turnguard_rules.model.vocabulary import (
     TOOL_USE,
     WAIT_PREFIX,
 )
+
+_BETA_DATE = re.compile(r"-\d{4}-?\d\d-?\d\d$")
 
 
 def continued_thread(body: Object) -> str | None:
@@ -83,6 +86,20 @@ class Conversation:
         """False for another vendor's model, also one that a gateway serves under Claude's name."""
         served = self._prior.models if self._prior and self.model in self._prior.models else ()
         return all("claude" in name.lower() for name in (self.model, *served) if name)
+
+    @property
+    def is_via_gateway(self) -> bool:
+        """The model has a `vendor/` prefix, which only a gateway takes."""
+        # The clouds' own names for a model have slashes too.
+        is_cloud = self.model.startswith(("arn:", "projects/", "publishers/"))
+        return "/" in self.model and not is_cloud
+
+    @lazy
+    def betas(self) -> set[str]:
+        """Their names, without dates. Bedrock takes them in the body."""
+        sent = [*map(as_text, as_list(self.fields.get("anthropic_beta")))]
+        sent += self.headers.betas.replace(",", " ").split() if self.headers else []
+        return {_BETA_DATE.sub("", beta) for beta in sent}
 
     @property
     def thread_unknown(self) -> bool:

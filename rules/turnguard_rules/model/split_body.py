@@ -89,7 +89,7 @@ class SplitBody(Sequence[Message]):
             cut = _CUTTER.decode(data)
             texts, tools = (_take_list(cut, name) for name in ("messages", "tools"))
             fields = orjson.loads(other_text := msgspec.json.encode(cut))
-        except (ValueError, RecursionError):
+        except (ValueError, RecursionError, msgspec.MsgspecError):
             return None
         body = cls(fields, cache, texts, list(map(xxh3_128_digest, texts, repeat(seed))))
         body.other_text = other_text

@@ -57,6 +57,22 @@ PAUSED = frozenset({"pause_turn", "compaction"})
 INTERRUPTED = frozenset({"server_timeout", "schema_enforcement_failed"})
 STOP_REASONS = frozenset({TOOL_USE}).union(FINISHED, REFUSED, CUT_OFF, PAUSED, INTERRUPTED)
 
+ROLES = frozenset({"user", "assistant", "system"})
+# By name, without the date. None of these brings a role beyond ROLES.
+KNOWN_BETAS = frozenset(
+    """
+    advanced-tool-use advisor-tool cache-diagnosis claude-code code-execution compact computer-use
+    context-1m context-management dev-full-thinking effort extended-cache-ttl fallback-credit
+    fast-mode files-api fine-grained-tool-streaming inline-tools interleaved-thinking mcp-client
+    message-batches message-threads mid-conversation-output-config mid-conversation-system
+    mid-conversation-system-clear-at mid-conversation-tool-changes model-context-window-exceeded
+    oauth output-128k output-300k pdfs prompt-caching resumption server-side-fallback skills
+    structured-outputs task-budgets thinking-binding-controls thinking-display-titles
+    thinking-display-updates thinking-resumption thinking-token-count token-counting
+    token-efficient-tools web-fetch web-search
+    """.split()  # noqa: SIM905
+)
+
 DIRECT_CALLER = "direct"
 # Both a caller's type and a tool's type. Their dates need not agree.
 CODE_PREFIX = "code_execution_"

@@ -33,6 +33,8 @@ class Assembler:
         """The API's own error event."""
         self.fault: str | None = None
         """Why the stream could not be read."""
+        self.first_usage: Json = None
+        """The usage in `message_start`, before the steps of a server tool are added to it."""
         self._reader = STREAM_READERS[content_type]()
         self._started = False
         self._message: Object = {}
@@ -103,6 +105,7 @@ class Assembler:
                 # In programmatic rounds this is the whole message, and no block follows.
                 self._message = as_object(event.get("message"))
                 self._started = bool(self._message)
+                self.first_usage = self._message.get("usage")
                 for place, block in enumerate(as_list(self._message.get("content"))):
                     self._start(place, as_object(block), data, ("message", "content", place))
             case "content_block_start" if isinstance(index, int):

@@ -21,6 +21,8 @@ _TYPES = {
     504: "timeout_error",
     529: "overloaded_error",
 }
+REJECTION_STATUSES = {"invalid_request_error": 400, "request_too_large": 413}
+"""The errors that are about what a request holds."""
 
 
 def envelope(status: int, message: str) -> Object:

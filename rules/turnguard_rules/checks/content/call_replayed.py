@@ -23,7 +23,8 @@ def call_replayed(check: RuleContext) -> Iterator[Problem]:
     A server call must go back as a `server_tool_use` block, with its `srvtoolu_` id. Clients
     that store every call alike send it as a `tool_use`, and other providers give it other ids.
     A call from before a `fallback` block belongs to the model that gave up, and must be dropped,
-    not answered. The API reports the first and the last as a missing `tool_result`.
+    not answered. The API reports the first and the last as a missing `tool_result`. The last is
+    a warning, because the SDK's own tool runner answers such calls.
 
     ## Bad
     ```json
@@ -68,6 +69,7 @@ def call_replayed(check: RuleContext) -> Iterator[Problem]:
                 call.path,
                 f"The call {call.label} stands before a fallback block, and is answered.",
                 "Drop the calls before the last fallback block, and do not run them.",
+                Severity.WARNING,
                 subject=call.id,
                 fix=_dropping(call, result, check),
                 claude_only=True,

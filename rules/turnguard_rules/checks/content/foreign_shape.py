@@ -6,6 +6,7 @@ from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.message import Message
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import as_list, as_object, shown
+from turnguard_rules.model.vocabulary import ROLES
 
 _AS_CALL = "Send each call as a tool_use block, with id, name and input."
 _AS_RESULT = "Send the result as a tool_result block in a user message."
@@ -27,7 +28,8 @@ def foreign_shape(check: RuleContext) -> Iterator[Problem]:
     A history that began with another provider keeps that provider's shapes: the role `tool`,
     `tool_calls`, `image_url` blocks, `function` tools, a `tool_choice` that is a string. The API
     refuses them, as it does any unknown role, and content that is neither a string nor a list of
-    blocks. A block type that is merely unknown is never a finding.
+    blocks. A block type that is merely unknown is never a finding. Under a beta that turnguard does
+    not know, an unknown role is a warning, and so is every error of its round.
 
     ## Bad
     ```json
@@ -60,7 +62,7 @@ def foreign_shape(check: RuleContext) -> Iterator[Problem]:
 
 
 def _of_message(message: Message) -> Problem | None:
-    if message.role not in ("user", "assistant", "system"):
+    if message.role not in ROLES:
         field, hint = "role", _ROLES.get(message.role, "Use user or assistant.")
         role = f"the role {shown(message.role)}" if message.role else "no role"
         what = f"The API takes no message with {role}."

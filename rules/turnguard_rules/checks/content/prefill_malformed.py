@@ -9,6 +9,7 @@ from turnguard_rules.model.message import Block
 
 # Unicode has more spaces, which the API may count as text.
 _WHITESPACE = " \t\r\n"
+_THINKING_RESUMPTION = "thinking-resumption"
 
 
 @rule("prefill-malformed", Severity.ERROR)
@@ -18,8 +19,8 @@ def prefill_malformed(check: RuleContext) -> Iterator[Problem]:
     ## Why it matters
     The model continues a final assistant message, and the API refuses one that ends in
     whitespace or on a thinking block. It is a warning where the turn is being resumed: after
-    server calls or a summary, or with `resumption` or `compaction` set. Newer models refuse any
-    prefill, which only the API can say.
+    server calls or a summary, with `resumption` or `compaction` set, or on signed thinking under
+    the beta `thinking-resumption`. Newer models refuse any prefill, which only the API can say.
 
     ## Bad
     ```json
@@ -48,11 +49,12 @@ def prefill_malformed(check: RuleContext) -> Iterator[Problem]:
     last = final.blocks[-1]
     severity = Severity.WARNING if _is_resumed(request) else None
     if last.type == "thinking":
+        may_resume = _THINKING_RESUMPTION in request.betas and last.signature
         yield Problem(
             last.path,
             "The final assistant message ends on a thinking block.",
             "Leave out a reply that was cut off while thinking, or add a user turn after it.",
-            severity,
+            Severity.WARNING if may_resume else severity,
             claude_only=True,
         )
     elif last.type == "text" and last.text.endswith(tuple(_WHITESPACE)):

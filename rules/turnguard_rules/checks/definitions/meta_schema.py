@@ -56,5 +56,5 @@ def _is_valid(schema: Json) -> bool:
 def _validator() -> Callable[[Json], bool]:
     import jsonschema_rs  # Here, so that a run that meets no tool does not wait for it.
 
-    meta = jsonschema_rs.Draft202012Validator(_META_SCHEMA, validate_formats=False, offline=True)
+    meta = jsonschema_rs.Draft202012Validator(_META_SCHEMA, validate_formats=False)
     return meta.is_valid

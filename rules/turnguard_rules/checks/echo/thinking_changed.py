@@ -20,7 +20,8 @@ def thinking_changed(check: RuleContext) -> Iterator[Problem]:
     error, and so is other text under a known signature in the latest assistant turn. An
     altered signature, and blocks that were reordered or partly dropped, are warnings;
     dropping them all is a note. After a change of model nothing is compared. Other vendors'
-    models sign nothing, so for them a missing signature is a note.
+    models sign nothing, so for them a missing signature is a note. Before a `fallback` block,
+    where the API itself may have cut the thinking short, it is a warning.
 
     ## After this response
     ```json
@@ -62,11 +63,13 @@ def thinking_changed(check: RuleContext) -> Iterator[Problem]:
     request, round, prior = check.request, check.round, check.prior
     for block in round.assistant:
         if block.type == "thinking" and not block.signature:
+            is_abandoned = round.fallback and block.path < round.fallback.path
             yield Problem(
                 block.path,
                 "This thinking block has no signature.",
                 "Keep the `signature` field; in a stream it arrives as a signature_delta. "
                 "Remove thinking that another provider wrote.",
+                Severity.WARNING if is_abandoned else None,
                 fix=_dropped(block, repeatable=True),
                 claude_only=True,
             )

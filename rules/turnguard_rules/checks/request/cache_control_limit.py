@@ -57,4 +57,5 @@ def cache_control_limit(check: RuleContext) -> Iterator[Problem]:
         "Remove the markers of older turns when you add one.",
         subject="markers",
         fix=Fix(Safety.SAFE, "Removed the oldest cache markers.", edits),
+        claude_only=True,
     )

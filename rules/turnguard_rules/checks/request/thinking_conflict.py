@@ -4,7 +4,7 @@ from turnguard_rules.checks.request.sampling_invalid import sampling_fields
 from turnguard_rules.checks.rule import RuleContext, rule
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.finding import Problem, Severity
-from turnguard_rules.model.shape import as_list, as_object, as_text
+from turnguard_rules.model.shape import as_object
 
 # The API's own bounds.
 LEAST_BUDGET = 1024
@@ -77,7 +77,7 @@ def _budget_problems(budget: int, request: Conversation) -> Iterator[Problem]:
             subject="budget",
             claude_only=True,
         )
-    elif isinstance(most, int) and budget >= most and not _is_interleaved(request):
+    elif isinstance(most, int) and budget >= most and _INTERLEAVED not in request.betas:
         may_be = request.headers is None and (request.is_thread or request.fields.get("tools"))
         yield Problem(
             path,
@@ -87,10 +87,3 @@ def _budget_problems(budget: int, request: Conversation) -> Iterator[Problem]:
             subject="budget",
             claude_only=True,
         )
-
-
-def _is_interleaved(request: Conversation) -> bool:
-    # Bedrock takes its betas in the body.
-    betas = [*map(as_text, as_list(request.fields.get("anthropic_beta")))]
-    betas.append(request.headers.betas if request.headers else "")
-    return any(_INTERLEAVED in beta for beta in betas)

@@ -43,4 +43,5 @@ def tool_name_duplicate(check: RuleContext) -> Iterator[Problem]:
                 f"The name {shown(name)} is already taken by tools.{first[name]}.",
                 "Remove one, or prefix each name with its source.",
                 subject=name,
+                claude_only=True,
             )
