@@ -30,7 +30,7 @@ def serve(settings: Settings) -> None:
 
     Point a client at it with ANTHROPIC_BASE_URL=http://127.0.0.1:8787, or the SDK's base_url.
     """
-    metrics = Metrics()
+    metrics = Metrics(settings.tag)
     sink = logs.Sink(_writer(settings), metrics.dropped.labels("log_line").inc)
     logs.configure(sink)
     try:

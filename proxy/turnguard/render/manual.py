@@ -1,12 +1,13 @@
 """The rules' pages as one Markdown reference."""
 
 import re
+from collections.abc import Sequence
 
 from turnguard.base.errors import UserError
 from turnguard.config.values import nearest
+from turnguard.pipeline.custom.pages import CUSTOM_PAGES, KNOWN_RULES, AnyRule
 from turnguard_rules import RULES, Safety
 from turnguard_rules.checks import HEADINGS
-from turnguard_rules.checks.rule import Rule
 
 _INTRODUCTION = """\
 # Rules
@@ -26,12 +27,25 @@ _TABLE_HEAD = "| Rule | Severity | Fix | Catches |\n|---|---|---|---|\n"
 
 
 def require_rule(id: str) -> str:
-    if id not in RULES:
-        raise UserError(f"there is no rule {id}{nearest(id, RULES)}")
+    """For reading records, which may come from a custom rule whose file is not at hand."""
+    if id not in RULES and "/" not in id:
+        raise UserError(no_such_rule(id))
     return id
 
 
-def grades(rule: Rule) -> list[Safety]:
+def no_such_rule(id: str) -> str:
+    advice = nearest(id, KNOWN_RULES)
+    if "/" in id and not CUSTOM_PAGES:
+        advice = "; name its file with --rule-file"
+    return f"there is no rule {id}{advice}"
+
+
+def headings() -> dict[str, Sequence[AnyRule]]:
+    """The rules under each heading, with the custom ones that have been loaded."""
+    return {**HEADINGS, **({"Your own": list(CUSTOM_PAGES.values())} if CUSTOM_PAGES else {})}
+
+
+def grades(rule: AnyRule) -> list[Safety]:
     """Those of the fixes that its page lists."""
     page = rule.page
     return [safety for safety in Safety if f"\n- {safety.title()}: " in page]
@@ -39,14 +53,14 @@ def grades(rule: Rule) -> list[Safety]:
 
 def reference() -> str:
     parts = [_INTRODUCTION]
-    for group, rules in HEADINGS.items():
+    for group, rules in headings().items():
         rows = (
-            f"| [`{rule.id}`](#{rule.id}) | {rule.severity} | {', '.join(grades(rule))} | "
-            f"{rule.summary} |\n"
+            f"| [`{rule.id}`](#{rule.id.replace('/', '')}) | {rule.severity} | "
+            f"{', '.join(grades(rule))} | {rule.summary} |\n"
             for rule in rules
         )
         parts.append(f"**{group}**\n\n{_TABLE_HEAD}{''.join(rows)}")
-    for rule in RULES.values():
+    for rule in KNOWN_RULES.values():
         page = re.sub(r"^## (.*)", r"**\1**\n", rule.page, flags=re.MULTILINE)
         parts.append(f"## {rule.id}\n\n{page}\n")
     return "\n".join(parts)

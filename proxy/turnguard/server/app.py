@@ -57,7 +57,7 @@ async def running_proxy(
     database = Database.of(settings, migrates=False)
     tls = server_tls(settings.tls_cert, settings.tls_key)
     key = _key(settings, database)
-    metrics = metrics or Metrics()
+    metrics = metrics or Metrics(settings.tag)
     trouble = Trouble(metrics, settings.redactor(key))
     pipeline = Pipeline(settings, key, trouble.fault, rules)
     open_for_serving(database, trouble)
@@ -66,12 +66,12 @@ async def running_proxy(
         stack.callback(database.close)
         upstream = Upstream(settings, mends_paths)
         stack.push_async_callback(upstream.close)
-        if traces := Traces.from_environment():
+        if traces := Traces.from_environment(settings.upstream):
             stack.callback(traces.close, 2)
 
         def publish(record: Record, draft: Draft) -> None:
             if not draft.endpoint and (path := other_api(record["method"], record["path"])):
-                trouble.not_checked(path, is_said=settings.mode != "log")
+                trouble.not_checked(path, is_said=settings.policy_for(record["tag"]).mode != "log")
             metrics.count(record)
             on_record(record)
             if traces:

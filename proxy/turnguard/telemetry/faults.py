@@ -9,6 +9,7 @@ from pathlib import PurePath
 import structlog
 
 from turnguard.base.record import iso_time
+from turnguard.pipeline.custom.errors import CustomRuleError
 from turnguard.redaction import Redactor
 from turnguard.store.database import reason_of
 from turnguard.telemetry.metrics import Metrics
@@ -93,7 +94,14 @@ class Trouble:
             log.warning("not_checked", path=path, effect=effect)
 
     def fault(self, part: str, fault: BaseException) -> None:
-        self.described_fault(part, describe(fault))
+        if not isinstance(fault, CustomRuleError):
+            self.described_fault(part, describe(fault))
+            return
+        self._metrics.rules_skipped.labels(part).inc()
+        self._degraded_until = time.monotonic() + DEGRADED_SECONDS
+        if self._is_news(str(fault)):
+            effect = "Traffic flows without this rule."
+            log.error("rule_skipped", rule=part, reason=f"It {fault.reason}.", effect=effect)
 
     def described_fault(self, part: str, described: dict[str, object]) -> None:
         self._metrics.faults.inc()

@@ -6,37 +6,45 @@ A span is made from the finished record, so it holds no content, and no request 
 import os
 import threading
 from collections.abc import Sequence
+from urllib.parse import urlsplit
 
 import structlog
 
 from turnguard.base.record import Record, timestamp
+from turnguard_rules.model.usage import Tokens
+from turnguard_rules.wire import bedrock, vertex
 
 log = structlog.get_logger()
+
+Attributes = dict[str, str | int | tuple[str, ...] | None]
 
 _SWITCHES = ("TRACES_EXPORTER", "EXPORTER_OTLP_ENDPOINT", "EXPORTER_OTLP_TRACES_ENDPOINT")
 
 
 class Traces:
     @classmethod
-    def from_environment(cls) -> "Traces | None":
+    def from_environment(cls, upstream: str) -> "Traces | None":
         is_off = os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true"
         exporter = os.environ.get("OTEL_TRACES_EXPORTER") or "otlp"
         if is_off or exporter == "none" or not any(os.environ.get(f"OTEL_{s}") for s in _SWITCHES):
             return None
         try:
-            return cls(exporter.split(","))
+            return cls(exporter.split(","), upstream)
         except (ImportError, KeyError):
             advice = "Install turnguard's otel extra, or the exporter that OTEL_* names."
             log.warning("no_traces", effect=advice)
             return None
 
-    def __init__(self, exporters: Sequence[str]) -> None:
+    def __init__(self, exporters: Sequence[str], upstream: str) -> None:
         from importlib.metadata import entry_points
 
         from opentelemetry.sdk.resources import OTELResourceDetector, Resource
         from opentelemetry.sdk.trace import TracerProvider
         from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
+        url = urlsplit(upstream)
+        port = url.port or (443 if url.scheme == "https" else 80)
+        self._server: Attributes = {"server.address": url.hostname, "server.port": port}
         resource = Resource.create({"service.name": "turnguard"})
         resource = resource.merge(OTELResourceDetector().detect())
         self._provider = TracerProvider(resource=resource, shutdown_on_exit=False)
@@ -53,11 +61,15 @@ class Traces:
         # Not tracestate, which is free text of the caller's.
         carrier = {name.lower(): value for name, value in headers if name.lower() == "traceparent"}
         start = int(timestamp(record) * 1e9)
+        is_chat, attributes = bool(record["link"]), _attributes(record)
+        if is_chat:
+            attributes |= _gen_ai_attributes(record) | self._server
         span = self._tracer.start_span(
-            f"chat {record['model']}" if record["link"] and record["model"] else "relay",
+            f"chat {record['model'] or ''}".strip() if is_chat else "relay",
             TraceContextTextMapPropagator().extract(carrier),
-            SpanKind.SERVER,
-            {name: value for name, value in _attributes(record).items() if value is not None},
+            # The conventions describe a call to a model from the caller's side.
+            SpanKind.CLIENT if is_chat else SpanKind.SERVER,
+            {name: value for name, value in attributes.items() if value is not None},
             start_time=start,
         )
         for finding in record["findings"]:
@@ -81,19 +93,46 @@ def _otlp_exporter() -> str:
     return "otlp_proto_grpc" if protocol == "grpc" else "otlp_proto_http"
 
 
-def _attributes(record: Record) -> dict[str, str | int | None]:
-    usage = {k: v for k, v in (record["usage"] or {}).items() if isinstance(v, int)}
+def _attributes(record: Record) -> Attributes:
+    outcome = record["outcome"]
+    error = str(record["status"]) if outcome == "refused" else outcome
     return {
         "http.request.method": record["method"],
         "http.response.status_code": record["status"],
         "url.path": record["path"].partition("?")[0],
-        "gen_ai.request.model": record["model"],
-        "gen_ai.conversation.id": record["conversation"],
-        "gen_ai.usage.input_tokens": usage.get("input_tokens"),
-        "gen_ai.usage.output_tokens": usage.get("output_tokens"),
+        "error.type": None if outcome == "answered" else error,
         "turnguard.exchange": record["id"],
         "turnguard.action": record["action"],
-        "turnguard.outcome": record["outcome"],
+        "turnguard.outcome": outcome,
         "turnguard.verdict": record["verdict"],
         "turnguard.tag": record["tag"],
+        "turnguard.release": record["release"],
     }
+
+
+def _gen_ai_attributes(record: Record) -> Attributes:
+    stop_reason = record["stop_reason"]
+    attributes: Attributes = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": _provider(record["path"]),
+        "gen_ai.request.model": record["model"],
+        "gen_ai.conversation.id": record["conversation"],
+        "gen_ai.response.finish_reasons": (stop_reason,) if stop_reason else None,
+    }
+    if record["usage"]:
+        # Unlike the API's `input_tokens`, the conventions' count includes the cached tokens.
+        tokens = Tokens.of(record["usage"])
+        attributes |= {
+            "gen_ai.usage.input_tokens": tokens.input_tokens,
+            "gen_ai.usage.output_tokens": tokens.output_tokens,
+            "gen_ai.usage.cache_read.input_tokens": tokens.cache_read_tokens,
+            "gen_ai.usage.cache_creation.input_tokens": tokens.cache_write_tokens,
+        }
+    return attributes
+
+
+def _provider(target: str) -> str:
+    path = target.partition("?")[0]
+    if bedrock.route(path):
+        return "aws.bedrock"
+    return "gcp.vertex_ai" if vertex.route(path) else "anthropic"

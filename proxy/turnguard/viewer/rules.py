@@ -3,24 +3,31 @@
 from aiohttp import web
 from markupsafe import Markup
 
-from turnguard.config.settings import nearest
+from turnguard.pipeline.custom.pages import KNOWN_RULES
 from turnguard.render.html.templating import own_markdown
+from turnguard.render.manual import headings, no_such_rule
 from turnguard.viewer.pages import page
 from turnguard.viewer.visit import NotFoundError, Visit
-from turnguard_rules import RULES
-from turnguard_rules.checks import HEADINGS
+
+_NOT_LOADED = """\
+This is a team's own rule, and its page is in the file that defines it. To read the page here,
+start the viewer with `--rule-file FILE`, or with the proxy's `--config`.
+"""
 
 
 def rule_html(id: str) -> Markup:
     """Empty for a rule that only a newer proxy has."""
-    return own_markdown(RULES[id].page if id in RULES else "")
+    if id in KNOWN_RULES:
+        return own_markdown(KNOWN_RULES[id].page)
+    return own_markdown(_NOT_LOADED if "/" in id else "")
 
 
 def index(_: Visit) -> web.Response:
-    return page("rules.html", groups=HEADINGS)
+    return page("rules.html", groups=headings())
 
 
 def manual(visit: Visit) -> web.Response:
-    if visit.id not in RULES:
-        raise NotFoundError(f"there is no rule {visit.id}{nearest(visit.id, RULES)}")
-    return page("rule.html", rule=RULES[visit.id], manual=rule_html(visit.id))
+    if visit.id not in KNOWN_RULES and "/" not in visit.id:
+        raise NotFoundError(no_such_rule(visit.id))
+    rule = KNOWN_RULES.get(visit.id) or {"id": visit.id, "severity": ""}
+    return page("rule.html", rule=rule, manual=rule_html(visit.id))

@@ -20,7 +20,9 @@ class CustomPage(NamedTuple):
         return self.page.partition("\n")[0]
 
 
+AnyRule = Rule | CustomPage
+
 CUSTOM_PAGES: dict[str, CustomPage] = {}
 """Filled as rule files are loaded. It is only for showing rules, and never decides which run."""
 
-KNOWN_RULES: Mapping[str, Rule | CustomPage] = ChainMap[str, Any](CUSTOM_PAGES, RULES)
+KNOWN_RULES: Mapping[str, AnyRule] = ChainMap[str, Any](CUSTOM_PAGES, RULES)
