@@ -4,7 +4,7 @@ COPY pyproject.toml constraints.txt README.md ./
 COPY proxy proxy
 COPY rules rules
 RUN python -m venv /opt/turnguard \
-    && /opt/turnguard/bin/pip install --no-cache-dir -c constraints.txt '.[postgres]'
+    && /opt/turnguard/bin/pip install --no-cache-dir -c constraints.txt '.[postgres,prices]'
 
 FROM python:3.13-slim
 COPY --from=build /opt/turnguard /opt/turnguard

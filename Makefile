@@ -18,7 +18,7 @@ test-all: .venv/.dev
 test-lowest: .venv/.dev
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv/lowest
 	$(BIN)/uv pip compile --quiet --python .venv/lowest --resolution lowest-direct pyproject.toml \
-		--extra aws --extra otel --extra postgres --extra prices > .venv/lowest/pins.txt
+		--extra aws --extra otel --extra postgres > .venv/lowest/pins.txt
 	$(BIN)/uv pip install --quiet --python .venv/lowest -r .venv/lowest/pins.txt -e . $(TEST_TOOLS)
 	.venv/lowest/bin/python -m pytest -n 2 -m "not slow" $(ARGS)
 
