@@ -63,7 +63,8 @@ def test_the_output_gives_the_line_the_block_and_the_fix(check):
 
     lines = check(pretty, flags=()).stdout.splitlines()
 
-    assert lines[0] == f"0.json:{line}: error sibling-text at messages.2.content.1  (request 1)"
+    place = "messages.2.content.1  (request 1)  source: client"
+    assert lines[0] == f"0.json:{line}: error sibling-text at {place}"
     assert '  >   1 text "Be brief."' in lines
     assert lines[-3].startswith("  fix: ")
     assert lines[-1] == "Checked 1 request: 1 error."

@@ -41,7 +41,7 @@ def check(
     collect_seldom()
     screen, complaints = Screen(), Screen(stderr=True)
     checker = FileChecker(settings)
-    tally, results = Tally(checker.policy), None
+    tally, results = Tally(), None
     if sarif or junit:
         from turnguard.render.file_results import FileResults
 

@@ -25,7 +25,7 @@ from turnguard_rules import Severity
 @click.option("--unsafe", is_flag=True, help="Also make fixes that drop or add content.")
 @click.option("--diff", is_flag=True, help="Print what changes, in place of the file.")
 @click.option("--write", is_flag=True, help="Replace the file, and keep a backup beside it.")
-@with_settings("rule")
+@with_settings("rule", "rule_files")
 def fix(settings: Settings, file: str, unsafe: bool, diff: bool, write: bool) -> None:
     """Repair a saved request or session.
 
@@ -33,7 +33,8 @@ def fix(settings: Settings, file: str, unsafe: bool, diff: bool, write: bool) ->
     repaired file goes to stdout, secrets and all, and the edits to stderr. With --diff or
     --write it may be a folder.
 
-    Exits with 1 if an error is left, and with 2 if a file cannot be read or written.
+    Exits with 1 if an error is left or the conversation still ends in a recorded rejection, and
+    with 2 if a file cannot be read or written.
     """
     file = file_named(file)
     if write and file == STDIN:
@@ -77,7 +78,8 @@ def _report(
     """Returns the exit status."""
     for repaired in fixed.repaired:
         print_edits(screen, name, repaired)
-    left = Tally(checker.policy)
+        lint.print_unplaced_answer(screen, repaired.result)
+    left = Tally()
     for outcome in fixed.left:
         left.add(outcome)
         if isinstance(outcome, Result):
@@ -91,4 +93,4 @@ def _report(
     )
     rest = lint.findings_of(left)
     screen.line((f"{name}: {done}. {f'Left: {rest}.' if rest else 'No fault is left.'}", "bold"))
-    return 1 if left.severities[Severity.ERROR] else 0
+    return 1 if left.severities[Severity.ERROR] or fixed.is_dead else 0

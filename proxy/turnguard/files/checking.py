@@ -15,6 +15,7 @@ from turnguard.files.names import STDIN, file_named, files_in
 from turnguard.files.recorded import Recorded
 from turnguard.files.replay import Replay
 from turnguard.files.text import Text
+from turnguard.pipeline.custom.loading import load_custom_rules
 from turnguard.pipeline.local import Finished
 from turnguard.redaction import SecretMemory
 from turnguard_rules import Finding, Severity
@@ -38,6 +39,10 @@ class Result(NamedTuple):
     def is_remarkable(self) -> bool:
         return bool(self.shown) or self.replayed.error is not None
 
+    def blocks(self, finding: Finding) -> bool:
+        """By the policy of the request's own tag."""
+        return self.replayed.exchange.policy.blocks(finding)
+
     def line(self, path: Path = ()) -> int:
         return self.recorded.source.line(path)
 
@@ -50,7 +55,8 @@ class Result(NamedTuple):
         return finding.as_json(self.replayed.redactor.text) | place
 
     def rejection_json(self) -> Object | None:
-        return dict(self.replayed.record["rejection"] or {}) if self.replayed.rejection else None
+        rejection = self.replayed.rejection
+        return rejection.as_json(self.replayed.redactor.text) if rejection else None
 
 
 Outcome = Result | Unchecked | BrokenFileError
@@ -58,7 +64,8 @@ Outcome = Result | Unchecked | BrokenFileError
 
 class FileChecker:
     def __init__(self, settings: Settings) -> None:
-        self.policy = settings.policy.in_block_mode()
+        # A bad rule file is then one line, before any other output.
+        load_custom_rules(settings)
         self._settings, self._key = settings, os.urandom(32)
         self.redactor = settings.redactor(self._key)
 

@@ -10,10 +10,13 @@ from turnguard.files.draft import Draft
 from turnguard.files.line_history import LineHistory
 from turnguard.files.recorded import Source
 from turnguard.files.text import Text
+from turnguard.pipeline.answer import conversation_name
+from turnguard_rules import Finding, Severity
 from turnguard_rules.engine import raise_any
 from turnguard_rules.model.edit import Safety
 from turnguard_rules.model.shape import Object
 from turnguard_rules.repairs.engine import Repair, repair_request
+from turnguard_rules.repairs.refused_blocks import refused_block
 
 
 class Repaired(NamedTuple):
@@ -28,46 +31,62 @@ class FixedFile:
     repaired: list[Repaired]
     left: list[Outcome]
     """What `check` has to say of `data`."""
+    is_dead: bool
+    """A conversation still ends in a rejection."""
 
     @property
     def unsafe_fixes(self) -> int:
         """How many of the findings that are left have one."""
-        findings = (f for result in self.left if isinstance(result, Result) for f in result.shown)
-        return sum(f.fix is not None and f.fix.safety is Safety.UNSAFE for f in findings)
+        results = (result for result in self.left if isinstance(result, Result))
+        fixes = (f.fix for result in results for f in (*result.shown, _refused(result)) if f)
+        return sum(fix is not None and fix.safety is Safety.UNSAFE for fix in fixes)
+
+
+class _Reading(NamedTuple):
+    remarks: list[Outcome]
+    blocks: int
+    """How many the file's lines hold."""
+    is_dead: bool
 
 
 def fix_file(data: bytes, checker: FileChecker, unsafe: bool) -> FixedFile:
     """Raises BrokenFileError for a file that cannot be read whole, or written back."""
-    remarks, blocks = _read(data, checker)
-    repairs = (_repair(r, unsafe) for r in remarks if isinstance(r, Result) and r.shown)
+    remarks, blocks, is_dead = _read(data, checker)
+    repairs = (_repair(r, unsafe) for r in remarks if isinstance(r, Result))
     if not (repaired := [each for each in repairs if each.repair.edits]):
-        return FixedFile(data, [], remarks)
+        return FixedFile(data, [], remarks, is_dead)
     file = Text(io.BytesIO(data))
     draft = Draft(file.lines())
     for result, repair in repaired:
         source = result.recorded.source
         source.write(draft, repair)
+        if (rejection := result.replayed.rejection) and (note := result.recorded.note):
+            had_errors = any(finding.severity is Severity.ERROR for finding in result.shown)
+            note.write(draft, rejection, repair, had_errors)
         blocks += _blocks(source, repair.request) - _blocks(source, repair.original)
     fixed = file.encoded(draft.text())
-    left, blocks_now = _read(fixed, checker)
+    left, blocks_now, is_dead = _read(fixed, checker)
     if blocks_now != blocks:
         raise BrokenFileError("its lines are linked so that the repair would lose part of it")
-    return FixedFile(fixed, repaired, left)
+    return FixedFile(fixed, repaired, left, is_dead)
 
 
-def _read(data: bytes, checker: FileChecker) -> tuple[list[Outcome], int]:
-    """What there is to say of a file, and how many blocks its lines hold."""
+def _read(data: bytes, checker: FileChecker) -> _Reading:
     remarks, counts = [], []
+    ends_rejected: dict[str, bool] = {}
     for outcome in checker.check(io.BytesIO(data)):
         if isinstance(outcome, BrokenFileError) and outcome.is_failure:
             raise outcome
         if isinstance(outcome, Result):
-            counts.append(_blocks(outcome.recorded.source, outcome.replayed.exchange.request.whole))
+            exchange, rejection = outcome.replayed.exchange, outcome.replayed.rejection
+            counts.append(_blocks(outcome.recorded.source, exchange.request.whole))
+            is_rejected = rejection is not None and rejection.kind != "account"
+            ends_rejected[conversation_name(exchange)] = is_rejected
         if not isinstance(outcome, Result) or outcome.is_remarkable:
             remarks.append(outcome)
     if not counts:
         raise NoRequestError
-    return remarks, sum(counts)
+    return _Reading(remarks, sum(counts), any(ends_rejected.values()))
 
 
 def _blocks(source: Source, request: Object) -> int:
@@ -78,6 +97,19 @@ def _blocks(source: Source, request: Object) -> int:
 def _repair(result: Result, unsafe: bool) -> Repaired:
     exchange = result.replayed.exchange
     assert exchange.checked
-    repair = repair_request(exchange.checker, exchange.request, exchange.checked, unsafe=unsafe)
+    repair = repair_request(
+        exchange.checker,
+        exchange.request,
+        exchange.checked,
+        unsafe=unsafe,
+        refused=_refused(result),
+    )
     raise_any(repair.faults)
     return Repaired(result, repair)
+
+
+def _refused(result: Result) -> Finding | None:
+    replayed, checked = result.replayed, result.replayed.exchange.checked
+    if not (replayed.rejection and checked):
+        return None
+    return refused_block(checked.conversation, replayed.rejection, replayed.error or "")

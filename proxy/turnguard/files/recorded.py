@@ -6,6 +6,7 @@ from typing import Protocol
 
 from turnguard.files.documents import Position
 from turnguard.files.draft import Draft
+from turnguard.files.stale_answers import AnswerNote
 from turnguard_rules import Finding
 from turnguard_rules.checks.rule import Rule
 from turnguard_rules.model.edit import Replace, relocated
@@ -40,6 +41,8 @@ class Recorded:
     status: int | None = None
     response: Json = None
     response_headers: Headers = field(default_factory=list)
+    note: AnswerNote | None = None
+    """Where `fix` says what became of a recorded rejection."""
     time: float | None = None
     findings: list[Json] = field(default_factory=list)
     """What the proxy found at the time, if this is its own export."""

@@ -10,6 +10,7 @@ from turnguard.config.settings import Settings
 from turnguard.files.line_history import LineHistory
 from turnguard.files.recorded import Headers, Recorded
 from turnguard.files.text import MOST_CHARACTERS
+from turnguard.pipeline.custom.pages import CUSTOM_PAGES
 from turnguard.pipeline.exchange import Exchange
 from turnguard.pipeline.local import Finished, LocalPipeline
 from turnguard.pipeline.response import Response
@@ -17,6 +18,7 @@ from turnguard.redaction import SecretMemory
 from turnguard_rules import RULES, Finding
 from turnguard_rules.checks.rule import Needs
 from turnguard_rules.engine import by_severity
+from turnguard_rules.model.finding import Severity, Source
 from turnguard_rules.model.paths import parse_path
 from turnguard_rules.model.shape import Json, as_object, as_text
 from turnguard_rules.policy import RuleAction
@@ -28,7 +30,7 @@ _NOT_SAVED = Unreadable(
     "the file does not hold it", "Record the traffic again, with its request bodies."
 )
 # An export holds no secret and no unreadable body, so what these found is carried over.
-_LOST_TO_REDACTION = [id for id, r in RULES.items() if r.needs & (Needs.SCAN | Needs.UNREADABLE)]
+_NOT_EXPORTED = Needs.SCAN | Needs.UNREADABLE
 
 
 class Replay:
@@ -37,12 +39,14 @@ class Replay:
     ) -> None:
         """`recorded` is the first request, which says what kind of file this is."""
         off: dict[str, RuleAction] = dict.fromkeys(recorded.rules_off, "off")
-        settings = replace(settings, mode="block", rule={**off, **settings.rule})
+        settings = replace(settings.in_block_mode(), rule={**off, **settings.rule})
         rules = [*RULES.values(), *recorded.more_rules]
         self._pipeline = LocalPipeline(settings, _raise, rules, key, secrets)
 
     def check(self, recorded: Recorded) -> Finished:
-        pipeline = self._pipeline
+        pipeline, note = self._pipeline, recorded.note
+        if note and note.is_repaired:
+            recorded = replace(recorded, status=None, response=None)
         route = Route(Endpoint.MESSAGES, recorded.route.model if recorded.route else "")
         exchange = pipeline.begin("POST", "/v1/messages", recorded.headers, route)
         exchange.began = recorded.time or exchange.began
@@ -58,6 +62,8 @@ class Replay:
         carried = [f for f in _carried(recorded) if exchange.policy.runs(f.rule)]
         exchange.findings = by_severity(map(recorded.judge, [*found, *carried]))
         finished = Finished(pipeline, exchange)
+        if note and (moved := note.moved):
+            finished.rejection = moved
         # A later request may repeat a secret of this one. A session has none, and is large.
         if recorded.kind != "session":
             finished.redactor = pipeline.learn_secrets(exchange)
@@ -123,9 +129,17 @@ def _bytes(payload: str | bytes, headers: Headers) -> bytes:
 
 def _carried(recorded: Recorded) -> list[Finding]:
     found = map(as_object, recorded.findings)
-    return [_finding(record) for record in found if record.get("rule") in _LOST_TO_REDACTION]
+    return [_finding(record) for record in found if _cannot_be_redone(as_text(record.get("rule")))]
+
+
+def _cannot_be_redone(rule: str) -> bool:
+    if "/" in rule:
+        return rule not in CUSTOM_PAGES
+    return rule in RULES and bool(RULES[rule].needs & _NOT_EXPORTED)
 
 
 def _finding(record: Json) -> Finding:
     path, message, hint = (as_text(record.get(key)) for key in ("path", "message", "hint"))
-    return Finding(record["rule"], RULES[record["rule"]].severity, parse_path(path), message, hint)
+    severity = next((s for s in Severity if s == record.get("severity")), Severity.WARNING)
+    source = next((s for s in Source if s == record.get("source")), Source.CLIENT)
+    return Finding(record["rule"], severity, parse_path(path), message, hint, source=source)

@@ -5,12 +5,10 @@ from collections import Counter
 from turnguard.files.checking import Outcome, Result
 from turnguard.files.complaints import Unchecked
 from turnguard_rules import Severity
-from turnguard_rules.policy import Policy
 
 
 class Tally:
-    def __init__(self, policy: Policy) -> None:
-        self._policy = policy
+    def __init__(self) -> None:
         self.kinds = Counter[str]()
         """Of the requests checked."""
         self.severities = Counter[Severity]()
@@ -22,7 +20,7 @@ class Tally:
             replayed = outcome.replayed
             self.kinds[outcome.recorded.kind] += 1
             self.severities.update(finding.severity for finding in outcome.shown)
-            self.would_block += any(map(self._policy.blocks, replayed.findings))
+            self.would_block += any(map(outcome.blocks, replayed.findings))
             self.rejections += replayed.rejection is not None
             self.failures += replayed.rejection is None and replayed.error is not None
         elif isinstance(outcome, Unchecked):

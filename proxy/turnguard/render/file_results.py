@@ -33,7 +33,7 @@ class FileResults(Results):
         subject.checked += 1
         replayed, rejection = outcome.replayed, outcome.replayed.rejection
         for finding in outcome.shown:
-            fails = self._checker.policy.blocks(finding)
+            fails = outcome.blocks(finding)
             result = Result.of_finding(outcome.finding_json(finding), fails)
             self.add(subject, result, outcome.line(finding.path))
         if rejection and not rejection.finding:

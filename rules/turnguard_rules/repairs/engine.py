@@ -92,11 +92,13 @@ def repair_request(
     *,
     unsafe: bool = False,
     resent: bool = False,
+    refused: Finding | None = None,
 ) -> Repair:
     """`checked` is what `checker` made of `request`.
 
     With `resent`, the client keeps its broken history and will send it again. Then only errors
-    are fixed, and only in ways that its later requests will be too.
+    are fixed, and only in ways that its later requests will be too. `refused` is a fault
+    that only the API saw. No check finds it again, so its fix is made first.
     """
     thorough = copy(checker)
     thorough.policy = replace(checker.policy, every_finding=True)
@@ -110,9 +112,11 @@ def repair_request(
     original = document
     passes: list[Pass] = []
     made: list[tuple[Finding, Fix]] = []
+    first = [(refused, refused.fix)] if unsafe and refused and refused.fix else []
     while len(passes) < MOST_PASSES:
-        if not (due := _due(list(_offered(checked, unsafe, resent)))):
+        if not (due := first or _due(list(_offered(checked, unsafe, resent)))):
             break
+        first = []
         done = Pass(document, (fix for _, fix in due))
         for finding, fix in due:
             if done.has_made(fix):

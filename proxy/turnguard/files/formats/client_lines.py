@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from turnguard.files.documents import Document
 from turnguard.files.line_history import Line, Part
 from turnguard.files.recorded import Recorded, Source
+from turnguard.files.stale_answers import AnswerNote
 from turnguard_rules.checks.request.empty_content import empty_in_results
 from turnguard_rules.checks.rule import RuleContext, Scope, rule
 from turnguard_rules.model.finding import Problem, Severity
@@ -14,10 +16,13 @@ from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_tex
 # The file ends where the user will speak next, and the client's own text follows results by design.
 _RULES_OFF = frozenset({"prefill-malformed", "sibling-text"})
 
-ApiError = tuple[int | None, str]
-"""A status, and the API's words."""
-
 _API_ERROR = re.compile(r"API Error: (\d{3}) (.*)", re.DOTALL)
+
+
+class ApiError(NamedTuple):
+    status: int | None
+    words: str
+    note: AnswerNote
 
 
 def is_message_line(value: Json) -> bool:
@@ -41,8 +46,9 @@ def joined(lines: Iterable[Line]) -> list[Part]:
     return [part for line in lines if line.message["content"] != [] for part in line.parts()]
 
 
-def api_error(fields: Object) -> ApiError | None:
+def api_error(document: Document) -> ApiError | None:
     """None unless the line only shows an error to the user, and is not sent."""
+    fields = document.value
     message = fields["message"]
     words = "".join(as_text(as_object(block).get("text")) for block in as_list(message["content"]))
     quoted = _API_ERROR.match(words) if message.get("model") == "<synthetic>" else None
@@ -50,18 +56,23 @@ def api_error(fields: Object) -> ApiError | None:
         return None
     status = fields.get("apiErrorStatus") or (quoted and int(quoted[1]))
     exact = as_text(as_object(fields.get("apiErrorParams")).get("server_message"))
-    return status if isinstance(status, int) else None, exact or (quoted[2] if quoted else words)
+    return ApiError(
+        status if isinstance(status, int) else None,
+        exact or (quoted[2] if quoted else words),
+        AnswerNote.of(fields, document.position),
+    )
 
 
 def history(source: Source, body: Object, kind: str, error: ApiError | None) -> Recorded:
     """`error` is the one that it ends in."""
-    status, words = error or (None, None)
+    status, words, note = error or (None, None, None)
     return Recorded(
         source,
         body,
         messages_only=True,
         status=status,
         response=words,
+        note=note,
         kind=kind,
         starts_anew=True,
         rules_off=_RULES_OFF,

@@ -8,6 +8,7 @@ from datetime import datetime
 from turnguard.files.complaints import Unchecked
 from turnguard.files.documents import Position
 from turnguard.files.recorded import Headers, InDocument, Recorded
+from turnguard.files.stale_answers import AnswerNote
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
 from turnguard_rules.wire import bedrock
@@ -32,6 +33,9 @@ def read(value: Json, position: Position, where: Path) -> Recorded | Unchecked |
     status = response.get("status", response.get("status_code", record.get("status")))
     status = as_object(status).get("code", status)
     answer, answer_headers = _answer(response)
+    if record.get("action") == "blocked":
+        # The answer is the proxy's own, and the API never saw the request.
+        status = answer = None
     return Recorded(
         source=InDocument(position, (*where, *place), is_string=isinstance(body, str)),
         body=body,
@@ -40,6 +44,7 @@ def read(value: Json, position: Position, where: Path) -> Recorded | Unchecked |
         status=status if isinstance(status, int) else None,
         response=answer,
         response_headers=answer_headers,
+        note=AnswerNote.of(exchange, position, where),
         time=_time(exchange.get("startedDateTime") or record.get("time")),
         findings=as_list(record.get("findings")),
     )

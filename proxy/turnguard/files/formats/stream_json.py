@@ -35,7 +35,7 @@ class StreamJson:
         agent = self._agents[
             as_text(fields.get("session_id")), as_text(fields.get("parent_tool_use_id"))
         ]
-        if error := client_lines.api_error(fields):
+        if error := client_lines.api_error(document):
             agent.error = error
             return True
         line, turns = client_lines.line_of(document), agent.turns

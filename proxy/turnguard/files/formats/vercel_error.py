@@ -3,6 +3,7 @@
 from turnguard.files.complaints import Unchecked
 from turnguard.files.documents import Position
 from turnguard.files.recorded import InDocument, Recorded
+from turnguard.files.stale_answers import AnswerNote
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, as_object, as_text
 from turnguard_rules.wire.endpoints import match
@@ -23,4 +24,5 @@ def read(value: Json, position: Position, where: Path) -> Recorded | Unchecked |
         route=route,
         status=status if isinstance(status, int) else None,
         response=error.get("responseBody") or error.get("data") or error.get("message"),
+        note=AnswerNote.of(error, position, where),
     )

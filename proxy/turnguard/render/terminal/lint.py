@@ -1,5 +1,7 @@
 """The output of `turnguard check`."""
 
+from typing import NamedTuple
+
 from turnguard.base.words import counted
 from turnguard.explain.values import preview
 from turnguard.files.checking import Result
@@ -8,7 +10,17 @@ from turnguard.files.tally import Tally
 from turnguard.redaction import Redactor
 from turnguard.render.terminal.screen import SEVERITY_STYLES, Part, Screen
 from turnguard_rules import Severity
+from turnguard_rules.model.finding import Source
 from turnguard_rules.model.paths import Path
+
+
+class _Entry(NamedTuple):
+    title: list[Part]
+    path: Path = ()
+    source: str = ""
+    message: str = ""
+    hint: str = ""
+    answer: str = ""
 
 
 def print_result(screen: Screen, file: str, result: Result) -> None:
@@ -22,36 +34,31 @@ def print_result(screen: Screen, file: str, result: Result) -> None:
         title.append((f" {finding.rule}", "bold"))
         words = redact(finding.message), redact(finding.hint)
         is_confirmed = rejection is not None and rejection.finding is finding
-        _print_entry(screen, file, result, title, finding.path, *words, answer * is_confirmed)
+        entry = _Entry(title, finding.path, finding.source, *words, answer * is_confirmed)
+        _print_entry(screen, file, result, entry)
     if rejection and not rejection.finding:
         found = rejection.as_json(redact)
         cause, hint = str(found["cause"]), str(found["hint"])
         title = [(f"rejected with {status}", "bold red")]
-        _print_entry(screen, file, result, title, rejection.path, cause, hint, answer)
+        entry = _Entry(title, rejection.path, rejection.source, cause, hint, answer)
+        _print_entry(screen, file, result, entry)
     elif not rejection and replayed.error is not None:
         title = [(f"failed with {status}" if (status or 0) >= 400 else "failed", "bold yellow")]
-        _print_entry(screen, file, result, title, (), "", "", answer)
+        _print_entry(screen, file, result, _Entry(title, answer=answer))
 
 
-def _print_entry(
-    screen: Screen,
-    file: str,
-    result: Result,
-    title: list[Part],
-    path: Path,
-    message: str,
-    hint: str,
-    answer: str,
-) -> None:
+def _print_entry(screen: Screen, file: str, result: Result, entry: _Entry) -> None:
     # Here, since it is slow to load and a healthy file needs none of it.
     from turnguard.render.terminal.excerpt import print_place
 
+    title, path, source, message, hint, answer = entry
     replayed, kind = result.replayed, result.recorded.kind
     screen.line(
         (f"{file}:{result.line(path)}: ", "bold"),
         *title,
         f" at {result.location(path)}" if path else "",
         (f"  (request {result.number})" if kind == "request" else "", "dim"),
+        (f"  source: {source}" if source else "", "dim" if source == Source.CLIENT else "bold"),
     )
     if message:
         screen.line(message, indent=2)
@@ -62,6 +69,15 @@ def _print_entry(
     if answer and answer.rstrip("…") not in message:
         screen.line(("recorded answer: ", "bold red"), answer, indent=2)
     screen.line()
+
+
+def print_unplaced_answer(screen: Screen, result: Result) -> None:
+    """For a request that has been repaired, though nothing ties its rejection to the repair."""
+    replayed = result.replayed
+    if replayed.rejection and replayed.rejection.kind == "unknown":
+        answer = preview(replayed.redactor.text(replayed.error or ""))
+        screen.line(f"The answer before this repair named no part of the request: {answer}")
+        screen.line()
 
 
 def print_complaint(screen: Screen, file: str, error: BrokenFileError, redactor: Redactor) -> None:

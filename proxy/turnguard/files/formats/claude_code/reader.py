@@ -85,7 +85,7 @@ def _node(document: Document) -> Node:
         message = {"role": fields.get("renderedRole"), "content": blocks}
         node.line = Line(document.position, message, is_editable=False)
     elif client_lines.is_message_line(fields):
-        node.error = client_lines.api_error(fields)
+        node.error = client_lines.api_error(document)
         node.line = None if node.error else client_lines.line_of(document)
         if node.line and kind == "assistant":
             node.reply_id = as_text(fields["message"].get("id")) or node.uuid
