@@ -38,6 +38,6 @@ def outputs(file: str = "outputs.txt") -> Iterator[Output]:
             yield Output(name, text, secret)
 
 
-def look_alikes() -> list[str]:
-    lines = Path(__file__).with_name("look_alikes.txt").read_text().splitlines()[2:]
+def look_alikes(file: str = "look_alikes.txt") -> list[str]:
+    lines = Path(__file__).with_name(file).read_text().splitlines()[2:]
     return [line.replace("␤", "\n").replace("¤", noise(32)) for line in lines]

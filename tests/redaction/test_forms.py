@@ -116,14 +116,16 @@ def test_a_list_of_names_stays_readable(items):
 
 
 @pytest.mark.parametrize("encode", [base64.b64encode, base64.encodebytes])
-def test_an_encoded_private_key_is_masked_and_a_certificate_is_not(encode):
+def test_an_encoded_private_key_is_a_finding_and_a_certificate_is_not(encode):
     key, certificate = (
         encode(made_up.private_key(label).encode()).decode().strip()
         for label in ("EC PRIVATE KEY", "CERTIFICATE")
     )
-    form = f"tls.crt: {certificate}\ntls.key: §\nkind: Secret"
 
-    assert blanked(form.replace("§", key)) == form
+    found = redactor.find({"tls.crt": certificate, "tls.pem": key})
+
+    assert [path for path, _ in found] == [("tls.pem",)]
+    assert blanked(f"{certificate}\n\n{key}") == "§\n\n§"
 
 
 @pytest.mark.parametrize("indent", [None, 2, 4, "\t"])

@@ -1,6 +1,7 @@
 """Recall on tools' output. `bench.detection` has the figures, and the false masks."""
 
 import json
+import re
 
 import pytest
 
@@ -24,14 +25,21 @@ def in_json(text):
 def test_nearly_every_secret_is_masked(shown):
     leaks = [output.leaks_in(redactor.text(shown(output.text))) for output in outputs()]
 
-    assert sum(leaks) < 0.03 * len(leaks)
+    assert sum(leaks) < 0.02 * len(leaks)
 
 
-def test_nearly_every_look_alike_stays_readable():
-    masked = [text for text in look_alikes() if redactor.text(text) != text]
+def test_a_look_alike_stays_readable_but_for_its_random_tokens():
+    for text in look_alikes():
+        if not re.search("[0-9A-Za-z]{32}", text):
+            assert redactor.text(text) == text
 
-    # A key's fingerprint, which only its name could tell from a key.
-    assert [text.partition("=")[0] for text in masked] == ["GPG_KEY"]
+
+def test_no_look_alike_is_a_finding_or_changes_a_forwarded_byte():
+    for text in look_alikes() + look_alikes("doubtful.txt"):
+        body = {"messages": [{"role": "user", "content": text}]}
+
+        assert list(redactor.find(body)) == [], text
+        assert redactor.outbound(json.dumps(body).encode()) is None, text
 
 
 def test_the_pass_over_a_whole_document_rules_out_no_secret():
@@ -50,7 +58,6 @@ def test_a_history_searched_as_one_piece_loses_no_secret():
     "text",
     [
         "--- \x1b[32mPASS\x1b[0m: TestParse2FA (0.00s)",
-        "example.com/go-password v0.2.0 h1:" + noise(43) + "=",
         "Merged the password fix 4f9a1c2e7b",
         "get_password (call_" + noise(24) + ")",
         '<input type="password" class="px-4 py-2 text-gray-700">',
@@ -75,7 +82,7 @@ def test_what_only_stands_near_a_secrets_name_stays_readable(text):
 def test_memory_forgets_the_oldest_caller_and_the_oldest_value(monkeypatch):
     monkeypatch.setattr(memory, "MOST_VALUES", 3)
     monkeypatch.setattr(known, "MOST_VALUES", 2)
-    secrets, values = SecretMemory(), [noise(20, seed=n) for n in range(4)]
+    secrets, values = SecretMemory(), [f"velvet-otter{n}" for n in range(4)]
 
     def recalled(caller):
         view = secrets.learn(redactor, [caller], ())

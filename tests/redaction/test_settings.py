@@ -5,6 +5,8 @@ import pytest
 from tests.redaction.made_up import OPAQUE_TOKEN, PASSWORD, SECRETS, anthropic_key
 from turnguard.redaction import Redactor
 
+PLAIN_KEY = "lamps-and-" + "lanterns-7"
+
 
 def test_a_custom_pattern_is_masked_and_found():
     redactor = Redactor(b"key", patterns=[r"ACME-\d{4}", "clé-é+"])
@@ -51,12 +53,12 @@ def test_the_allowlist_never_covers_the_requests_own_credential():
 
 def test_a_credential_is_removed_even_from_strings_seen_before():
     redactor = Redactor(b"key")
-    value = {OPAQUE_TOKEN: 1, "note": OPAQUE_TOKEN, "list": [f"a{OPAQUE_TOKEN}b"]}
-    headers = [("user-agent", OPAQUE_TOKEN)]
+    value = {PLAIN_KEY: 1, "note": PLAIN_KEY, "list": [f"a{PLAIN_KEY}b"]}
+    headers = [("user-agent", PLAIN_KEY)]
     before = redactor.json(value), redactor.headers(headers)
-    view = redactor.knowing([OPAQUE_TOKEN])
+    view = redactor.knowing([PLAIN_KEY])
 
-    assert OPAQUE_TOKEN not in str((view.json(value), view.headers(headers)))
+    assert PLAIN_KEY not in str((view.json(value), view.headers(headers)))
     assert (redactor.json(value), redactor.headers(headers)) == before == (value, dict(headers))
 
 

@@ -180,7 +180,6 @@ def test_an_aws_secret_key_is_known_by_following_its_id():
         "private_key = '/etc/ssl/site.pem'",
         "password_file = 'secrets1'",
         '"password": "Enter your password"',
-        "next_page_token=" + OPAQUE_TOKEN,
         "max_tokens=1024",
         "postgres://user:password@localhost/db",
         "http://localhost:8080/a@b",
@@ -189,13 +188,9 @@ def test_an_aws_secret_key_is_known_by_following_its_id():
         "Use the --password flag to log in.",
         "  --password PASSWORD   the password",
         "Forgot your password? The secret: practice every day.",
-        "commit " + noise(40, made_up.HEX),
         "123e4567-e89b-12d3-a456-426614174000",
         "toolu_01A09q90qw90lq917835lq9 msg_01XFDUDYJgAACzvnptvVoYEL",
-        "task-" + noise(32, made_up.HEX),
         'BEGIN = "-----BEGIN ' + 'PRIVATE KEY-----"\nEND = "-----END ' + 'PRIVATE KEY-----"',
-        made_up.private_key("CERTIFICATE"),
-        made_up.private_key("PUBLIC KEY"),
     ],
 )
 def test_ordinary_text_stays_readable(text):

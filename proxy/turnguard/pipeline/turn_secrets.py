@@ -44,4 +44,4 @@ def _words_of_tools(tools: Tools) -> Iterator[str | None]:
 
 def _holds_secret(words: Iterable[str | None], redactor: Redactor) -> bool:
     text = " ; ".join(dict.fromkeys(filter(None, words)))
-    return redactor.text(text) != text
+    return redactor.id(text) != text

@@ -7,8 +7,8 @@ from itertools import accumulate
 from turnguard.redaction.detect.detector import Span
 from turnguard.redaction.detect.lists import is_flag_value, is_pair_value
 from turnguard.redaction.detect.names import NAMED_SECRET, mentions_secret
-from turnguard.redaction.detect.scanner import Scanner
-from turnguard.redaction.detect.values import HEAD
+from turnguard.redaction.detect.scanner import RANDOM, Scanner
+from turnguard.redaction.detect.values import HEAD, is_certain
 
 
 def secret_items(items: Sequence[bytes], scanner: Scanner) -> Mapping[int, Sequence[Span]]:
@@ -24,6 +24,7 @@ def secret_items(items: Sequence[bytes], scanner: Scanner) -> Mapping[int, Seque
             # After a secret's name, the test below knows a value from an option's declaration.
             if (
                 ends_item
+                and span.kind != RANDOM
                 and not mentions_secret(words[index - 1])
                 and not scanner.scan(words[index])
             ):
@@ -31,6 +32,8 @@ def secret_items(items: Sequence[bytes], scanner: Scanner) -> Mapping[int, Seque
     for index in range(1, len(items)):
         name, value = items[index - 1][:HEAD], items[index]
         is_named = is_flag_value(name, value) or (len(items) == 2 and is_pair_value(name, value))
+        if is_named and scanner.certain_only:
+            is_named = is_certain(name.decode(), value.rpartition(b" ")[2])
         if is_named and not scanner.allows(value):
             starts[index] = value.find(b" ") + 1 if len(items) == 2 and name[:1] != b"-" else 0
     return {i: [Span(start, len(items[i]), NAMED_SECRET)] for i, start in sorted(starts.items())}

@@ -106,7 +106,7 @@ def _shown(masker: Masker, name: str, value: str) -> tuple[str, str]:
     # Scan first: a key no longer has its shape in lower case.
     name = masker.text(name).lower()
     if _is_kept(name):
-        return name, masker.text(value)
+        return name, masker.for_ids().text(value)
     if name in _IDENTITY or name in _COOKIES or hint(name) is not Hint.NONE:
         return name, masker.mask(_bare(value))
     return name, OMITTED

@@ -43,6 +43,14 @@ class Masker(NamedTuple):
         """With no literals, so that what it finds is the same for every caller."""
         return Masker(self.key, self.scanner)
 
+    def certain(self) -> "Masker":
+        """For findings and forwarded bytes, which owe nothing to guesses or to earlier requests."""
+        return Masker(self.key, self.scanner.certain, self.credentials)
+
+    def for_ids(self) -> "Masker":
+        """An id looks random by design, so only a certain or a known secret is masked in it."""
+        return self._replace(scanner=self.scanner.certain)
+
     def literals_in(self, data: bytes) -> Sequence[bytes]:
         suspects: Sequence[bytes] = self.credentials
         if self.known.secrets:

@@ -12,7 +12,7 @@ from turnguard.redaction.clues import printed_alone, with_fingerprints
 from turnguard.redaction.known import NOTHING, Known
 from turnguard.redaction.masker import Masker
 from turnguard.redaction.redactor import Redactor
-from turnguard.redaction.walk import search_each, secrets_in
+from turnguard.redaction.walk import search, secrets_in
 from turnguard_rules.model.message import Message
 from turnguard_rules.model.shape import Json
 
@@ -25,7 +25,8 @@ MOST_FINGERPRINTS = 100
 def secrets_by_value(redactor: Redactor, values: Sequence[Json]) -> dict[int, list[bytes]]:
     """By index, for each value that has anything to mask: the secrets that must be remembered."""
     masker = redactor.masker.plain()
-    return {at: list(secrets_in(masker, hits)) for at, hits in search_each(masker, values).items()}
+    searched = enumerate(search(masker, value) for value in values)
+    return {at: list(secrets_in(masker, hits)) for at, hits in searched if hits}
 
 
 def secrets_by_message(

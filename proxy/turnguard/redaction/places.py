@@ -26,6 +26,9 @@ class Place(Enum):
     LOOSE_MEDIA = auto()
     # The API's signatures and ciphertext.
     OPAQUE = auto()
+    # An id or a name that the API matches, and a small object that holds some.
+    ID = auto()
+    HAS_IDS = auto()
     RESUMPTION = auto()
     PROPERTIES = auto()
     # The definition of a property that has a secret's name.
@@ -49,6 +52,17 @@ _OPAQUE_FIELDS = {
     "encrypted_stdout": ("encrypted_code_execution_result",),
 }
 _ENVELOPES = frozenset({"messages", "requests", "params", "result", "message"})
+_STRUCTURE = frozenset({Place.TOP, Place.USER_BLOCK, Place.ASSISTANT_BLOCK, Place.SOURCE, Place.HAS_IDS})
+# Those of a request, a response and a record.
+_IDS = vocabulary(
+    """
+    id tool_use_id tool_id file_id skill_id custom_id request_id previous_message_id container
+    name tool_name server_name mcp_server_name toolset_name model tag release
+    """
+)
+_HOLDERS_OF_IDS = vocabulary(
+    "container caller thread tools tool_choice mcp_servers skills diagnostics calls open_calls"
+)
 _API_TOKENS = frozenset({"authorization_token", "fallback_credit_token"})
 _COOKIES = frozenset({"cookie", "Cookie", "set-cookie", "Set-Cookie"})
 _PAIR_VALUES = frozenset({"value", "Value", "ParameterValue", "OutputValue"})
@@ -69,6 +83,11 @@ def place_of(key: str, parent: dict[str, Any], place: Place) -> Place:
         return _under_a_secret(key, parent, place)
     if key == "content":
         return _content(parent, place)
+    if place in _STRUCTURE:
+        if key in _IDS and isinstance(parent[key], str):
+            return Place.ID
+        if key in _HOLDERS_OF_IDS:
+            return Place.HAS_IDS
     if key in _ROUTING_KEYS:
         return _routed(key, parent, place)
     # A YAML file's keys need not be strings.

@@ -67,25 +67,29 @@ class Redactor:
     def text(self, s: str) -> str:
         return self.masker.text(s)
 
+    def id(self, s: str) -> str:
+        """For an id or a name, which is not masked merely because it looks random."""
+        return self.masker.for_ids().text(s)
+
     def json(self, value: object) -> Redacted:
         """With no secrets or base64 media, cut at MAX_DEPTH levels. Shares what is unchanged."""
         return Redacted(records.redacted(self.masker, value))
 
     def is_quick_to_search(self, value: object) -> bool:
         """Whether `find` is sure to take under about 20 ms. To tell takes one pass of RE2."""
-        json = written(value)
+        json, masker = written(value), self.masker.certain()
         if json is None or len(json) > _MOST_BYTES_IF_CLEAN:
             return False
         return len(json) <= _MOST_BYTES_IF_HOSTILE or not (
-            self.masker.may_find_literal_in(json) or self.masker.scanner.may_find_in(json)
+            masker.may_find_literal_in(json) or masker.scanner.may_find_in(json)
         )
 
     def find(self, value: object) -> Iterator[tuple[Path, str]]:
-        """Each secret's path, and its kind and name: `named-secret in DB_PASSWORD`.
+        """Each certain secret's path, and its kind and name: `named-secret in DB_PASSWORD`.
 
         A key that holds a secret is masked in the path.
         """
-        return records.find(self.masker, value)
+        return records.find(self.masker.certain(), value)
 
     def headers(self, headers: Iterable[tuple[str, str]]) -> dict[str, str]:
         """Known headers scanned, credentials and cookies masked, the rest `[omitted]`."""
@@ -99,11 +103,11 @@ class Redactor:
 
         Raises ValueError if the body cannot be read, or `hides_secret`.
         """
-        return outbound.rewrite(self.masker, body)
+        return outbound.rewrite(self.masker.certain(), body)
 
     def hides_secret(self, body: bytes) -> bool:
         """Whether a repeated key gives a secret to the upstream that a parser does not show."""
-        return outbound.hides_secret(self.masker, body)
+        return outbound.hides_secret(self.masker.certain(), body)
 
 
 @lru_cache(maxsize=256)

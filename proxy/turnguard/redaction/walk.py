@@ -8,9 +8,9 @@ import orjson
 
 from turnguard.redaction.arrays import secret_items
 from turnguard.redaction.detect.detector import Span, lazy_pattern
-from turnguard.redaction.detect.names import NAMED_SECRET
-from turnguard.redaction.detect.scanner import MASK, MEDIA, SHORT
-from turnguard.redaction.detect.values import HEAD, is_secret_field, looks_random
+from turnguard.redaction.detect.names import NAMED_SECRET, Hint
+from turnguard.redaction.detect.scanner import MASK, MEDIA, RANDOM, SHORT
+from turnguard.redaction.detect.values import HEAD, is_certain, is_secret, is_secret_field, looks_random
 from turnguard.redaction.masker import Masker, encode
 from turnguard.redaction.places import HINTS, Place, name_of, place_of
 from turnguard_rules.model.paths import Path
@@ -22,8 +22,6 @@ _Trail = tuple["_Trail", str | int] | None
 _SCHEME = lazy_pattern(rb"\s*(?:(?i:bearer|basic|token) +)?")
 _ANY_SCHEME = lazy_pattern(rb"\s*[A-Za-z][\w-]{1,20} +(?=([\w.~+/:-]{16,}+=*+)\s*+$)")
 _ONLY_JSON = orjson.OPT_PASSTHROUGH_DATACLASS | orjson.OPT_PASSTHROUGH_DATETIME
-# orjson writes no line end of its own.
-_LINE_END = orjson.Fragment(b"\n")
 
 
 class Hit(NamedTuple):
@@ -35,6 +33,7 @@ class Hit(NamedTuple):
     name: str = ""
     """The field or flag that gave it away, if one did."""
     is_key: bool = False
+    is_id: bool = False
 
     @property
     def holds_secret(self) -> bool:
@@ -56,14 +55,6 @@ def search(masker: Masker, value: object, json: bytes | None = None) -> Sequence
     if masker.scanner.may_find_in(json):
         return list(_walk(masker.plain(), value, masker.scanner.clean))
     return ()
-
-
-def search_each(masker: Masker, values: Sequence[object]) -> dict[int, Sequence[Hit]]:
-    """By index, for the values that hold something. `masker` has no literals."""
-    lines = written([item for value in values for item in (value, _LINE_END)])
-    suspects = masker.scanner.suspect_lines(lines) if lines else range(len(values))
-    hits = ((index, list(_walk(masker, values[index], masker.scanner.clean))) for index in suspects)
-    return {index: found for index, found in hits if found}
 
 
 def _walk(masker: Masker, root: object, clean: Container[str]) -> Iterator[Hit]:
@@ -89,17 +80,18 @@ def _walk(masker: Masker, root: object, clean: Container[str]) -> Iterator[Hit]:
                 for index in reversed(range(len(value)))
                 if index not in named
             ]
-        elif place in HINTS and (spans := _field_secret(masker, value, place)):
-            path = _path(trail)
-            key = next((step for step in reversed(path) if isinstance(step, str)), "")
-            yield Hit(path, encode(str(value)), spans, name_of(key, parent))
+        elif place in HINTS and (spans := _field_secret(masker, value, place, trail, parent)):
+            yield Hit(_path(trail), encode(str(value)), spans, _name(trail, parent))
+        elif place is Place.ID:
+            if isinstance(value, str) and (spans := masker.for_ids().spans(value)):
+                yield Hit(_path(trail), encode(value), spans, is_id=True)
         elif isinstance(value, str) and (spans := _spans(masker, value, place, clean)):
             yield Hit(_path(trail), encode(value), spans)
 
 
 def secrets_in(masker: Masker, hits: Iterable[Hit]) -> Iterator[bytes]:
     """Those that must be remembered to be recognised again."""
-    found = (hit.data[a:b] for hit in hits for a, b, kind in hit.spans if kind != MEDIA)
+    found = (hit.data[a:b] for hit in hits for a, b, kind in hit.spans if kind not in (MEDIA, RANDOM))
     return filter(masker.needs_remembering, dict.fromkeys(found))
 
 
@@ -108,7 +100,7 @@ def _spans(masker: Masker, text: str, place: Place, clean: Container[str]) -> Se
         return ()
     if place is Place.MEDIA or place is Place.LOOSE_MEDIA:
         # A tool's input may call anything base64, and its secrets are still to be reported.
-        inside = masker.spans(text) if place is Place.LOOSE_MEDIA else ()
+        inside = masker.for_ids().spans(text) if place is Place.LOOSE_MEDIA else ()
         return [Span(0, len(encode(text)), inside[0].kind if inside else MEDIA)] if text else ()
     return () if len(text) < SHORT and text in clean else masker.spans(text)
 
@@ -121,7 +113,7 @@ def _secret_items(masker: Masker, items: Sequence[object]) -> Mapping[int, Seque
     return secret_items(words, masker.scanner)
 
 
-def _field_secret(masker: Masker, value: object, place: Place) -> Sequence[Span]:
+def _field_secret(masker: Masker, value: object, place: Place, trail: _Trail, parent: Any) -> Sequence[Span]:
     """The part of a secret-named field's value to mask: all but a scheme and outer space."""
     is_weak = place is Place.WEAK_NAME
     value = rounded(value) if isinstance(value, LongInteger) else value
@@ -137,10 +129,24 @@ def _field_secret(masker: Masker, value: object, place: Place) -> Sequence[Span]
     secret = data[start:].rstrip()
     if not secret or MASK.fullmatch(secret):
         return ()
-    is_secret = place is Place.API_TOKEN or (
+    is_masked = place is Place.API_TOKEN or (
         is_secret_field(secret, HINTS[place]) and not masker.scanner.allows(secret)
     )
-    return [Span(start, start + len(secret), NAMED_SECRET)] if is_secret else ()
+    if is_masked and masker.scanner.certain_only and place is not Place.API_TOKEN:
+        is_masked = _is_certain(secret, place, _name(trail, parent))
+    return [Span(start, start + len(secret), NAMED_SECRET)] if is_masked else ()
+
+
+def _is_certain(secret: bytes, place: Place, name: str) -> bool:
+    # A strong place may owe that to a neighbour or a parent, and not to its own name.
+    named = HINTS[place]
+    return is_secret(secret, named) and is_certain("secret" if named is Hint.STRONG else name, secret)
+
+
+def _name(trail: _Trail, parent: Any) -> str:
+    while trail and not isinstance(trail[1], str):
+        trail = trail[0]
+    return name_of(str(trail[1]) if trail else "", parent)
 
 
 def _path(trail: _Trail) -> Path:

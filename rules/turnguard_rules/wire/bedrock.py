@@ -19,6 +19,8 @@ _PRELUDE = Struct(">III")
 _CRC_BYTES = 4
 # The format's own limits.
 LONGEST_HEADERS, LONGEST_PAYLOAD = 128 << 10, 24 << 20
+# The length of each type of header value. Bytes (6) and text (7) give their own.
+_VALUE_BYTES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 
 _PATH = re.compile(r"/model/(.+)/invoke(?:-with-response-stream)?$")
 # boto3 picks its exception by this name, and retries some of the others.
@@ -84,13 +86,19 @@ class FrameReader:
 
 @lru_cache(maxsize=4)
 def _headers(written: bytes) -> Object:
-    # Here, since it is slow to load and most users never meet Bedrock.
-    from botocore.eventstream import EventStreamHeaderParser
-
-    try:
-        return as_object(EventStreamHeaderParser().parse(written))
-    except Exception as error:  # It has no one error for headers that it cannot read.
-        raise ValueError("a frame's headers are damaged") from error
+    """The headers whose values are text. Each is a name, a type and a value."""
+    headers, at = {}, 0
+    while at < len(written):
+        name_end = at + 1 + written[at]
+        name, kind = written[at + 1 : name_end], int.from_bytes(written[name_end : name_end + 1])
+        if kind in (6, 7):
+            at = name_end + 3 + int.from_bytes(written[name_end + 1 : name_end + 3])
+            headers[name.decode()] = written[name_end + 3 : at].decode(errors="replace")
+        else:
+            at = name_end + 1 + _VALUE_BYTES.get(kind, len(written))
+    if at > len(written):
+        raise ValueError("a frame's headers are damaged")
+    return headers
 
 
 def _event(headers: Object, payload: bytearray) -> tuple[bytes, bytes]:

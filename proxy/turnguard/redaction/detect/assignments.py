@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from turnguard.redaction.detect import lists, names
-from turnguard.redaction.detect.detector import Detector, Family, Range, Regex, lazy_pattern
+from turnguard.redaction.detect.detector import POSSIBLE, Detector, Family, Range, Regex, Span, lazy_pattern
 from turnguard.redaction.detect.layout import GAP, LINE_NUMBER, NEWLINE, NEXT_LINE, QUOTE
 from turnguard.redaction.detect.literals import Binding, is_indentation, secret_at
 from turnguard.redaction.detect.names import NAMED_SECRET, Hint
-from turnguard.redaction.detect.values import is_secret, looks_random
+from turnguard.redaction.detect.values import is_certain, is_secret, looks_random
 
 _NAME_END = lazy_pattern(rb"(?:\w|[ .-](?=(?i:key))|-(?=\w))*+")
 _OPERATOR = lazy_pattern(rb"[ \t]*(?::=|=>|\?=|[:=])[ \t]*$")
@@ -36,7 +36,7 @@ _REDIS_DIRECTIVES = (b"requirepass", b"masterauth")
 _Reader = Callable[[bytes, int, Binding], Range | None]
 
 
-def _bindings(read: _Reader, regex: Regex, data: bytes) -> Iterator[Range]:
+def _bindings(read: _Reader, regex: Regex, data: bytes) -> Iterator[Span]:
     """Every match runs from the end of a name to the start of its value."""
     position = 0
     for match in regex.finditer(data):
@@ -45,7 +45,8 @@ def _bindings(read: _Reader, regex: Regex, data: bytes) -> Iterator[Range]:
             continue
         binding = _binding(data, start, end)
         if binding and (secret := read(data, end, binding)):
-            yield secret
+            is_sure = is_certain(binding.name.decode(), data[slice(*secret)], binding.lead)
+            yield Span(*secret, NAMED_SECRET if is_sure else POSSIBLE)
             position = secret[1]
 
 

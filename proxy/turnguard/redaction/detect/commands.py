@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 from turnguard.redaction.detect.detector import (
+    POSSIBLE,
     Detector,
     Family,
     Range,
     Reader,
     Regex,
+    Span,
     lazy_pattern,
     where,
 )
@@ -26,10 +28,6 @@ _ARGUMENT = rf"{QUOTE}?({_WORD})"
 # Between two arguments, on a command line or in a list.
 _THEN = rf"(?: +|{QUOTE},{GAP}{QUOTE})"
 _COMMAND_EDGE = lazy_pattern(rb"(?<![\\,])\n|(?<!\\)\\n| \|\|? |&&|; ")
-_NAMES_A_USER = lazy_pattern(rb"""[ "'](?:-[uUD]|--user(?:name)?|login)\b""")
-_POSITIONAL_STRING = lazy_pattern(
-    rf"""[(,] ?b?{QUOTE}(?:\{{noop\}})?([^\s"'`\\]{{6,200}}+){QUOTE}(?=,|$)""".encode()
-)
 _HEX = lazy_pattern(rb"[0-9a-f]+")
 
 # Where a flag is known to take a password, even a plain word is one.
@@ -60,24 +58,20 @@ def _command_around(data: bytes, start: int, end: int) -> tuple[bytes, bytes]:
     return before, _COMMAND_EDGE.split(data[end : end + _REACH], 1)[0]
 
 
-def _after_short_flags(regex: Regex, data: bytes) -> Iterator[Range]:
+def _after_short_flags(regex: Regex, data: bytes) -> Iterator[Range | Span]:
     for match in regex.finditer(data):
         flag, space, value = match.groups()
         if value.startswith(b"-") or not is_secret(value, Hint.STRONG):
             continue
-        before, after = _command_around(data, *match.span())
+        before, _ = _command_around(data, *match.span())
         is_attached = flag == b"-p" and _TAKES_IT_ATTACHED.search(before)
         if is_attached or _TAKES_A_PASSWORD[flag].search(before):
             is_port = value.isdigit() and len(value) <= 5
-            is_in_place = not is_attached if space else flag.lower() == b"-p"
-            is_password = is_in_place and not is_port
+            if not is_port and (not is_attached if space else flag.lower() == b"-p"):
+                yield match.span(3)
         elif space and flag in (b"-p", b"-P", b"-w") and not _HEX.fullmatch(value):
-            needed = Look.MIXED if _NAMES_A_USER.search(before + after) else Look.GENERATED
-            is_password = b":" not in value and look_of_password(value) >= needed
-        else:
-            is_password = False
-        if is_password:
-            yield match.span(3)
+            if look_of(value) >= Look.MIXED:
+                yield Span(*match.span(3), POSSIBLE)
 
 
 def _in_pairs(regex: Regex, data: bytes) -> Iterator[Range]:
@@ -86,30 +80,22 @@ def _in_pairs(regex: Regex, data: bytes) -> Iterator[Range]:
         if not is_secret(match.group(1), Hint.STRONG):
             continue
         before, _ = _command_around(data, *match.span())
-        if _TAKES_A_PAIR.search(before) or look_of(match.group(1)) >= Look.MIXED:
+        if _TAKES_A_PAIR.search(before):
             yield match.span(1)
 
 
-def _piped(regex: Regex, data: bytes) -> Iterator[Range]:
+def _piped(regex: Regex, data: bytes) -> Iterator[Range | Span]:
     for match in regex.finditer(data):
         if not is_secret(value := match.group(1), Hint.STRONG):
             continue
         before, after = _command_around(data, *match.span())
         reader = before if b"<<" in match.group(0) else after
         is_read = _READS_A_SECRET.search(reader) and not _FILTER.match(reader)
-        is_encoded = reader.startswith(b"base64") and b" -" not in reader
         # What is saved to a file is as often a log's line or a setting.
-        is_sure = is_read and b">" not in match.group(0)[-3:]
-        if is_sure or ((is_read or is_encoded) and look_of_password(value) >= Look.MIXED):
+        if is_read and b">" not in match.group(0)[-3:]:
             yield match.span(1)
-
-
-def _in_calls(regex: Regex, data: bytes) -> Iterator[Range]:
-    """A password may have any position among the arguments, so only its look tells."""
-    for call in regex.finditer(data):
-        for argument in _POSITIONAL_STRING.finditer(data, *call.span()):
-            if look_of_password(argument[1]) >= Look.MIXED:
-                yield argument.span(1)
+        elif look_of_password(value) >= Look.MIXED:
+            yield Span(*match.span(1), POSSIBLE)
 
 
 # Where prose or code could put any word.
@@ -122,11 +108,6 @@ def _family(cue: str, rest: str, read: Reader = passwords) -> Family:
 
 _FLAG = "-(?:pw|[pPwaAXkN])"
 _PAIR_FLAG = "(?:-[a-zA-Z]*[uU]|-a|--(?:proxy-)?user|--auth|--(?:\\w+-)?creds)"
-# What connects, logs in, signs or hashes.
-_CALL = (
-    r"(?:(?i:login|credential|auth|connect|bind|crypt\.|hashpw|jwt\.)\w*|Client|\.begin|"
-    r"\.password|mysqli|PDO|Sequelize|FTP)"
-)
 _USER = r"[\w.@$\\/-]*"
 FAMILIES = (
     Family(
@@ -160,5 +141,4 @@ FAMILIES = (
     # Redis's ACL, as a command or in its settings.
     _family(r"(?i:user) [\w-]+ on ", rf"(?:[^>\s]+ )*>({_WORD})"),
     _family("mc (?:alias set|config host add) ", rf"(?:\S+ ){{3}}{_ARGUMENT}", _chosen),
-    _family(rf"{_CALL}\([^()\n]*{QUOTE}", r"[^()\n]*", _in_calls),
 )

@@ -19,13 +19,19 @@ T = TypeVar("T")
 # google-re2 ships no types.
 Regex = Any
 Range = tuple[int, int]
-Reader = Callable[[Regex, bytes], Iterator[Range]]
+
+# The kind of every doubtful match. It is masked in records, but is no finding.
+POSSIBLE = "possible"
 
 
 class Span(NamedTuple):
     start: int
     end: int
     kind: str
+
+
+Reader = Callable[[Regex, bytes], Iterator[Range | Span]]
+"""It gives a Span for a match that is not of its detector's kind."""
 
 
 def options(*, utf8: bool) -> Any:
@@ -80,9 +86,9 @@ class Detector(NamedTuple):
     trigger: str | None = None
 
     def spans(self, data: bytes) -> Iterator[Span]:
-        for start, end in self.read(compiled(self.pattern), data):
-            if start < end:
-                yield Span(start, end, self.kind)
+        for found in self.read(compiled(self.pattern), data):
+            if found[0] < found[1]:
+                yield found if isinstance(found, Span) else Span(*found, self.kind)
 
 
 class Gate(Generic[T]):
@@ -114,6 +120,9 @@ class Family:
     @lazy
     def gate(self) -> Gate[Detector]:
         return Gate([((d.trigger or d.pattern).encode(), d) for d in self.detectors])
+
+    def certain(self) -> "Family":
+        return Family(self.cue, [d for d in self.detectors if d.kind != POSSIBLE])
 
     def spans(self, data: bytes) -> Iterator[Span]:
         several = len(self.detectors) > 1

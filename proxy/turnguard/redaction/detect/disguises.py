@@ -7,7 +7,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from turnguard.redaction.detect.detector import Regex, Span, compiled, lazy_pattern
+from turnguard.redaction.detect.detector import POSSIBLE, Regex, Span, compiled, lazy_pattern
 from turnguard.redaction.detect.layout import LINE_NUMBER, NEWLINE, QUOTE
 from turnguard.redaction.detect.values import Look, look_of
 
@@ -69,7 +69,7 @@ def _in_base64(regex: Regex, data: bytes, scan: Scan) -> Iterator[Span]:
         while len(lines[-1]) in _WIDTHS and (line := _WRAPPED_LINE.match(data, end)):
             lines.append(line[1])
             end = line.end()
-        if scan(_decoded(b"".join(lines))):
+        if any(span.kind != POSSIBLE for span in scan(_decoded(b"".join(lines)))):
             yield Span(start + is_escaped, end, ENCODED)
 
 
@@ -78,7 +78,7 @@ def _in_a_secrets_data(regex: Regex, data: bytes, _: Scan) -> Iterator[Span]:
     for match in regex.finditer(data):
         decoded = _decoded(match.group(1).rstrip(b"=")).strip()
         if decoded.isascii() and b" " not in decoded and look_of(decoded) >= Look.NUMBERED:
-            yield Span(match.start(1), match.end(1), ENCODED)
+            yield Span(match.start(1), match.end(1), POSSIBLE)
 
 
 def _spellings_in_base64(word: bytes) -> Iterator[str]:

@@ -78,6 +78,11 @@ _INNOCENT = lazy_pattern(
     "eos|bos|pad|unk|sep|cls|mask|stop|start|end|first|last|per)_?token$|"
     "(?:public|pub|publishable|cache|primary|foreign|sort|partition|idempotency|object|s3)_?key$"
 )
+# These name a secret as often as something that every visitor is given.
+_OFTEN_PUBLIC = lazy_pattern(
+    "(?:public|csrf|xsrf|device|push|resume|fencing|lock|design|client|verification)_?\\w*token|"
+    f"^(?!.*(?:{_KEY_USES})_?key).*_key$|(?:app|client|license)_?key$|^next_public_"
+)
 _PROSE_NAME = lazy_pattern(IN_PROSE.encode())
 _PASSWORD = lazy_pattern(b"(?i:pass|pw|psk)")
 _NAME_BYTES = (string.ascii_letters + string.digits + "_.-").encode()
@@ -113,6 +118,10 @@ def _hint(name: str) -> Hint:
     if _WEAK.search(words) or (name.isupper() and "_KEY" in name[-4:]):
         return Hint.WEAK
     return Hint.WEAK if is_prose_name(data.rpartition(b"_")[2]) else Hint.NONE
+
+
+def may_be_public(name: str) -> bool:
+    return _OFTEN_PUBLIC.search(_WORD_BREAK.sub("_", name[-LONGEST:]).lower()) is not None
 
 
 def is_prose_name(word: bytes) -> bool:

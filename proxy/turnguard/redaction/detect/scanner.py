@@ -10,7 +10,6 @@ from turnguard.redaction.detect import (
     assignments,
     commands,
     disguises,
-    fields,
     nearby,
     private_keys,
     providers,
@@ -18,22 +17,24 @@ from turnguard.redaction.detect import (
     transport,
 )
 from turnguard.redaction.detect.detector import (
+    POSSIBLE,
     Detector,
     Family,
     Gate,
     Regex,
     Span,
-    compiled,
     each_match,
     lazy_pattern,
     options,
     where,
 )
 from turnguard.redaction.detect.names import CUE
+from turnguard.redaction.detect.random_tokens import random_tokens
 
 MEDIA = "media"
 CUSTOM = "custom"
 LITERAL = "credential"
+RANDOM = "random"
 
 MASK = lazy_pattern(rb"\[redacted:[a-z0-9-]{1,32}:[0-9a-f]{6}\]")
 
@@ -45,8 +46,6 @@ CACHE_ENTRIES = 4096
 _WHOLE_WORD_UNDER = 16
 # Base64 in a coloured log, or a Secret in a Secret.
 _MOST_DISGUISES = 2
-# Less is not worth compiling the automaton that tells where a cue is.
-_FEWEST_BYTES_TO_LOCATE = 64 << 10
 # Less takes the gate only microseconds.
 _FEWEST_BYTES_OF_MEDIA = 8 << 10
 
@@ -57,33 +56,30 @@ _PLACES = r'"(?:base64|[Cc]ookie)"|-[Cc]ookie"'
 
 
 @cache
-def _families() -> Sequence[Family | disguises.Disguise]:
-    return [
+def _families(certain_only: bool) -> Sequence[Family | disguises.Disguise]:
+    families = [
         Family(";base64,", [_DATA_URL]),
         *providers.FAMILIES,
         private_keys.FAMILY,
         transport.FAMILY,
         *commands.FAMILIES,
-        Family(
-            CUE, [*assignments.DETECTORS, *nearby.DETECTORS, fields.DETECTOR, *tables.DETECTORS]
-        ),
+        Family(CUE, [*assignments.DETECTORS, nearby.DETECTOR, *tables.DETECTORS]),
         assignments.SECURE_STRINGS,
-        *nearby.FAMILIES,
-        fields.FAMILY,
-        *disguises.DISGUISES,
-        Family(_PLACES, []),
+        nearby.FAMILY,
     ]
+    if certain_only:
+        families = [certain for family in families if (certain := family.certain()).detectors]
+    return [*families, *disguises.DISGUISES, Family(_PLACES, [])]
 
 
 @cache
-def _built_in() -> Gate[Family | disguises.Disguise]:
-    return Gate([(family.cue.encode(), family) for family in _families()])
+def _built_in(certain_only: bool) -> Gate[Family | disguises.Disguise]:
+    return Gate([(family.cue.encode(), family) for family in _families(certain_only)])
 
 
 @cache
-def _any_cue() -> Regex:
-    """Unlike the gate, it tells where."""
-    return compiled("|".join(f"(?:{family.cue})" for family in _families()))
+def _shapes() -> Gate[Family]:
+    return Gate([(family.cue.encode(), family) for family in providers.FAMILIES])
 
 
 def _compile(pattern: str, role: str) -> Regex:
@@ -103,7 +99,13 @@ def _compile(pattern: str, role: str) -> Regex:
 
 
 class Scanner:
-    def __init__(self, patterns: Sequence[str], allow: Sequence[str]) -> None:
+    """Finds certain and possible secrets. Its `certain` twin finds only the former."""
+
+    def __init__(
+        self, patterns: Sequence[str], allow: Sequence[str], certain_only: bool = False
+    ) -> None:
+        self.certain_only = certain_only
+        self.certain: Scanner = self if certain_only else Scanner(patterns, allow, True)
         self._custom = [_compile(pattern, "secret pattern") for pattern in patterns]
         self._allow = [_compile(pattern, "allowlist pattern") for pattern in allow]
         self.clean: set[str] = set()
@@ -120,28 +122,17 @@ class Scanner:
             return True
         # The gate would go on through all of the media, which the walk passes over.
         has_media = len(json) > _FEWEST_BYTES_OF_MEDIA and b'"base64"' in json
-        return has_media or bool(_built_in().triggered(json))
-
-    def suspect_lines(self, lines: bytes) -> Iterator[int]:
-        """The index of each document in these JSON Lines that `may_find_in`, in one pass."""
-        if self._custom or len(lines) < _FEWEST_BYTES_TO_LOCATE:
-            if self.may_find_in(lines):
-                documents = enumerate(lines.split(b"\n")[:-1])
-                yield from (index for index, json in documents if self.may_find_in(json))
-            return
-        index = position = 0
-        while cue := _any_cue().search(lines, position):
-            end = lines.index(b"\n", cue.start())
-            while (position := lines.index(b"\n", position) + 1) <= end:
-                index += 1
-            yield index
-            index += 1
+        if has_media or _built_in(self.certain_only).triggered(json):
+            return True
+        return not self.certain_only and any(random_tokens(json))
 
     def scan(self, data: bytes, literals: Sequence[bytes] = ()) -> Sequence[Span]:
         """Secrets and media, in order, overlapping neither each other nor an existing mask."""
         spans = self._recognised(data, _MOST_DISGUISES)
         for literal in literals:
             spans += _occurrences(literal, data)
+        if not self.certain_only:
+            spans += self._random(data, spans)
         return (
             _merged(_outside_masks([_on_characters(s, data) for s in spans], data)) if spans else ()
         )
@@ -153,18 +144,27 @@ class Scanner:
             self.clean.add(text)
         return spans
 
+    def _random(self, data: bytes, found: Sequence[Span]) -> list[Span]:
+        """Outside what was found, which keeps its own bounds and so its own mask."""
+        if found:
+            blanked = bytearray(data)
+            for start, end, _ in _merged(list(found)):
+                blanked[start:end] = b" " * (end - start)
+            data = bytes(blanked)
+        return [Span(a, b, RANDOM) for a, b in random_tokens(data) if not self.allows(data[a:b])]
+
     def _recognised(self, data: bytes, disguises_left: int) -> list[Span]:
         spans: list[Span] = []
-        for family in _built_in().triggered(data):
+        for family in _built_in(self.certain_only).triggered(data):
             if isinstance(family, Family):
                 spans += family.spans(data)
             elif disguises_left:
                 spans += family.spans(data, lambda bare: self._recognised(bare, disguises_left - 1))
         for regex in self._custom_gate.triggered(data) if self._custom else ():
             spans += (Span(a, b, CUSTOM) for a, b in each_match(regex, data) if a < b)
-        return (
-            [s for s in spans if not self.allows(data[s.start : s.end])] if self._allow else spans
-        )
+        if self._allow:
+            spans = [span for span in spans if not self.allows(data[span.start : span.end])]
+        return _by_tier(spans, self.certain_only) if spans else spans
 
     def allows(self, secret: bytes) -> bool:
         return any(regex.fullmatch(secret) for regex in self._allow)
@@ -173,13 +173,24 @@ class Scanner:
         """The kind that a secret has by itself, whatever stood around it."""
         if private_keys.is_private_key(secret):
             return private_keys.KIND
-        for family in _built_in().triggered(secret):
-            if not (isinstance(family, Family) and family in providers.FAMILIES):
-                continue
+        for family in _shapes().triggered(secret):
             span = next(family.spans(secret), None)
             if span and span[:2] == (0, len(secret)):
                 return span.kind
         return CUSTOM if any(regex.fullmatch(secret) for regex in self._custom) else None
+
+
+def _by_tier(spans: list[Span], certain_only: bool) -> list[Span]:
+    """Where the two overlap, a certain match knows the secret's bounds better."""
+    certain = _merged([span for span in spans if span.kind != POSSIBLE])
+    ends = [span.end for span in certain]
+
+    def is_apart(span: Span) -> bool:
+        index = bisect_right(ends, span.start)
+        return index == len(certain) or certain[index].start >= span.end
+
+    possible = () if certain_only else (span for span in spans if span.kind == POSSIBLE)
+    return [*certain, *filter(is_apart, possible)]
 
 
 def _occurrences(literal: bytes, data: bytes) -> Iterator[Span]:

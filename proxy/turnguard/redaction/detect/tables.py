@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from turnguard.redaction.detect import names
-from turnguard.redaction.detect.detector import Detector, Range, Regex, lazy_pattern
+from turnguard.redaction.detect.detector import POSSIBLE, Detector, Range, Regex, lazy_pattern
 from turnguard.redaction.detect.layout import NEWLINE
-from turnguard.redaction.detect.names import NAMED_SECRET, Hint
+from turnguard.redaction.detect.names import Hint
 from turnguard.redaction.detect.values import Look, look_of
 
 # A longer line is no heading.
@@ -114,7 +114,7 @@ _COLUMNS = r"""\(([\w\s,"`]+)\)"""
 _DIVIDER = r"""[\\"`*]*(?: *[|,;\t\xe2]|\\t|  )"""
 _NAME = f"(?:{names.ENDING}|{names.IN_PROSE})"
 DETECTORS = (
-    Detector(NAMED_SECRET, rf"""{_NAME}(?:{_DIVIDER}|[\\" ]*{NEWLINE})""", _in_columns),
-    Detector(NAMED_SECRET, rf"{_COLUMNS}\s*(?:VALUES|values)", _inserted, r"\)\s*(?i:values)"),
-    Detector(NAMED_SECRET, f"{_COLUMNS} FROM stdin;", _copied, "FROM stdin;"),
+    Detector(POSSIBLE, rf"""{_NAME}(?:{_DIVIDER}|[\\" ]*{NEWLINE})""", _in_columns),
+    Detector(POSSIBLE, rf"{_COLUMNS}\s*(?:VALUES|values)", _inserted, r"\)\s*(?i:values)"),
+    Detector(POSSIBLE, f"{_COLUMNS} FROM stdin;", _copied, "FROM stdin;"),
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from turnguard.redaction.detect.detector import Detector, Family, Range, Regex, lazy_pattern, where
 from turnguard.redaction.detect.layout import NEXT_LINE, QUOTE
 from turnguard.redaction.detect.names import Hint
-from turnguard.redaction.detect.values import HEAD, is_placeholder, is_secret, looks_random
+from turnguard.redaction.detect.values import is_secret
 
 _HEADER_JOINT = rf"{QUOTE}?\]? ?[:=,] ?{QUOTE}?"
 _TOKEN = "[A-Za-z0-9._~+/=|:-]"
@@ -14,7 +14,7 @@ _ARGUMENT = r"""([^\s"'`\\]+)"""
 _SPACE = rf"(?:{NEXT_LINE}+|[ \t]+)"
 
 _COOKIE = lazy_pattern(rb"(?:^|; ?)([\w.-]{1,128})=([^;\s]+)")
-_COOKIE_ATTRIBUTES = frozenset({b"path", b"domain", b"expires", b"max-age", b"samesite"})
+_SESSION = lazy_pattern(rb"(?i:sess|sid|auth|token|jwt)")
 
 passwords = where(lambda value: is_secret(value, Hint.STRONG))
 _tokens = where(lambda value: is_secret(value, Hint.WEAK))
@@ -24,11 +24,7 @@ def _cookies(regex: Regex, data: bytes) -> Iterator[Range]:
     for match in regex.finditer(data):
         offset = match.start(1)
         for cookie in _COOKIE.finditer(match.group(1)):
-            name, value = cookie[1].lower(), cookie[2][:HEAD]
-            if name in _COOKIE_ATTRIBUTES or is_placeholder(value):
-                continue
-            is_session = any(word in name for word in (b"sess", b"sid", b"auth", b"token"))
-            if looks_random(value) or (is_session and is_secret(value, Hint.STRONG)):
+            if _SESSION.search(cookie[1]) and is_secret(cookie[2], Hint.STRONG):
                 yield offset + cookie.start(2), offset + cookie.end(2)
 
 
@@ -45,9 +41,9 @@ _DETECTORS = (
     Detector("url-password", rf"jdbc:oracle:\w+:[\w$#]+/{QUOTE}?{_ARGUMENT}{QUOTE}?@", passwords),
     Detector(
         "url-signature",
-        r"(?:[?&;]|\\u0026)(?i:sig|signature|x-amz-signature|x-goog-signature|key)=([\w%+/=-]{16,})",
+        r"(?:[?&;]|\\u0026)(?i:sig|signature|x-amz-signature|x-goog-signature)=([\w%+/=-]{16,})",
         _tokens,
-        r"(?:[?&;-]|\\u0026)(?i:sig|signature|key)=",
+        r"(?:[?&;-]|\\u0026)(?i:sig|signature)=",
     ),
     Detector(
         "authorization",
@@ -98,7 +94,7 @@ _DETECTORS = (
     ),
 )
 _CUE = (
-    r":[^ ]*@|@(?:tcp|unix)\(|jdbc:oracle|(?:[?&;-]|u0026)(?i:sig|signature|key)=|"
+    r":[^ ]*@|@(?:tcp|unix)\(|jdbc:oracle|(?:[?&;-]|u0026)(?i:sig|signature)=|"
     r"(?i:authorization|cookie)|auth ?= ?\(|Auth\(|Bearer | -b |password(?: |\t|\\t)|"
     r":(?:[0-9]{4,5}|\*):[A-Za-z*]|A[KS]IA"
 )

@@ -9,7 +9,8 @@ from functools import lru_cache
 from typing import AnyStr
 
 from turnguard.redaction.detect.detector import lazy_pattern
-from turnguard.redaction.detect.names import Hint
+from turnguard.redaction.detect.names import Hint, hint, is_prose_name, may_be_public, mentions_secret
+from turnguard.redaction.detect.random_tokens import PUBLIC_ID, is_random
 
 # A value is judged by its beginning, so rejecting one costs the same however long it is.
 HEAD = 200
@@ -110,10 +111,10 @@ def _is_prose(value: bytes) -> bool:
     return value.endswith((b".", b":", b"?", b" ")) or not _SENTENCE_WORDS.isdisjoint(words)
 
 
-def is_secret(value: bytes, hint: Hint) -> bool:
+def is_secret(value: bytes, named: Hint) -> bool:
     """Whether a literal in text, given to a name with this hint, is a secret."""
     value = value[:HEAD]
-    if len(value) < 4 or (hint is Hint.WEAK and not looks_random(value)):
+    if len(value) < 4 or (named is Hint.WEAK and not looks_random(value)):
         return False
     return not (
         is_stock(value)
@@ -124,14 +125,33 @@ def is_secret(value: bytes, hint: Hint) -> bool:
     )
 
 
-def is_secret_field(value: bytes, hint: Hint) -> bool:
+def is_secret_field(value: bytes, named: Hint) -> bool:
     """The same for a JSON field, which cannot be code, so that less is given the benefit."""
     value = value[:HEAD]
     if is_placeholder(value):
         return False
-    if hint is Hint.STRONG:
+    if named is Hint.STRONG:
         return True
     return len(value) >= 8 and b" " not in value and not (is_stock(value) or is_location(value))
+
+
+# A label, a translation's key, a rule of validation, or the name of where the secret is kept.
+_LABEL = lazy_pattern(rb"[A-Za-z]+(?:[-_./:|]+[A-Za-z]+)+")
+_CAPTION = lazy_pattern(rb"[A-Z\x80-\xff][a-z\x80-\xff]+(?: [A-Za-z\x80-\xff]+)+|required\b.*")
+_JOINT = lazy_pattern(rb"[-_./:|]")
+
+
+def is_certain(name: str, value: bytes, lead: bytes = b"") -> bool:
+    """Whether a value that passed for a secret under this name leaves no room for doubt."""
+    value = value[:HEAD]
+    # In a connection string, PWD is no directory.
+    if hint(name) is Hint.STRONG or (lead.endswith(b";") and name.lower() == "pwd"):
+        is_label = _LABEL.fullmatch(value) and mentions_secret(_JOINT.sub(b" ", value) + b" " + value)
+        return not (is_label or _CAPTION.fullmatch(value) or is_prose_name(value))
+    if may_be_public(name) or value.startswith(b"0x"):
+        return False
+    is_chosen = name.isupper() and look_of(value) is Look.MIXED
+    return is_chosen or any(map(is_random, (value, *value.split(b"_"))))
 
 
 class Look(IntEnum):
@@ -167,7 +187,7 @@ _SOMETHING_ELSE = lazy_pattern(
     """,
     re.VERBOSE,
 )
-_PUBLIC_ID = lazy_pattern(rb"(?:\w*toolu|tooluse|call|msg|req|container|file|sha\d+|pk)[_-]")
+_PUBLIC_ID = lazy_pattern(PUBLIC_ID + rb"|(?:sha\d+|pk)[_-]")
 # Names of algorithms, standards and versions, whose digits are no sign of a password.
 _TERM = lazy_pattern(
     rb"(?i:sha|md|base|utf|ucs|aes|des|rsa|rc|[hre]s|pkcs|pbkdf|argon|blake|chacha|poly|ed|x|"
@@ -228,5 +248,5 @@ def look_of(word: bytes) -> Look:
 def look_of_password(word: bytes) -> Look:
     """Where no resource's name is expected, a long run of joined words is as good as a symbol."""
     look = look_of(word)
-    is_phrase = len(word) > 12 and b"-" in word and b"pass" not in word
+    is_phrase = len(word) > 14 and b"-" in word and b"pass" not in word
     return Look.MIXED if look is Look.NUMBERED and is_phrase else look

@@ -1,0 +1,115 @@
+"""Long tokens that look random, whatever stands beside them."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from string import ascii_letters, digits
+
+from turnguard.redaction.detect.detector import Range, lazy_pattern
+from turnguard.redaction.detect.layout import LINE_NUMBER, NEWLINE
+
+SHORTEST = 16
+# Our own ids and digests have 16 digits.
+_SHORTEST_HEX = 20
+# A token is judged by its beginning, so a long one costs no more than a short one.
+_JUDGED = 64
+# Of its pairs of neighbours. A name has about a tenth, and a random token two thirds.
+_FEWEST_ODD_PAIRS = 0.36
+# Encoders wrap their output at these widths.
+_WIDTHS = (60, 64, 70, 76)
+
+# `re` finds runs in a translated text twenty times as fast as it matches a character class.
+_ALPHABET = (ascii_letters + digits + "+/_-%!@#$^&*~").encode()
+_CLASSES = bytes(ord("a" if byte in _ALPHABET else " ") for byte in range(256))
+_RUN = lazy_pattern(b"a" * SHORTEST + b"a*")
+# Most runs are names in snake case or paths, and this rules them out at once.
+_LETTERS_AND_JOINTS = lazy_pattern(rb"(?:(?:[A-Z]?[a-z]{2,15}+|[A-Z]{2,15}+)(?![a-z])|[/_*@-])*+")
+_ESCAPE = lazy_pattern(rb"(?<=\\)(?:[nrtbf]|u[0-9a-fA-F]{4})|(?:(?<=\[)|(?<=[\[\d];))\d{0,3}[mK]")
+# The ids of this API, and those that gateways and other vendors give to calls.
+PUBLIC_ID = (
+    rb"(?:[a-z]*toolu|tooluse|call|fc|msg|msgbatch|req|container|cntr|file|skill|chatcmpl)[_-]"
+)
+_READABLE = lazy_pattern(
+    rb"(?<![A-Za-z0-9!#$^*~])(?:" + PUBLIC_ID + rb"[\w-]++|(?i:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})"
+    rb"|(?P<word>[a-z]{3,15}+|[A-Z][a-z]{3,14}+|[A-Z]{4,15}+|(?:[A-Z]?[a-z]{3,}+){2,}+)\d?"
+    rb")(?![A-Za-z0-9+%!#$^*~])|%(?!2[BbFf]|3[Dd])[0-9A-Fa-f]{2}"
+)
+_HEX = lazy_pattern(rb"(?:0x)?(?:[0-9a-f]+|[0-9A-F]+)")
+_JOINTS = b"/_-@&"
+_CAPITALISED = lazy_pattern(rb"[A-Z][a-z]{2,}")
+_PADDING = lazy_pattern(rb"(?:={1,6}+(?![\w=]))?")
+_NEXT_LINE = lazy_pattern(
+    rf"""{NEWLINE}{LINE_NUMBER}? *+([A-Za-z0-9+/]++)=*+(?=[\r\n\\"']|$)""".encode()
+)
+
+# Each letter, and those that commonly follow it in the words of programs and their comments.
+_FOLLOWERS = """
+    a:bcdgiklmnprstuvwxy b:aceijlorsuy c:acehiklmorstu d:adeilorsu e:abcdefgilmnopqrstvwxy
+    f:aefilorstu g:aehilnorsu h:aeiort i:abcdefglmnoprstvxz j:aeosu k:eis l:adeilopstuy
+    m:abdeimopsuy n:acdefgiklnopstuv o:abcdfgiklmnoprstuvw p:aeghiloprstuy q:lu r:acdefgiklmnoprstuy
+    s:acehiklmopqstuy t:acdefhilmnoprstuy u:abcefgilmnprst v:aeio w:aehinors x:ceipt
+    y:npst z:e
+"""
+_COMMON_PAIRS = frozenset(
+    tuple(spelled(each[0] + follower).encode())
+    for each in _FOLLOWERS.split()
+    for follower in each[2:]
+    for spelled in (str.lower, str.title, str.upper)
+) | {(first, second) for first in digits.encode() for second in digits.encode()}
+
+
+def random_tokens(data: bytes) -> Iterator[Range]:
+    position = 0
+    for run in _RUN.finditer(data.translate(_CLASSES)):
+        start, end = run.span()
+        if start < position or _LETTERS_AND_JOINTS.fullmatch(data, start, end):
+            continue
+        escape = _ESCAPE.match(data, start)
+        for left, right in _between_words(data, escape.end() if escape else start, end):
+            if is_random(data[left:right]):
+                position = _end_of_token(data, left, right)
+                yield left, position
+
+
+def is_random(token: bytes) -> bool:
+    if len(token) < SHORTEST:
+        return False
+    token = token[:_JUDGED]
+    if _HEX.fullmatch(token):
+        return len(token) >= _SHORTEST_HEX and not token.isdigit() and len(set(token)) > 6
+    # Acronyms and changes of case give a name such as SQLGetEnvAttr many odd pairs.
+    in_words = sum(len(word) for word in _CAPITALISED.findall(token) if not _is_odd(word))
+    return in_words < len(token) * 0.55 and len(set(token)) > 8 and _is_odd(token)
+
+
+def _is_odd(token: bytes) -> bool:
+    pairs = [pair for pair in pairwise(token) if pair[0] not in _JOINTS and pair[1] not in _JOINTS]
+    odd = sum(pair not in _COMMON_PAIRS for pair in pairs)
+    return odd > 1 and odd >= _FEWEST_ODD_PAIRS * max(len(pairs), len(token) * 0.8)
+
+
+def _between_words(data: bytes, start: int, end: int) -> Iterator[Range]:
+    """A path or a name may hold a token, and the rest of it stays readable."""
+    run, position = data[start:end], 0
+    for readable in _READABLE.finditer(run):
+        if readable["word"] and _is_odd(readable["word"]):
+            continue
+        yield _without_joints(run, position, readable.start(), start)
+        position = readable.end()
+    yield _without_joints(run, position, len(run), start)
+
+
+def _without_joints(run: bytes, left: int, right: int, offset: int) -> Range:
+    left += 0 < left < right and run[left] in _JOINTS
+    right -= left < right < len(run) and run[right - 1] in _JOINTS
+    return offset + left, offset + right
+
+
+def _end_of_token(data: bytes, start: int, end: int) -> int:
+    """Wrapped base64 goes on over several lines, and its last may be short."""
+    width = end - start
+    while width in _WIDTHS and not _HEX.fullmatch(data, start, end):
+        if not (line := _NEXT_LINE.match(data, end)):
+            break
+        width, end = len(line[1]), line.end(1)
+    padding = _PADDING.match(data, end)
+    return padding.end() if padding else end
