@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.redaction.made_up import OPAQUE_TOKEN, PASSWORD, SECRETS, anthropic_key
+from tests.redaction.made_up import PASSWORD, SECRETS, anthropic_key
 from turnguard.redaction import Redactor
 
 PLAIN_KEY = "lamps-and-" + "lanterns-7"

@@ -10,6 +10,7 @@ from turnguard.pipeline.response import Headers, Response
 from turnguard.redaction import Redactor
 from turnguard_rules import Finding
 from turnguard_rules.checker import Answered, Checked, Checker, Request
+from turnguard_rules.history.cache_losses import Loss
 from turnguard_rules.model.headers import ApiHeaders
 from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.policy import Policy
@@ -70,6 +71,8 @@ class Exchange:
     response: Response = field(default_factory=Response)
     is_response_checked: bool = False
     answered: Answered | None = None
+    cache_loss: Loss | None = None
+    """Only a pipeline with no recorder sets it."""
     first_byte_seconds: float | None = None
     total_seconds: float = 0
 

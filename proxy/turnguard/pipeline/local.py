@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from turnguard.base.record import Record
 from turnguard.config.settings import Settings
+from turnguard.pipeline.cache_miss import LocalCacheMisses, cache_miss_record
 from turnguard.pipeline.draft import Draft, draft_of
 from turnguard.pipeline.exchange import Exchange
 from turnguard.pipeline.steps import OnFault, Pipeline
@@ -41,6 +42,7 @@ class LocalPipeline(Pipeline):
         super().__init__(settings, key or secrets.token_bytes(), on_fault, rules)
         self._turns = MemoryIndex(MOST_ANCHORS)
         self._memory = memory or SecretMemory()
+        self._cache_misses = LocalCacheMisses()
         self._lock = threading.Lock()
 
     def read(self, exchange: Exchange, data: bytes) -> None:
@@ -54,15 +56,29 @@ class LocalPipeline(Pipeline):
             with self._lock:
                 found = link(trail, self._turns.lookup)
         self.check(exchange, found)
+        self.check_custom(exchange)
+        self._prepare_to_show(exchange)
         exchange.check_seconds = exchange.elapsed()
 
     def remember(self, exchange: Exchange) -> None:
         """Checks the response, and keeps its turn if it is a whole reply."""
         self.answer(exchange)
+        self._prepare_to_show(exchange)
         exchange.total_seconds = exchange.elapsed()
         if exchange.answered:
             with self._lock:
                 self._turns.save(exchange.answered.candidate, exchange.answered.anchors)
+            with self.step("cache_miss"):
+                exchange.cache_loss = self._cache_misses.of(exchange)
+
+    def _prepare_to_show(self, exchange: Exchange) -> None:
+        """A finding quotes keys, names and ids, and only other messages may show one to be secret.
+
+        Every outlet masks with the exchange's redactor, so this is the one place that teaches it.
+        """
+        if exchange.all_findings:
+            with self.step("redaction"):
+                exchange.redactor = self.learn_secrets(exchange)
 
     def learn_secrets(self, exchange: Exchange) -> Redactor:
         """A redactor that masks what is a secret anywhere in this exchange, or in earlier ones."""
@@ -110,7 +126,7 @@ class Finished:
 
     @lazy
     def rejection(self) -> "Rejection | None":
-        if (self.exchange.response.status or 0) < 400:
+        if self.error is None:
             return None
         # The tables of the API's messages are slow to load, and most runs meet no error.
         from turnguard.pipeline.records import rejection_of
@@ -121,4 +137,6 @@ class Finished:
     def record(self) -> Record:
         from turnguard.pipeline.records import record_of
 
-        return record_of(self.draft, self.rejection, self.redactor, self.pipeline.digest)
+        record = record_of(self.draft, self.rejection, self.redactor, self.pipeline.digest)
+        record["cache_miss"] = cache_miss_record(self.exchange.cache_loss, self.redactor)
+        return record

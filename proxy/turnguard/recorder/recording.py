@@ -9,11 +9,12 @@ from cachetools import LRUCache
 
 from turnguard.base.record import Record
 from turnguard.config.settings import Settings
+from turnguard.pipeline.cache_miss import CacheMisses, Prompts, cache_miss_record
 from turnguard.pipeline.draft import Draft
 from turnguard.pipeline.records import record_of, rejection_of
 from turnguard.pipeline.steps import OnFault
-from turnguard.recorder.cache_miss import CacheMisses, Earlier
 from turnguard.recorder.jobs import Job, SentBodies
+from turnguard.recorder.prompts import prompt_of
 from turnguard.recorder.requests import Requests
 from turnguard.redaction import Redactor, SecretMemory
 from turnguard.redaction.memory import secrets_by_value
@@ -21,6 +22,7 @@ from turnguard.store.archive import Entry
 from turnguard.store.database import Database
 from turnguard.store.parts import Contents
 from turnguard.store.reader import Reader
+from turnguard_rules.history.prompt import Prompt
 from turnguard_rules.model.digest import Digest
 from turnguard_rules.model.shape import as_object
 from turnguard_rules.wire.integers import loads_exactly, rounded
@@ -47,7 +49,7 @@ class Recording:
         self._on_fault = on_fault
         self._requests = Requests()
         self._secrets = SecretMemory()
-        self._cache_misses = CacheMisses(self._earlier)
+        self._cache_misses = CacheMisses()
         self._fingerprints = LRUCache[str, Sequence[str]](MOST_RECENT)
         self._recent = LRUCache[str, SentBodies](
             MOST_RECENT_BYTES, lambda sent: len(sent.fields) + len(sent.messages) + 500
@@ -131,20 +133,26 @@ class Recording:
     def _explain_cache(
         self, record: Record, draft: Draft, sent: SentBodies, contents: Contents
     ) -> None:
+        prompts = Prompts(
+            lambda: prompt_of(contents.request),
+            lambda: self._with_parent(draft.own["parent"], contents),
+        )
         try:
-            record["cache_miss"] = self._cache_misses.of(draft, contents)
+            loss = self._cache_misses.of(draft, contents.response, prompts)
+            record["cache_miss"] = cache_miss_record(loss, contents.redactor)
         except Exception as fault:  # noqa: BLE001 - the record is worth keeping without it
             self._on_fault("cache_miss", fault)
         with suppress(ValueError):  # It is larger than the whole cache.
             self._recent[record["id"]] = sent._replace(new={}, evicted=[], response=b"")
 
-    def _earlier(self, exchange: str) -> Earlier | None:
+    def _with_parent(self, exchange: str, contents: Contents) -> tuple[Prompt, Prompt] | None:
+        later = prompt_of(contents.request)
         with suppress(KeyError):
             request = self._requests.request(self._recent[exchange], self._redactor)
-            return Earlier(as_object(request.whole()), is_redacted=False)
+            return prompt_of(request), later
         bodies = self._from_store(lambda: self._reader.bodies(exchange))
         stored = as_object(rounded(bodies["request"]["body"])) if bodies else None
-        return Earlier(stored, is_redacted=True) if stored else None
+        return (Prompt.of(stored), later.masked(contents.redactor.json)) if stored else None
 
     def _from_store(self, read: Callable[[], T]) -> T:
         if self._asked and not self._asked.done():

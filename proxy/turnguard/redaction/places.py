@@ -52,7 +52,9 @@ _OPAQUE_FIELDS = {
     "encrypted_stdout": ("encrypted_code_execution_result",),
 }
 _ENVELOPES = frozenset({"messages", "requests", "params", "result", "message"})
-_STRUCTURE = frozenset({Place.TOP, Place.USER_BLOCK, Place.ASSISTANT_BLOCK, Place.SOURCE, Place.HAS_IDS})
+_STRUCTURE = frozenset(
+    {Place.TOP, Place.USER_BLOCK, Place.ASSISTANT_BLOCK, Place.SOURCE, Place.HAS_IDS}
+)
 # Those of a request, a response and a record.
 _IDS = vocabulary(
     """

@@ -57,7 +57,9 @@ def masked(masker: Masker, value: Json, hits: Iterable[Hit], keep_media: bool) -
                 node[step] = dict(child) if isinstance(child, dict) else list(child)
                 copies.add(id(node[step]))
             node = node[step]
-        shown = (masker.for_ids() if hit.is_id else masker).rewritten(hit.data, hit.spans, keep_media)
+        shown = (masker.for_ids() if hit.is_id else masker).rewritten(
+            hit.data, hit.spans, keep_media
+        )
         if hit.is_key:
             keys.setdefault(id(node), (node, {}))[1][last] = shown
         else:

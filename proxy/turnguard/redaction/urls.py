@@ -38,7 +38,9 @@ def _redacted(masker: Masker, url: str) -> str:
         origin, url = f"{userinfo[1]}{shown}@", url[userinfo.end() :]
     split = query.start() if (query := _QUERY_START.search(url)) else len(url)
     # A secret may span segments, as a webhook's does, so the path is scanned whole as well.
-    path = _SEGMENT.sub(lambda segment: _encoded(masker, segment[0]), masker.for_ids().text(url[:split]))
+    path = _SEGMENT.sub(
+        lambda segment: _encoded(masker, segment[0]), masker.for_ids().text(url[:split])
+    )
     parameters = _PARAMETER.sub(lambda pair: _parameter(masker, pair[0]), url[split:])
     return masker.text(origin + path + parameters)
 

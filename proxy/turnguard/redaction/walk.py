@@ -10,7 +10,13 @@ from turnguard.redaction.arrays import secret_items
 from turnguard.redaction.detect.detector import Span, lazy_pattern
 from turnguard.redaction.detect.names import NAMED_SECRET, Hint
 from turnguard.redaction.detect.scanner import MASK, MEDIA, RANDOM, SHORT
-from turnguard.redaction.detect.values import HEAD, is_certain, is_secret, is_secret_field, looks_random
+from turnguard.redaction.detect.values import (
+    HEAD,
+    is_certain,
+    is_secret,
+    is_secret_field,
+    looks_random,
+)
 from turnguard.redaction.masker import Masker, encode
 from turnguard.redaction.places import HINTS, Place, name_of, place_of
 from turnguard_rules.model.paths import Path
@@ -91,7 +97,9 @@ def _walk(masker: Masker, root: object, clean: Container[str]) -> Iterator[Hit]:
 
 def secrets_in(masker: Masker, hits: Iterable[Hit]) -> Iterator[bytes]:
     """Those that must be remembered to be recognised again."""
-    found = (hit.data[a:b] for hit in hits for a, b, kind in hit.spans if kind not in (MEDIA, RANDOM))
+    found = (
+        hit.data[a:b] for hit in hits for a, b, kind in hit.spans if kind not in (MEDIA, RANDOM)
+    )
     return filter(masker.needs_remembering, dict.fromkeys(found))
 
 
@@ -113,7 +121,9 @@ def _secret_items(masker: Masker, items: Sequence[object]) -> Mapping[int, Seque
     return secret_items(words, masker.scanner)
 
 
-def _field_secret(masker: Masker, value: object, place: Place, trail: _Trail, parent: Any) -> Sequence[Span]:
+def _field_secret(
+    masker: Masker, value: object, place: Place, trail: _Trail, parent: Any
+) -> Sequence[Span]:
     """The part of a secret-named field's value to mask: all but a scheme and outer space."""
     is_weak = place is Place.WEAK_NAME
     value = rounded(value) if isinstance(value, LongInteger) else value
@@ -140,7 +150,9 @@ def _field_secret(masker: Masker, value: object, place: Place, trail: _Trail, pa
 def _is_certain(secret: bytes, place: Place, name: str) -> bool:
     # A strong place may owe that to a neighbour or a parent, and not to its own name.
     named = HINTS[place]
-    return is_secret(secret, named) and is_certain("secret" if named is Hint.STRONG else name, secret)
+    return is_secret(secret, named) and is_certain(
+        "secret" if named is Hint.STRONG else name, secret
+    )
 
 
 def _name(trail: _Trail, parent: Any) -> str:

@@ -22,7 +22,8 @@ LONGEST_HEADERS, LONGEST_PAYLOAD = 128 << 10, 24 << 20
 # The length of each type of header value. Bytes (6) and text (7) give their own.
 _VALUE_BYTES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 
-_PATH = re.compile(r"/model/(.+)/invoke(?:-with-response-stream)?$")
+_PATH = re.compile(r"/model/(.+)/(invoke(?:-with-response-stream)?|count-tokens)$")
+_COUNTED_REQUEST = ("input", "invokeModel", "body")
 # boto3 picks its exception by this name, and retries some of the others.
 _EXCEPTIONS = {
     403: "AccessDeniedException",
@@ -35,9 +36,16 @@ _EXCEPTIONS = {
 def route(path: str) -> Route | None:
     model = unquote(found[1]) if (found := _PATH.search(path)) else ""
     # The ARN of an inference profile or of provisioned throughput names no vendor.
-    if "anthropic." in model or model.startswith("arn:"):
-        return Route(Endpoint.MESSAGES, model, _holds_messages, _error)
-    return None
+    if not (found and ("anthropic." in model or model.startswith("arn:"))):
+        return None
+    if found[2] == "count-tokens":
+        return Route(Endpoint.COUNT_TOKENS, model, _counts_an_invocation, _error, _COUNTED_REQUEST)
+    return Route(Endpoint.MESSAGES, model, _holds_messages, _error)
+
+
+def _counts_an_invocation(body: Object) -> bool:
+    """The other kind of input is Converse's."""
+    return "invokeModel" in as_object(body.get("input"))
 
 
 def _holds_messages(body: Object) -> bool:

@@ -4,7 +4,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from turnguard.redaction.detect import lists, names
-from turnguard.redaction.detect.detector import POSSIBLE, Detector, Family, Range, Regex, Span, lazy_pattern
+from turnguard.redaction.detect.detector import (
+    POSSIBLE,
+    Detector,
+    Family,
+    Range,
+    Regex,
+    Span,
+    lazy_pattern,
+)
 from turnguard.redaction.detect.layout import GAP, LINE_NUMBER, NEWLINE, NEXT_LINE, QUOTE
 from turnguard.redaction.detect.literals import Binding, is_indentation, secret_at
 from turnguard.redaction.detect.names import NAMED_SECRET, Hint

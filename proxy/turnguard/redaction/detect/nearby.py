@@ -36,10 +36,10 @@ _LINK = lazy_pattern(
 _VALUE_FIELD = lazy_pattern(rb"""(?i:value|default|result)\\*["']? *[:=>] *\\*["']?$""")
 _SHOWN = lazy_pattern(rb""" is ["'`]|:?\*\*:? `""")
 _UUID = lazy_pattern(rb"(?i:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})")
-# A commit, a user at a host, a constant, a member, a scheme, a format or a pattern.
+# A commit, a user at a host, a constant, a member, an image's tag, a scheme, a format or a pattern.
 _NO_PASSWORD = lazy_pattern(
     rb"[0-9a-f-]+|[a-z]{3,}@[a-z.-]{4,}|@?[A-Z\d]+[_-][A-Z\d_-]+|(?:[A-Za-z]{3,}|\*)\.[A-Za-z][\w.]*|"
-    rb"[a-z]+\+[a-z\d]+|.*(?:=%s|%\(|\(\?|[a0A]-[z9Z]).*"
+    rb"\d+-[a-z]+[\d.]+|[a-z]+\+[a-z\d]+|.*(?:=%s|%\(|\(\?|[a0A]-[z9Z]).*"
 )
 _FLAG = lazy_pattern(rb"-[a-zA-Z]")
 

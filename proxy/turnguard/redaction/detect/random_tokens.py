@@ -13,7 +13,7 @@ _SHORTEST_HEX = 20
 # A token is judged by its beginning, so a long one costs no more than a short one.
 _JUDGED = 64
 # Of its pairs of neighbours. A name has about a tenth, and a random token two thirds.
-_FEWEST_ODD_PAIRS = 0.36
+_FEWEST_ODD_PAIRS = 0.33
 # Encoders wrap their output at these widths.
 _WIDTHS = (60, 64, 70, 76)
 
@@ -29,9 +29,11 @@ PUBLIC_ID = (
     rb"(?:[a-z]*toolu|tooluse|call|fc|msg|msgbatch|req|container|cntr|file|skill|chatcmpl)[_-]"
 )
 _READABLE = lazy_pattern(
-    rb"(?<![A-Za-z0-9!#$^*~])(?:" + PUBLIC_ID + rb"[\w-]++|(?i:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})"
+    rb"(?<![A-Za-z0-9!#$^*~])(?:"
+    + PUBLIC_ID
+    + rb"[\w-]++|(?i:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})"
     rb"|(?P<word>[a-z]{3,15}+|[A-Z][a-z]{3,14}+|[A-Z]{4,15}+|(?:[A-Z]?[a-z]{3,}+){2,}+)\d?"
-    rb")(?![A-Za-z0-9+%!#$^*~])|%(?!2[BbFf]|3[Dd])[0-9A-Fa-f]{2}"
+    rb")(?![A-Za-z0-9+%!#$^*~])|%(?!2[BbFf]|3[Dd])[0-9A-Fa-f]{2}|&[a-z_]++$"
 )
 _HEX = lazy_pattern(rb"(?:0x)?(?:[0-9a-f]+|[0-9A-F]+)")
 _JOINTS = b"/_-@&"

@@ -9,7 +9,13 @@ from functools import lru_cache
 from typing import AnyStr
 
 from turnguard.redaction.detect.detector import lazy_pattern
-from turnguard.redaction.detect.names import Hint, hint, is_prose_name, may_be_public, mentions_secret
+from turnguard.redaction.detect.names import (
+    Hint,
+    hint,
+    is_prose_name,
+    may_be_public,
+    mentions_secret,
+)
 from turnguard.redaction.detect.random_tokens import PUBLIC_ID, is_random
 
 # A value is judged by its beginning, so rejecting one costs the same however long it is.
@@ -146,7 +152,9 @@ def is_certain(name: str, value: bytes, lead: bytes = b"") -> bool:
     value = value[:HEAD]
     # In a connection string, PWD is no directory.
     if hint(name) is Hint.STRONG or (lead.endswith(b";") and name.lower() == "pwd"):
-        is_label = _LABEL.fullmatch(value) and mentions_secret(_JOINT.sub(b" ", value) + b" " + value)
+        is_label = _LABEL.fullmatch(value) and mentions_secret(
+            _JOINT.sub(b" ", value) + b" " + value
+        )
         return not (is_label or _CAPTION.fullmatch(value) or is_prose_name(value))
     if may_be_public(name) or value.startswith(b"0x"):
         return False
