@@ -242,3 +242,43 @@ async def test_a_signing_proxy_refuses_web_pages(api, start_proxy, http, headers
 async def test_a_signing_proxy_starts_only_on_loopback(start_proxy):
     with pytest.raises(UserError, match="only on loopback"):
         await start_proxy(sign_aws=True, host="0.0.0.0")
+
+
+COUNT = INVOKE.replace("/invoke", "/count-tokens")
+WITH_A_SECRET = orjson.dumps(invoked(b.request(b.user("DB_PASSWORD=" + "hunter" + "2"))))
+
+
+async def count_tokens(proxy, request):
+    client = boto3.Session().client("bedrock-runtime", REGION, endpoint_url=proxy.url)
+    counted = {"invokeModel": {"body": request}}
+    return await asyncio.to_thread(client.count_tokens, modelId=MODEL, input=counted)
+
+
+async def test_a_secret_in_an_encoded_token_count_is_blocked(api, start_proxy):
+    proxy = await start_proxy(rule="secret-in-request=block")
+    api.will_answer(web.json_response({"inputTokens": 9}))
+
+    with pytest.raises(Exception, match=r"ValidationException.*secret-in-request at messages\.0"):
+        await count_tokens(proxy, WITH_A_SECRET)
+    counted = await count_tokens(proxy, orjson.dumps(invoked(TURN.request)))
+
+    assert (counted["inputTokens"], len(api.received)) == (9, 1)
+
+
+async def test_a_secret_in_an_encoded_token_count_is_masked_upstream(api, start_proxy):
+    proxy = await start_proxy(redact_upstream=True)
+    api.will_answer(web.json_response({"inputTokens": 9}))
+
+    await count_tokens(proxy, WITH_A_SECRET)
+
+    sent = base64.b64decode(api.received[0].body["input"]["invokeModel"]["body"])
+    assert re.sub(rb"\[redacted:secret:\w+]", b"hunter2", sent) == WITH_A_SECRET != sent
+
+
+@pytest.mark.parametrize("fields", ['"body": "not base64!"', '"body": "e30=", "body": "e30="'])
+async def test_an_encoded_token_count_that_cannot_be_searched_is_refused(api, start_proxy, fields):
+    proxy = await start_proxy(redact_upstream=True)
+
+    answer = await proxy.post(b'{"input": {"invokeModel": {%b}}}' % fields.encode(), COUNT)
+
+    assert (answer.status, api.received) == (400, [])

@@ -4,6 +4,7 @@ The rules fail open. Keeping secrets from leaving, for users who ask for that, f
 """
 
 from turnguard.config.settings import Settings
+from turnguard.pipeline.encoded import decoded_request, secrets_in_decoded, with_request
 from turnguard.pipeline.exchange import Exchange, Refusal
 from turnguard_rules.repairs.engine import repair_request
 from turnguard_rules.wire.body import Unreadable
@@ -47,18 +48,22 @@ def repair(exchange: Exchange, settings: Settings) -> None:
 
 def keep_secrets_in(exchange: Exchange, settings: Settings) -> Refusal | None:
     """Masks the outgoing body if the user asked for that, or says why it must not be sent."""
-    data, redactor, status = (
-        exchange.edited or exchange.data,
-        exchange.redactor,
-        settings.block_status,
-    )
+    data, redactor = exchange.edited or exchange.data, exchange.redactor
+    encoded_at, status = exchange.route and exchange.route.encoded_at, settings.block_status
     try:
+        data = decoded_request(data, encoded_at) if encoded_at else data
+        if encoded_at and exchange.policy.blocks_secrets:
+            exchange.findings = [*exchange.findings, *secrets_in_decoded(exchange, data)]
+            if refusal := refusal_of(exchange, settings):
+                return refusal
         # The rule saw only the last value of a repeated key.
         if exchange.policy.blocks_secrets and redactor.hides_secret(data):
             reason = "A repeated JSON key holds a secret. It was not sent."
             return Refusal(status, f"secret-in-request at body: {reason}")
-        if settings.redact_upstream:
-            exchange.edited = redactor.outbound(data) or exchange.edited
+        if settings.redact_upstream and (masked := redactor.outbound(data)):
+            exchange.edited = (
+                with_request(exchange.data, encoded_at, masked) if encoded_at else masked
+            )
     except ValueError:
         return _unreadable(status, "its secrets cannot be masked")
     return None

@@ -69,9 +69,12 @@ def _after_short_flags(regex: Regex, data: bytes) -> Iterator[Range | Span]:
             is_port = value.isdigit() and len(value) <= 5
             if not is_port and (not is_attached if space else flag.lower() == b"-p"):
                 yield match.span(3)
-        elif space and flag in (b"-p", b"-P", b"-w") and not _HEX.fullmatch(value):
-            if look_of(value) >= Look.MIXED:
-                yield Span(*match.span(3), POSSIBLE)
+        elif space and flag in (b"-p", b"-P", b"-w") and _could_be_a_password(value):
+            yield Span(*match.span(3), POSSIBLE)
+
+
+def _could_be_a_password(value: bytes) -> bool:
+    return look_of(value) >= Look.MIXED and not _HEX.fullmatch(value)
 
 
 def _in_pairs(regex: Regex, data: bytes) -> Iterator[Range]:

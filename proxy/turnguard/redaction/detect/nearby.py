@@ -119,11 +119,17 @@ def _needed(data: bytes, start: int) -> Look:
 
 
 _ENDING = lazy_pattern(names.ENDING.encode())
-_LOGIN = (
-    r"(?i:log ?in|sign ?in|userlist|http-basic|/user:|socks5 |connect to |bcrypt_hash|cryptsetup|kinit|sudo -S|SecureString|CONCEALED|"
-    r"""sensitive\\*"?: ?true)|(?:[Cc]onnect|Auth|[Bb]ind|Client|\.begin|[Cc]redential|crypt\.|hashpw|"""
-    r"""jwt\.|mysqli|PDO|Sequelize|FTP)\w*\([^()\n]*["']|"""
-    r"""[ "']-[uU][ "'\\]|(?:admin|root|postgres|ubuntu|@[a-z0-9.-]+\.[a-z]+)(?::| / |\\*["'], ?\\*["'])"""
+_LOGGING_IN = (
+    r"(?i:log ?in|sign ?in|userlist|http-basic|/user:|socks5 |connect to |cryptsetup|kinit|sudo -S)"
+    r"""|[ "']-[uU][ "'\\]"""
 )
+_MARKED_SECRET = r"""bcrypt_hash|SecureString|CONCEALED|[Ss]ensitive\\*"?: ?true"""
+# A call that connects, logs in, signs or hashes, and has a string among its arguments.
+_CALL = (
+    r"(?:[Cc]onnect|Auth|[Bb]ind|Client|\.begin|[Cc]redential|crypt\.|hashpw|jwt\.|mysqli|PDO|"
+    r"""Sequelize|FTP)\w*\([^()\n]*["']"""
+)
+_USER = r"""(?:admin|root|postgres|ubuntu|@[a-z0-9.-]+\.[a-z]+)(?::| / |\\*["'], ?\\*["'])"""
+_LOGIN = f"{_LOGGING_IN}|{_MARKED_SECRET}|{_CALL}|{_USER}"
 DETECTOR = Detector(POSSIBLE, f"{names.IN_PROSE}|{names.ENDING}", _near_cues)
 FAMILY = Family(_LOGIN, [Detector(POSSIBLE, _LOGIN, _near_cues)])
