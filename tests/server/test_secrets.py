@@ -249,26 +249,14 @@ async def test_the_finding_names_the_variable_and_the_call(api, proxy):
     ]
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "grep --color",
-        "wp-config.php",
-        "gh secret set",
-        "az keyvault secret show",
-        "Terraform state, an output",
-        "psql",
-        "var_dump",
-        "Markdown, bold",
-        "A sentence",
-        "Russian",
-        "A Kubernetes Secret, a URL",
-        ".pgpass",
-        "docker login, piped",
-        "sqlcmd",
-    ],
-)
-async def test_a_tools_output_is_reported_and_stored_masked(api, proxy, name):
+CERTAIN = ["grep --color", "wp-config.php", "var_dump", "A Kubernetes Secret, a URL", ".pgpass"]
+CERTAIN += ["docker login, piped", "sqlcmd"]
+POSSIBLE = ["gh secret set", "az keyvault secret show", "Terraform state, an output", "psql"]
+POSSIBLE += ["Markdown, bold", "A sentence", "Russian"]
+
+
+@pytest.mark.parametrize("name", CERTAIN + POSSIBLE)
+async def test_a_tools_output_is_stored_masked_and_reported_if_certain(api, proxy, name):
     output = next(output for output in outputs() if output.name == name)
     api.will_answer(response("Noted."))
 
@@ -276,7 +264,8 @@ async def test_a_tools_output_is_reported_and_stored_masked(api, proxy, name):
 
     await proxy.stored(answer)
     stored = proxy.reader.bodies(answer.id)["request"]["body"]["messages"][-1]["content"][0]
-    assert (answer.rules, "[redacted:" in stored["content"]) == (["secret-in-request"], True)
+    assert answer.rules == (["secret-in-request"] if name in CERTAIN else [])
+    assert "[redacted:" in stored["content"]
     assert not output.leaks_in(stored["content"])
 
 

@@ -70,7 +70,7 @@ def _after_short_flags(regex: Regex, data: bytes) -> Iterator[Range | Span]:
             if not is_port and (not is_attached if space else flag.lower() == b"-p"):
                 yield match.span(3)
         elif space and flag in (b"-p", b"-P", b"-w") and _could_be_a_password(value):
-            yield Span(*match.span(3), POSSIBLE)
+            yield Span(match.start(3), match.end(3), POSSIBLE)
 
 
 def _could_be_a_password(value: bytes) -> bool:
@@ -98,7 +98,7 @@ def _piped(regex: Regex, data: bytes) -> Iterator[Range | Span]:
         if is_read and b">" not in match.group(0)[-3:]:
             yield match.span(1)
         elif look_of_password(value) >= Look.MIXED:
-            yield Span(*match.span(1), POSSIBLE)
+            yield Span(match.start(1), match.end(1), POSSIBLE)
 
 
 # Where prose or code could put any word.
