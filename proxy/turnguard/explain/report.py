@@ -1,20 +1,23 @@
 """Answers "can I turn on blocking?"."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from turnguard.base.record import Record
+from turnguard.explain.usage import Usage
 from turnguard.store.counts import REQUESTS, RULES
 from turnguard.store.filter import Filter
 from turnguard.store.losses import Loss
 from turnguard.store.reader import Reader
 from turnguard_rules.model.finding import RANKS
 
+MOST_DEAREST = 10
 VERDICTS = ("confirmed", "contradicted", "unexplained")
 _GROUPED_BY = (
     *("status", "action", "verdict", "link", "would_block", "outcome", "unchecked", "cache_cause"),
+    *("tag", "model", "flagged"),
 )
 
 Group = Mapping[str, Any]
@@ -37,11 +40,21 @@ class RuleCount:
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class ConversationUsage:
+    conversation: str
+    tag: str | None
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """The counts of one tag, or of all, in a window."""
+
     requests: int
     """Checked requests only."""
     first: float | None
     last: float | None
+    flagged: int
     judged: int
     """Those that the API accepted or rejected as they were sent."""
     blocked: int
@@ -55,14 +68,13 @@ class Report:
     links: Counter[str]
     unlinked: int
     """Follow-ups whose prior response was not found. First turns have none to find."""
-    unreadable: int
     unchecked: Counter[str]
     """Model requests in another API's form, by path."""
     cache_misses: list[CacheLoss]
     """The costliest first."""
-    rules: list[RuleCount]
-    contradicted: list[Record]
-    unexplained: list[Record]
+    usage: Usage
+    models: dict[str, Usage]
+    """The dearest first."""
     losses: list[Loss]
 
     @property
@@ -83,17 +95,38 @@ class Report:
         return True if self.judged and self.uncounted_until is None else None
 
     def as_json(self) -> dict[str, Any]:
-        counts = ("requests", "blocked", "would_block", "would_block_accepted", "safe_to_block")
+        counts = ("requests", "flagged", "blocked", "would_block", "would_block_accepted")
         return {
+            **{name: getattr(self, name) for name in (*counts, "safe_to_block")},
+            **self.usage.as_json(),
+            "models": {
+                model: {"requests": usage.requests} | usage.as_json()
+                for model, usage in self.models.items()
+            },
+            "cache_misses": list(map(asdict, self.cache_misses)),
+        }
+
+
+@dataclass(frozen=True)
+class Report(Traffic):
+    unreadable: int
+    rules: list[RuleCount]
+    contradicted: list[Record]
+    unexplained: list[Record]
+    tags: dict[str, Traffic]
+    dearest: list[ConversationUsage]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            **super().as_json(),
             **{
                 name: getattr(self, name)
-                for name in (*counts, "repaired", "unlinked", "unreadable", "complete")
+                for name in ("repaired", "unlinked", "unreadable", "complete")
             },
             "verdicts": {verdict: self.verdicts[verdict] for verdict in VERDICTS},
             "outcomes": dict(self.outcomes),
             "links": dict(self.links),
             "unchecked": dict(self.unchecked),
-            "cache_misses": list(map(asdict, self.cache_misses)),
             "rules": [
                 {"rule": row.rule, "severity": row.severity, "requests": row.requests}
                 | {verdict: row.verdicts[verdict] for verdict in ("confirmed", "contradicted")}
@@ -101,24 +134,64 @@ class Report:
             ],
             "contradicted": self.contradicted,
             "unexplained": self.unexplained,
+            "tags": {tag: traffic.as_json() for tag, traffic in self.tags.items()},
+            "dearest_conversations": [
+                {"conversation": each.conversation, "tag": each.tag}
+                | {"requests": each.usage.requests, **each.usage.as_json()}
+                for each in self.dearest
+            ],
         }
 
 
 def build_report(reader: Reader, where: Filter, most_listed: int | None = None) -> Report:
     def newest(verdict: str) -> list[Record]:
-        count = min(verdicts[verdict], most_listed or verdicts[verdict])
+        count = min(whole.verdicts[verdict], most_listed or whole.verdicts[verdict])
         return reader.newest(replace(where, verdict=verdict), count)[::-1]
 
-    every_group = reader.counts(REQUESTS, where, _GROUPED_BY)
+    groups, losses = reader.counts(REQUESTS, where, _GROUPED_BY), reader.losses(where)
+    whole, rules = _traffic(groups, losses), _rule_counts(reader, where)
+    return Report(
+        **vars(whole),
+        unreadable=sum(row.requests for row in rules if row.rule == "body-unreadable"),
+        rules=rules,
+        contradicted=newest("contradicted"),
+        unexplained=newest("unexplained"),
+        tags=_by_tag(groups, losses),
+        dearest=[
+            ConversationUsage(row["conversation"], row["tag"], Usage.of([row]))
+            for row in reader.dearest_conversations(where, MOST_DEAREST)
+        ],
+    )
+
+
+def traffic_by_tag(reader: Reader, where: Filter) -> dict[str, Traffic]:
+    """The busiest first. Requests without a tag are under the empty string."""
+    return _by_tag(reader.counts(REQUESTS, where, _GROUPED_BY), reader.losses(where))
+
+
+def _by_tag(groups: list[Group], losses: list[Loss]) -> dict[str, Traffic]:
+    tags = {tag: _traffic(own, losses) for tag, own in _split(groups, "tag").items()}
+    return dict(sorted(tags.items(), key=lambda item: (-item[1].requests, item[0])))
+
+
+def _split(groups: Iterable[Group], key: str) -> dict[str, list[Group]]:
+    parts = defaultdict[str, list[Group]](list)
+    for group in groups:
+        parts[group[key] or ""].append(group)
+    return parts
+
+
+def _traffic(every_group: list[Group], losses: list[Loss]) -> Traffic:
     groups = [group for group in every_group if group["link"]]
     verdicts, links, actions = (_tally(groups, key) for key in ("verdict", "link", "action"))
     forwarded = [group for group in groups if group["action"] == "forwarded"]
     would_block = [group for group in forwarded if group["would_block"]]
-    rules = _rule_counts(reader, where)
-    return Report(
+    models = {model: Usage.of(own) for model, own in _split(groups, "model").items()}
+    return Traffic(
         requests=links.total(),
         first=min((group["first"] for group in groups), default=None),
         last=max((group["last"] for group in groups), default=None),
+        flagged=_total(group for group in groups if group["flagged"]),
         judged=_total(group for group in forwarded if _is_accepted(group) or group["verdict"]),
         blocked=actions["blocked"],
         repaired=actions["repaired"],
@@ -128,13 +201,11 @@ def build_report(reader: Reader, where: Filter, most_listed: int | None = None) 
         outcomes=_tally(groups, "outcome"),
         links=links,
         unlinked=links["none"],
-        unreadable=sum(row.requests for row in rules if row.rule == "body-unreadable"),
         unchecked=_tally(every_group, "unchecked"),
         cache_misses=_cache_losses(groups),
-        rules=rules,
-        contradicted=newest("contradicted"),
-        unexplained=newest("unexplained"),
-        losses=reader.losses(where),
+        usage=Usage.of(groups),
+        models=dict(sorted(models.items(), key=lambda item: (-item[1].cost, -item[1].tokens))),
+        losses=losses,
     )
 
 

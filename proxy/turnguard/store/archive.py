@@ -80,7 +80,10 @@ def _insert(
     connection.execute(unindexed.insert(), [{"document": -n} for n in sequences.values()])
     write_additions(connection, {sequences[e.record["id"]]: added for e, added in pairs if added})
     more.write(connection)
-    Counts(entry.record for entry in entries).write(connection)
+    counts = Counts()
+    for entry, row in zip(entries, rows, strict=True):
+        counts.add(entry.record, row)
+    counts.write(connection)
 
 
 def _sequences(connection: Connection, entries: Sequence[Entry]) -> dict[str, int]:

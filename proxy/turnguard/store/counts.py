@@ -1,60 +1,73 @@
 """Counts of exchanges, which stay exact when their records are pruned or dropped.
 
 Each table has a row for each period and each combination of its key columns. To count by something
-new, add a column to a table in `tables` and to its function here, or add a table to COUNTED.
+new, add a column to a table in `tables` and to `rows.shared_columns`, or add a table to COUNTED.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from hashlib import sha256
 from typing import Any
 
 import orjson
-from sqlalchemy import BigInteger, Connection, Table, case, func, select
+from sqlalchemy import Connection, Table, case
 
 from turnguard.base.record import Record, timestamp
+from turnguard.store import tables
 from turnguard.store.database import insert
+from turnguard.store.issues import faults_by_issue
+from turnguard.store.losses import Loss, save_loss
 from turnguard.store.rows import shared_columns
-from turnguard.store.tables import request_counts, rule_counts
 from turnguard_rules.model.usage import Tokens
 
 # A week is a thousand of these. The records themselves fill in a period that a window cuts.
 PERIOD_SECONDS = 600
+# About 60 MB. Only the counts of records that are dropped while the store is away come near it.
+MOST_ROWS_IN_MEMORY = 100_000
 
 Row = dict[str, Any]
 
+_SUMS = ("requests", "cache_tokens", *tables.USAGE)
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(frozen=True)
 class Counted:
     table: Table
-    sums: tuple[str, ...]
-    """The columns that are added up. All others, but for the times, are keys."""
     rows_of: Callable[[Record], Iterable[Row]]
+    """A row for each time that the record counts, with the keys that are not shared columns."""
+    has_periods: bool = True
+    """Without them, a row lasts until nothing has been added to it for the retention."""
 
-    @property
+    @cached_property
+    def sums(self) -> list[str]:
+        return [name for name in _SUMS if name in self.table.c]
+
+    @cached_property
     def keys(self) -> list[str]:
         others = ("period", "key", "first", "last", *self.sums)
         return [str(column.name) for column in self.table.c if column.name not in others]
 
 
-def _requests(record: Record) -> Iterator[Row]:
-    miss, tokens = record["cache_miss"], Tokens.of(record["usage"] or {})
-    yield shared_columns(record) | {
-        "requests": 1,
-        "cache_tokens": miss["tokens"] if miss else 0,
-        **tokens._asdict(),
-    }
-
-
 def _rules(record: Record) -> Iterator[Row]:
     for rule, severity in {(f["rule"], f["severity"]) for f in record["findings"]}:
-        yield shared_columns(record) | {"rule": rule, "severity": severity, "requests": 1}
+        yield {"rule": rule, "severity": severity}
 
 
-REQUESTS = Counted(request_counts, ("requests", "cache_tokens", *Tokens._fields), _requests)
-RULES = Counted(rule_counts, ("requests",), _rules)
-COUNTED = (REQUESTS, RULES)
+def _issues(record: Record) -> Iterator[Row]:
+    return (fault._asdict() for fault in faults_by_issue(record).values())
+
+
+REQUESTS = Counted(tables.request_counts, lambda _: [{}])
+RULES = Counted(tables.rule_counts, _rules)
+ISSUES = Counted(tables.issue_counts, _issues)
+CONVERSATIONS = Counted(
+    tables.conversation_counts, lambda r: [{}] if any(Tokens.of(r["usage"] or {})) else []
+)
+RELEASES = Counted(tables.release_counts, lambda _: [{}], has_periods=False)
+ISSUE_RELEASES = Counted(tables.issue_release_counts, _issues, has_periods=False)
+COUNTED = (REQUESTS, RULES, ISSUES, CONVERSATIONS, RELEASES, ISSUE_RELEASES)
 
 
 def period_of(moment: float) -> int:
@@ -64,55 +77,42 @@ def period_of(moment: float) -> int:
 class Counts:
     """Records, added up in memory."""
 
-    def __init__(self, records: Iterable[Record] = ()) -> None:
+    def __init__(self) -> None:
         self._rows: dict[Counted, dict[tuple[int, int], Row]] = {c: {} for c in COUNTED}
-        self._keys = {counted: counted.keys for counted in COUNTED}
-        for record in records:
-            self.add(record)
+        self._uncounted: Loss | None = None
 
-    def add(self, record: Record) -> None:
+    def add(self, record: Record, columns: Row | None = None) -> None:
+        """`columns` are the record's shared columns, if the caller already has them."""
         moment = timestamp(record)
+        if sum(map(len, self._rows.values())) >= MOST_ROWS_IN_MEMORY:
+            _, first, last = self._uncounted or ("", moment, moment)
+            self._uncounted = Loss("uncounted", min(first, moment), max(last, moment))
+            return
+        columns = (columns or shared_columns(record)) | {"requests": 1}
         for counted, rows in self._rows.items():
-            for given in counted.rows_of(record):
-                keys = {name: given[name] for name in self._keys[counted]}
+            period = period_of(moment) if counted.has_periods else 0
+            for own in counted.rows_of(record):
+                given = columns | own
+                keys = {name: given[name] for name in counted.keys}
                 # The keys can be null, so a digest of them is the primary key.
                 digest = int.from_bytes(sha256(orjson.dumps(keys)).digest()[:8], signed=True)
-                empty = {
-                    "period": period_of(moment),
-                    "key": digest,
-                    "first": moment,
-                    "last": moment,
-                }
-                row = rows.setdefault((period_of(moment), digest), empty | keys)
+                empty = {"period": period, "key": digest, "first": moment, "last": moment}
+                row = rows.setdefault((period, digest), empty | keys)
                 row["first"], row["last"] = min(row["first"], moment), max(row["last"], moment)
                 for name in counted.sums:
                     row[name] = row.get(name, 0) + given[name]
 
-    def rows(self, counted: Counted) -> list[Row]:
-        # In one order, or two replicas could each wait for a row that the other has locked.
-        return [row for _, row in sorted(self._rows[counted].items())]
-
     def write(self, connection: Connection) -> None:
-        for counted in COUNTED:
-            if rows := self.rows(counted):
-                adding, old = insert(connection, counted.table), counted.table.c
-                new = adding.excluded
-                changes: Row = {name: old[name] + new[name] for name in counted.sums}
-                changes["first"] = case((new.first < old.first, new.first), else_=old.first)
-                changes["last"] = case((new.last > old.last, new.last), else_=old.last)
-                upsert = adding.on_conflict_do_update(
-                    index_elements=["period", "key"], set_=changes
-                )
-                connection.execute(upsert, rows)
-
-
-def read_counts(
-    connection: Connection, counted: Counted, conditions: Iterable[Any], by: Iterable[str]
-) -> list[Mapping[str, Any]]:
-    """The matching rows, added up by the columns named."""
-    c = counted.table.c
-    keys = [c[name] for name in by]
-    sums = [func.sum(c[name]).cast(BigInteger).label(name) for name in counted.sums]
-    times = func.min(c.first).label("first"), func.max(c.last).label("last")
-    query = select(*keys, *sums, *times).where(*conditions).group_by(*keys)
-    return [dict(row) for row in connection.execute(query).mappings()]
+        for counted, rows in self._rows.items():
+            if not rows:
+                continue
+            adding, old = insert(connection, counted.table), counted.table.c
+            new = adding.excluded
+            changes: Row = {name: old[name] + new[name] for name in counted.sums}
+            changes["first"] = case((new.first < old.first, new.first), else_=old.first)
+            changes["last"] = case((new.last > old.last, new.last), else_=old.last)
+            upsert = adding.on_conflict_do_update(index_elements=["period", "key"], set_=changes)
+            # In one order, or two replicas could each wait for a row that the other has locked.
+            connection.execute(upsert, [rows[key] for key in sorted(rows)])
+        if self._uncounted:
+            save_loss(connection, self._uncounted)

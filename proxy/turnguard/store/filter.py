@@ -1,27 +1,47 @@
 """Which exchanges a reader is asked for."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Table
 
 from turnguard.store.tables import exchanges, findings
 
+_ON_EXCHANGES = (
+    *("action", "verdict", "outcome", "tag", "release", "model", "conversation", "cache_cause"),
+)
+_ON_FINDINGS = ("rule", "severity", "incident", "issue")
+
 
 @dataclass(frozen=True, slots=True)
 class Filter:
+    """None matches anything. An empty string matches what has no such value, such as no tag."""
+
     flagged: bool = False
     """Only exchanges with an error or a warning, and those that failed."""
+    checked: bool = False
+    would_block: bool = False
+    """Only forwarded requests that block mode would have refused."""
+    accepted: bool = False
+    """Only those that the API answered with a 2xx status."""
     rule: str | None = None
     severity: str | None = None
+    """A rejected or failed exchange counts as an error."""
     action: str | None = None
     verdict: str | None = None
     outcome: str | None = None
     tag: str | None = None
     release: str | None = None
+    model: str | None = None
+    cache_cause: str | None = None
+    call: str | None = None
+    """Only those whose response calls the tool of this name."""
     conversation: str | None = None
     incident: str | None = None
+    issue: str | None = None
     since: float | None = None
     before: float | None = None
+    """Both ends of the window are included."""
     after: int | None = None
     """Only those stored since `latest_sequence` gave this number."""
     until: int | None = None
@@ -29,20 +49,35 @@ class Filter:
     search: str = ""
     """Words that must all occur in the record, or in what the exchange said. See `words`."""
 
+    def on_columns(
+        self, table: Table, only: Collection[str] = (*_ON_EXCHANGES, *_ON_FINDINGS)
+    ) -> list[ColumnElement[bool]]:
+        """A condition for each field that is set and has a column of its name in the table."""
+        wanted = {name: getattr(self, name) for name in (*_ON_EXCHANGES, *_ON_FINDINGS)}
+        return [
+            table.c[name] == (value or None)
+            for name, value in wanted.items()
+            if value is not None and name in only and name in table.c
+        ]
+
     def on_findings(self) -> list[ColumnElement[bool]]:
-        wanted = {"rule": self.rule, "severity": self.severity, "incident": self.incident}
-        return [findings.c[name] == value for name, value in wanted.items() if value]
+        return self.on_columns(findings)
 
     def on_exchanges(self) -> list[ColumnElement[bool]]:
         """All but the search, which needs the store, and the time, which findings have too."""
-        exact = ("action", "verdict", "outcome", "tag", "release", "conversation")
-        conditions = [
-            exchanges.c[name] == value for name in exact if (value := getattr(self, name))
-        ]
+        c, conditions = exchanges.c, self.on_columns(exchanges)
+        if self.checked:
+            conditions.append(c.link.is_not(None))
+        if self.would_block:
+            conditions += [c.would_block, c.action == "forwarded"]
+        if self.accepted:
+            conditions.append(c.status.between(200, 299))
+        if self.call:
+            conditions.append(c.calls.contains(f"\n{self.call}\n", autoescape=True))
         if self.after is not None:
-            conditions.append(exchanges.c.sequence > self.after)
+            conditions.append(c.sequence > self.after)
         if self.until is not None:
-            conditions.append(exchanges.c.sequence <= self.until)
+            conditions.append(c.sequence <= self.until)
         return conditions
 
     def on_time(self, table: Table) -> list[ColumnElement[bool]]:

@@ -20,6 +20,11 @@ class Loss(NamedTuple):
     first: float
     last: float
 
+    def overlaps(self, since: float | None, before: float | None) -> bool:
+        """A window with no start begins where the store's retention does."""
+        has_begun = self.kind != "expired" if since is None else self.last >= since
+        return has_begun and (before is None or self.first <= before)
+
 
 def save_loss(connection: Connection, loss: Loss) -> None:
     """A loss of the same kind that begins at the same time is extended."""

@@ -6,13 +6,15 @@ import orjson
 from sqlalchemy import Connection, bindparam, delete, or_, select, update
 
 from turnguard.base.record import Outcome, Record, has_failed, is_flagged
+from turnguard.store.counts import Counts
 from turnguard.store.packing import unpack
-from turnguard.store.rows import finding_rows
-from turnguard.store.tables import exchanges, findings
+from turnguard.store.rows import Row, exchange_row, finding_rows
+from turnguard.store.tables import USAGE, exchanges, findings
 from turnguard_rules.model.paths import field_at, parse_path
 
 ROWS_PER_STEP = 2000
 
+_NEW_IN_3 = ("model", "calls", "unchecked", "cache_tokens", *USAGE)
 _LEFT, _CUT = "the client left", ("the upstream broke off", "the stream ended")
 
 
@@ -51,8 +53,29 @@ def restate_failures(connection: Connection) -> None:
         )
         ids = [record["id"] for record in failed]
         connection.execute(delete(findings).where(findings.c.exchange.in_(ids)))
-        if found := [row for record in failed for row in finding_rows(record)]:
+        found = (row for record in failed for row in finding_rows(record))
+        # Format 2 has no issues.
+        if rows_of_2 := [{k: v for k, v in row.items() if k != "issue"} for row in found]:
+            connection.execute(findings.insert(), rows_of_2)
+
+
+def restate_records(connection: Connection) -> None:
+    """Works out the columns, the findings' rows and the counts of format 3 from each record."""
+    c = exchanges.c
+    page, last = select(c.sequence, c.record).order_by(c.sequence).limit(ROWS_PER_STEP), 0
+    connection.execute(delete(findings))
+    while rows := connection.execute(page.where(c.sequence > last)).all():
+        last, counts, changes, found = rows[-1].sequence, Counts(), [], list[Row]()
+        for sequence, packed in rows:
+            record = unpack_record(packed)
+            columns = exchange_row(record)
+            counts.add(record, columns)
+            changes.append({"key": sequence} | {name: columns[name] for name in _NEW_IN_3})
+            found += finding_rows(record)
+        connection.execute(update(exchanges).where(c.sequence == bindparam("key")), changes)
+        if found:
             connection.execute(findings.insert(), found)
+        counts.write(connection)
 
 
 def _incident(stored: dict[str, Any]) -> str | None:

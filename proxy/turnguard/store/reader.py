@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from sqlalchemy import (
@@ -13,17 +13,20 @@ from sqlalchemy import (
 )
 
 from turnguard.base.errors import UserError
-from turnguard.base.record import Record, timestamp
+from turnguard.base.record import Record
 from turnguard.store.contents import Bodies, ContentReader, Ending
-from turnguard.store.counts import PERIOD_SECONDS, Counted, Counts, period_of, read_counts
-from turnguard.store.database import Database
+from turnguard.store.counts import CONVERSATIONS, PERIOD_SECONDS, Counted
+from turnguard.store.database import Database, chunks
 from turnguard.store.filter import Filter
 from turnguard.store.losses import Loss, read_losses
 from turnguard.store.old_records import unpack_record
 from turnguard.store.search.index import SearchIndex
-from turnguard.store.tables import exchanges, findings
+from turnguard.store.tables import USAGE, exchanges, findings, issue_release_counts
+from turnguard.store.totals import totals
 
 ROWS_PER_FETCH = 1000
+
+Row = Mapping[str, Any]
 
 _RECORD = exchanges.c.record, exchanges.c.contents_lost
 
@@ -44,9 +47,11 @@ class Reader:
         self._rows = database.rows
         self._index = SearchIndex(database)
 
-    def _on_exchanges(self, where: Filter) -> list[ColumnElement[bool]]:
-        is_search = where.search.strip() and self._database.exists
-        return where.on_exchanges() + ([self._index.matching(where.search)] if is_search else [])
+    def _on_exchanges(self, where: Filter, widely: bool = False) -> list[ColumnElement[bool]]:
+        """`widely` lets a search match what was said anywhere in the conversation."""
+        if not (where.search.strip() and self._database.exists):
+            return where.on_exchanges()
+        return [*where.on_exchanges(), self._index.matching(where.search, widely)]
 
     def _conditions(self, where: Filter) -> list[ColumnElement[bool]]:
         conditions = self._on_exchanges(where) + where.on_time(exchanges)
@@ -62,7 +67,7 @@ class Reader:
         For a `few` findings it is faster to look up the exchange of each than to scan them all.
         """
         conditions = where.on_time(findings)
-        if narrowed := self._on_exchanges(where):
+        if narrowed := self._on_exchanges(where, widely=True):
             matching = select(exchanges.c.id).where(*narrowed)
             own = matching.where(exchanges.c.id == findings.c.exchange)
             # Not EXISTS, which newer SQLite turns into a join that tries every match of a search.
@@ -227,45 +232,51 @@ class Reader:
             wanted = c.incident.in_(ids[start : start + ROWS_PER_FETCH])
             seen = [wanted, *self._on_sightings(where, few=True)]
             figures = func.count(c.exchange.distinct()), func.min(c.time), func.max(c.time)
-            totals = select(c.incident, *figures).where(*seen).group_by(c.incident).subquery()
-            incident, count, first, last = totals.c
+            sums = select(c.incident, *figures).where(*seen).group_by(c.incident).subquery()
+            incident, count, first, last = sums.c
             latest = select(incident, count, first, c.exchange)
             rows = self._rows(latest.where(c.incident == incident, c.time == last, *seen))
             records = {r["id"]: r for r in self.records([row.exchange for row in rows])}
             found |= {id: Incident(id, n, at, records[x]) for id, n, at, x in rows if x in records}
         return [found[id] for id in ids if id in found]
 
+    def examples(self, issues: Sequence[str], where: Filter) -> dict[str, Record]:
+        """The latest exchange of each issue that still has one."""
+        c, known = findings.c, issue_release_counts.c.issue
+        latest = select(c.exchange).where(c.issue == known, *self._on_sightings(where, few=True))
+        query = select(known, latest.order_by(c.time.desc()).limit(1).scalar_subquery())
+        ids: dict[str, str] = {}
+        for chunk in chunks(issues):
+            ids.update(self._rows(query.where(known.in_(chunk)).group_by(known)))
+        records = {record["id"]: record for record in self.records([*filter(None, ids.values())])}
+        return {issue: records[id] for issue, id in ids.items() if id in records}
+
+    def usage(self, id: str) -> list[Row]:
+        """One exchange's tokens and cost, in the form of `counts`."""
+        query = select(*(exchanges.c[name] for name in USAGE)).where(exchanges.c.id == id)
+        return [row._asdict() | {"requests": 1} for row in self._rows(query)]
+
     def losses(self, where: Filter) -> list[Loss]:
-        """What the window lacks. With no start, it begins where the store's retention does."""
+        """What the window lacks."""
         return [
-            loss
-            for loss in read_losses(self._database)
-            if (loss.kind != "expired" if where.since is None else loss.last >= where.since)
-            and (where.before is None or loss.first <= where.before)
+            each for each in read_losses(self._database) if each.overlaps(where.since, where.before)
         ]
 
-    def counts(self, counted: Counted, where: Filter, by: Sequence[str]) -> list[Mapping[str, Any]]:
-        """Rows to add up, each with the keys in `by`, the sums, and its `first` and `last` time.
+    def counts(
+        self, counted: Counted, where: Filter, by: Sequence[str], step: int = PERIOD_SECONDS
+    ) -> list[Row]:
+        """A row for each combination of the keys in `by`, with sums and a `first` and `last` time.
 
-        Only the filter's tag, release and times apply. A period that the window cuts is counted
-        from its records, or whole if some of those are gone.
+        Of the filter, only the times apply, and the fields that are keys of these counts.
+        `step` is the length of a `period`, and a multiple of PERIOD_SECONDS.
         """
-        if not self._database.exists:
-            return []
-        c, window = counted.table.c, Filter(tag=where.tag, release=where.release)
-        conditions = [c[n] == value for n in ("tag", "release") if (value := getattr(where, n))]
-        edges = [moment for moment in (where.since, where.before) if moment is not None]
-        rows: list[Mapping[str, Any]] = []
-        for period in set(map(period_of, edges)):
-            start = max(period, where.since or period)
-            stop = min(period + PERIOD_SECONDS, where.before or period + PERIOD_SECONDS)
-            if not self.losses(part := replace(window, since=start, before=stop)):
-                own = (r for r in self.every(part) if period_of(timestamp(r)) == period)
-                rows += Counts(own).rows(counted)
-                conditions.append(c.period != period)
-        if where.since is not None:
-            conditions += [c.period >= period_of(where.since), c.last >= where.since]
-        if where.before is not None:
-            conditions += [c.period <= where.before, c.first <= where.before]
-        with self._database.connect() as connection:
-            return rows + read_counts(connection, counted, conditions, by)
+        query = totals(counted, where, by, self.losses(where), step)
+        return [row._asdict() for row in self._rows(query)]
+
+    def dearest_conversations(self, where: Filter, limit: int) -> list[Row]:
+        """As `counts`. Those without a price come last, the largest first."""
+        by = ("conversation", "tag")
+        query = totals(CONVERSATIONS, where, by, self.losses(where), PERIOD_SECONDS)
+        c = query.selected_columns
+        query = query.order_by(c.cost.desc(), c.input_tokens.desc(), c.conversation).limit(limit)
+        return [row._asdict() for row in self._rows(query)]

@@ -6,7 +6,10 @@ from typing import Any
 import orjson
 
 from turnguard.base.record import Record, incidents_of, is_flagged, timestamp
+from turnguard.store.issues import Fault, cache_fault, failure_fault, finding_fault
 from turnguard.store.packing import pack
+from turnguard.store.prices import cost_of
+from turnguard_rules.model.usage import Tokens
 from turnguard_rules.wire.other_apis import other_api
 
 Row = dict[str, Any]
@@ -14,8 +17,9 @@ Row = dict[str, Any]
 
 def shared_columns(record: Record) -> Row:
     """What exchanges are both filtered and counted by."""
-    miss = record["cache_miss"]
+    miss, tokens, cost = record["cache_miss"], Tokens.of(record["usage"] or {}), cost_of(record)
     return {
+        "conversation": record["conversation"],
         "status": record["status"],
         "action": record["action"],
         "verdict": record["verdict"],
@@ -28,17 +32,19 @@ def shared_columns(record: Record) -> Row:
         "model": _storable(record["model"]),
         "unchecked": None if record["link"] else other_api(record["method"], record["path"]),
         "cache_cause": _storable(miss["cause"]) if miss else None,
+        "cache_tokens": miss["tokens"] if miss else 0,
+        **tokens._asdict(),
+        "cost": cost or 0.0,
+        "unpriced": int(cost is None and any(tokens)),
     }
 
 
 def exchange_row(record: Record) -> Row:
-    miss, row = record["cache_miss"], shared_columns(record)
-    del row["model"]
-    return row | {
+    called = dict.fromkeys(call["name"] for call in record["calls"])
+    return shared_columns(record) | {
         "id": record["id"],
         "time": timestamp(record),
-        "conversation": record["conversation"],
-        "cache_tokens": miss["tokens"] if miss else None,
+        "calls": _storable("\n".join(["", *called, ""])) if called else None,
         "words": _storable(_words(record)),
         "record": pack(orjson.dumps(record)),
     }
@@ -61,14 +67,7 @@ def _words(record: Record) -> str:
 
 
 def finding_rows(record: Record) -> Iterator[Row]:
-    incidents = incidents_of(record)
-    found: list[tuple[str | None, str | None, str | None]] = [
-        (f["rule"], f["severity"], f["incident"] if f["incident"] in incidents else None)
-        for f in record["findings"]
-    ]
-    if record["incident"]:
-        found.append((None, None, record["incident"]))
-    for position, (rule, severity, incident) in enumerate(found):
+    for position, (rule, severity, incident, fault) in enumerate(_faults(record)):
         yield {
             "exchange": record["id"],
             "position": position,
@@ -76,4 +75,21 @@ def finding_rows(record: Record) -> Iterator[Row]:
             "rule": rule,
             "severity": severity,
             "incident": incident,
+            "issue": fault and fault.issue,
         }
+
+
+def _faults(record: Record) -> Iterator[tuple[str | None, str | None, str | None, Fault | None]]:
+    """The rule, the severity and the incident of each."""
+    incidents = incidents_of(record)
+    for finding in record["findings"]:
+        incident = finding["incident"] if finding["incident"] in incidents else None
+        fault = finding_fault(record, finding)
+        yield finding["rule"], finding["severity"], incident, fault
+        if fault and fault.severity != finding["severity"]:
+            # The API refused the request for a mere warning or note, which makes it an error.
+            yield None, fault.severity, incident, fault
+    if fault := failure_fault(record):
+        yield None, fault.severity, record["incident"], fault
+    if fault := cache_fault(record):
+        yield None, None, None, fault

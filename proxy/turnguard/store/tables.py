@@ -21,6 +21,18 @@ SCHEMA_VERSION = "3"
 RowId = BigInteger().with_variant(Integer, "sqlite")
 
 
+_TOKENS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
+USAGE = (*_TOKENS, "cost", "unpriced")
+
+
+def usage_columns() -> list[Column[Any]]:
+    """`cost` is in dollars. It leaves out the requests that `unpriced` counts."""
+    return [
+        Column(name, Double if name == "cost" else BigInteger, nullable=False, server_default="0")
+        for name in USAGE
+    ]
+
+
 metadata = MetaData()
 
 # Alembic's, under a name that the user's own application cannot have taken.
@@ -127,6 +139,10 @@ exchanges = Table(
     # Null if it has no contents. If it had some, `contents_lost` says what became of them.
     Column("segment", BigInteger),
     Column("contents_lost", Text),
+    Column("model", Text),
+    # The names of the tools that its response calls, each between two newlines.
+    Column("calls", Text),
+    *usage_columns(),
     Index("exchanges_by_id", "id", unique=True),
     Index("exchanges_by_time", "time"),
     Index("exchanges_by_conversation", "conversation"),
@@ -140,12 +156,14 @@ findings = Table(
     Column("exchange", Text, primary_key=True),
     Column("position", Integer, primary_key=True),
     Column("time", Double, nullable=False),
-    # Both null for a failure that no finding explains.
+    # Null in the row for a failure, and in that for a cache miss.
     Column("rule", Text),
     Column("severity", Text),
-    # Null for a note that nobody needs to see.
+    # Both null for a note that nobody needs to see. A cache miss has only an issue.
     Column("incident", Text),
+    Column("issue", Text),
     Index("findings_by_incident", "incident", "time"),
+    Index("findings_by_issue", "issue", "time"),
     sqlite_with_rowid=False,
 )
 
@@ -157,7 +175,7 @@ digest_keys = Table(
 )
 
 
-def _counts(name: str, *columns: Column[Any]) -> Table:
+def _counts(name: str, *columns: Column[Any] | Index) -> Table:
     """A table that `counts.py` adds up."""
     return Table(
         name,
@@ -182,13 +200,27 @@ request_counts = _counts(
     Column("flagged", Boolean, nullable=False),
     Column("unchecked", Text),
     Column("cache_cause", Text),
-    *(
-        Column(f"{kind}_tokens", BigInteger, nullable=False)
-        for kind in ("cache", "input", "output", "cache_read", "cache_write")
-    ),
+    Column("cache_tokens", BigInteger, nullable=False),
+    *usage_columns(),
 )
 
 rule_counts = _counts("rule_counts", *(Column(n, Text) for n in ("rule", "severity", "verdict")))
+
+issue_counts = _counts("issue_counts", Column("issue", Text), Column("conversation", Text))
+
+conversation_counts = _counts(
+    "conversation_counts",
+    Column("conversation", Text),
+    *usage_columns(),
+    Index("counts_by_conversation", "conversation"),
+)
+
+release_counts = _counts("release_counts")
+
+issue_release_counts = _counts(
+    "issue_release_counts",
+    *(Column(name, Text) for name in ("issue", "rule", "subject", "source", "severity")),
+)
 
 losses = Table(
     "losses",

@@ -12,7 +12,6 @@ from sqlalchemy import Connection, bindparam, text, update
 
 from turnguard.base.errors import UserError
 from turnguard.base.record import Record, timestamp
-from turnguard.store.counts import Counts
 from turnguard.store.old_records import unpack_record
 from turnguard.store.packing import pack, unpack
 from turnguard.store.parts import Part, RequestParts
@@ -50,7 +49,6 @@ def convert(connection: Connection) -> None:
         write_additions(connection, additions)
         if moved := [{"key": key, "segment": a.segment.id} for key, a in additions.items()]:
             connection.execute(_SET_SEGMENT, moved)
-        Counts(records).write(connection)
     connection.execute(text("INSERT INTO unindexed SELECT -sequence FROM exchanges"))
 
 

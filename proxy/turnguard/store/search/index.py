@@ -85,8 +85,11 @@ class SearchIndex:
                 connection.commit()
                 time.sleep(PAUSE_SECONDS)
 
-    def matching(self, search: str) -> ColumnElement[bool]:
-        """The condition on exchanges. It holds for those that are not indexed yet too."""
+    def matching(self, search: str, widely: bool = False) -> ColumnElement[bool]:
+        """The condition on exchanges. It holds for those that are not indexed yet too.
+
+        With `widely`, what one exchange said matches each exchange of its conversation.
+        """
         if not (terms := terms_of(search)):
             return false()
         # The store may be read-only, or locked.
@@ -94,7 +97,7 @@ class SearchIndex:
             sum(self.catch_up())
         waiting = self._read_through(terms)
         # A term at a time, since two may stand in different pieces of one exchange.
-        return and_(*(self._holding(term, waiting[term]) for term in terms))
+        return and_(*(self._holding(term, waiting[term], widely) for term in terms))
 
     def excerpts(self, ids: Sequence[str], search: str) -> dict[str, str]:
         said = select(_C.id, pieces.c.data).where(
@@ -109,19 +112,21 @@ class SearchIndex:
                 texts.setdefault(id, []).extend(texts_of(data))
         return {id: excerpt for id, each in texts.items() if (excerpt := _excerpt(each, terms))}
 
-    def _holding(self, term: Term, waiting: list[int]) -> ColumnElement[bool]:
+    def _holding(self, term: Term, waiting: list[int], widely: bool) -> ColumnElement[bool]:
         hits = self._engine.hits(term).subquery()
         (document,) = hits.c
-        found: list[Any] = [
-            select(-document).where(document < 0),
-            select(uses.c.exchange).where(uses.c.piece.in_(select(document))),
-        ]
+        records: list[Any] = [select(-document).where(document < 0)]
+        said: list[Any] = [select(uses.c.exchange).where(uses.c.piece.in_(select(document)))]
         if waiting:
             # As literals, of which an engine takes any number.
             listed: Any = bindparam(None, waiting, literal_execute=True)
-            found.append(select(_C.sequence).where((-_C.sequence).in_(listed)).correlate(None))
-            found.append(select(uses.c.exchange).where(uses.c.piece.in_(listed)))
-        return _C.sequence.in_(union_all(*found))
+            records.append(select(_C.sequence).where((-_C.sequence).in_(listed)).correlate(None))
+            said.append(select(uses.c.exchange).where(uses.c.piece.in_(listed)))
+        if widely:
+            speaker, other = exchanges.alias().c, exchanges.alias().c
+            speakers = select(speaker.conversation).where(speaker.sequence.in_(union_all(*said)))
+            said = [select(other.sequence).where(other.conversation.in_(speakers))]
+        return _C.sequence.in_(union_all(*records, *said))
 
     def _read_through(self, terms: list[Term]) -> dict[Term, list[int]]:
         """The documents that hold each term and are not indexed. A page asks several times."""

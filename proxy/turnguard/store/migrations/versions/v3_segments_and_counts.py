@@ -5,6 +5,7 @@ from sqlalchemy import BigInteger, Column, Text
 
 from turnguard.store import tables
 from turnguard.store.migrations.volumes import convert
+from turnguard.store.old_records import restate_records
 
 revision = "3"
 down_revision = "2"
@@ -22,8 +23,14 @@ def upgrade() -> None:
         Column("release", Text),
         Column("segment", BigInteger),
         Column("contents_lost", Text),
+        Column("model", Text),
+        Column("calls", Text),
     ):
         op.add_column("exchanges", column)
+    for column in tables.usage_columns():
+        op.add_column("exchanges", column)
+    op.add_column("findings", Column("issue", Text))
+    op.create_index("findings_by_issue", "findings", ["issue", "time"])
     # A later format that changes one of these tables must first spell out today's form here.
     for name, table in tables.metadata.tables.items():
         if name in _NEW or name.endswith("_counts"):
@@ -31,6 +38,7 @@ def upgrade() -> None:
     tables.create_special_indexes(connection)
 
     convert(connection)
+    restate_records(connection)
 
     op.drop_table("old_pieces")
     for name in ("volume", "contents", "indexed"):
