@@ -10,8 +10,8 @@ x-turnguard: &turnguard
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
-  # The proxy's 30 s for open streams, and time to store their records.
-  stop_grace_period: 45s
+  # The proxy's 30 s for open streams, and up to 50 s for late checks and a slow recorder or store.
+  stop_grace_period: 80s
 
 x-health: &health
   interval: 10s

@@ -6,10 +6,12 @@ from contextlib import closing
 
 import orjson
 import psutil
+import psycopg
 import pytest
+from structlog.testing import capture_logs
 
 from tests import builders as b
-from tests.harness import eventually, json_lines
+from tests.harness import eventually, json_lines, launch_thread
 from tests.postgres import Postgres, free_port, frozen, stopped
 from tests.redaction.made_up import noise
 from turnguard.config.settings import Settings
@@ -88,6 +90,60 @@ async def test_a_hung_recorder_holds_up_neither_traffic_nor_a_scrape(api, serve,
     await says(proxy, recorder="ok", status="ok")
     await proxy.stop()
     assert [record["id"] for record in stored(cli)] == [first.id, second.id]
+
+
+async def test_a_recorder_that_dies_during_the_stop_is_replaced_once_more(api, serve, cli):
+    proxy, api.otherwise = await serve(), b.response("Hi")
+    (recorder := proxy.recorder).suspend()
+    answer = await proxy.post(HELLO)
+
+    proxy.process.terminate()
+    await eventually(lambda: proxy.logged("stopping"))
+    await asyncio.sleep(1)
+    recorder.kill()
+
+    assert await proxy.wait() == 0
+    assert [record["id"] for record in stored(cli)] == [answer.id]
+
+
+async def test_a_recorder_that_cannot_start_is_said_and_loses_no_record(api, start_proxy):
+    is_mended, api.otherwise = False, b.response("Hi")
+
+    def launch(pipe):
+        if is_mended:
+            return launch_thread(pipe)
+        pipe.close()
+        return lambda: None
+
+    with capture_logs() as logs:
+        proxy = await start_proxy({"launch": launch})
+        answers = [await proxy.post(body) for body in (HELLO, BROKEN)]
+        await eventually(lambda: any(log["event"] == "recorder_cannot_start" for log in logs))
+    assert (await proxy.health())["recorder"] == "restarting"
+    is_mended = True
+
+    assert [(await proxy.stored(answer))["status"] for answer in answers] == [200, 400]
+    assert (await proxy.health())["records_lost"] == 0
+
+
+async def test_a_locked_table_of_turns_holds_up_neither_traffic_nor_records(api, serve, cli):
+    with Postgres() as server:
+        flags = ("--store", url := server.new_database())
+        proxy, agent = await serve(*flags, env=SHARED), Agent("a")
+        await agent.turn(api, proxy)
+        await eventually(lambda: stored(cli, *flags))
+
+        with psycopg.connect(url) as connection:
+            connection.execute("LOCK TABLE turns IN ACCESS EXCLUSIVE MODE")
+            assert {(await agent.turn(api, proxy)).status for _ in range(8)} == {200}
+            await eventually(lambda: len(proxy.logged("exchange")) == 9)
+            await says(proxy, status="degraded")
+        await says(proxy, store="ok")
+        await agent.turn(api, proxy)
+        await proxy.stop()
+
+        records = stored(cli, *flags)
+        assert (len(records), len({record["conversation"] for record in records})) == (10, 1)
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])

@@ -28,6 +28,10 @@ TICK_SECONDS = 1
 STALLED_SECONDS, HUNG_SECONDS = 3, 60
 # It needs up to ten seconds for a slow store to take the last records.
 STOP_SECONDS = 15
+# After this many recorders in a row have ended before they were ready, the log says so.
+FAILED_STARTS_TO_REPORT = 3
+# The pause before a new start grows up to this, since each start costs a second of CPU.
+LONGEST_PAUSE_SECONDS = 15
 
 Launch = Callable[[socket.socket], Callable[[], object]]
 """Starts a recorder on its end of the pipe, and gives a function that kills it."""
@@ -75,7 +79,9 @@ class Recorder:
         self._loss: Loss | None = None
         self._heard_at = time.monotonic()
         self._submitted = 0
-        self._is_closing = False
+        self._starts = 0
+        """How many recorders have been started since one was last ready."""
+        self._closing = asyncio.Event()
         self._has_pipe = asyncio.Event()
         self._running = asyncio.create_task(self._keep_running())
 
@@ -84,6 +90,10 @@ class Recorder:
         if self._pipe is None:
             return "restarting"
         return "stalled" if self._silence() > STALLED_SECONDS else "ok"
+
+    @property
+    def _is_closing(self) -> bool:
+        return self._closing.is_set()
 
     async def started(self) -> None:
         """Waits until the pipe is open, though not until the recorder has loaded."""
@@ -116,7 +126,8 @@ class Recorder:
     async def close(self) -> None:
         if self._loss:
             self._send(self._loss)
-        self._is_closing, self._heard_at = True, time.monotonic()
+        self._closing.set()
+        self._heard_at = time.monotonic()
         self._end_input()
         await asyncio.wait([self._running], timeout=2 * STOP_SECONDS)
         self._running.cancel()
@@ -154,59 +165,84 @@ class Recorder:
 
     async def _keep_running(self) -> None:
         while True:
-            head = self._waiting[0] if self._waiting else None
+            head, is_last = self._waiting[0] if self._waiting else None, self._is_closing
             try:
                 await self._run_once()
             except OSError as fault:
                 self._trouble.fault("recorder", fault)
             self._has_pipe.set()
-            if self._is_closing:
+            # If it died or hung during the stop, one more recorder can still save the records.
+            if is_last or (self._is_closing and not self._waiting):
                 return
             # A draft that two recorders in a row could not finish may be what ends them.
-            if self._waiting and self._waiting[0] is head:
+            if not self._starts and self._waiting and self._waiting[0] is head:
                 self._lose([self._waiting.popleft().began])
             self._trouble.recorder_ended()
-            await asyncio.sleep(TICK_SECONDS / 2)
+            if self._starts == FAILED_STARTS_TO_REPORT:
+                self._trouble.recorder_cannot_start()
+            with suppress(TimeoutError):
+                pause = min(TICK_SECONDS / 2 * max(self._starts, 1), LONGEST_PAUSE_SECONDS)
+                await asyncio.wait_for(self._closing.wait(), pause)
 
     async def _run_once(self) -> None:
+        self._starts += 1
         ours, theirs = socket.socketpair()
-        kill = self._launch(theirs)
+        replies, pipe = await asyncio.open_unix_connection(sock=ours)
+        kill = None
         try:
-            replies, self._pipe = await asyncio.open_unix_connection(sock=ours)
-            self._sender = Sender(self._start.settings.cache_size // 2)
+            kill = self._launch(theirs)
+            pipe.writelines(frame(self._start))
             self._heard_at = time.monotonic()
-            # The bodies of these drafts were lost with the last recorder.
-            for value in (self._start, *(Job(draft, None) for draft in self._waiting)):
-                self._send(value)
-            if self._is_closing:
-                self._end_input()
+            # Sending the backlog to one recorder after another that cannot start would stall traffic.
+            if self._starts == 1:
+                self._connect(pipe)
             self._has_pipe.set()
-            reading = asyncio.create_task(self._read(replies))
-            while not (await asyncio.wait([reading], timeout=TICK_SECONDS))[0]:
-                if self._silence() > (STOP_SECONDS if self._is_closing else HUNG_SECONDS):
-                    break
-                if self._loss and not self._is_closing:
-                    self._send(self._loss)
+            await self._watch(asyncio.create_task(self._read(replies, pipe)))
         finally:
-            kill()
-            if self._pipe:
-                self._pipe.transport.abort()
+            if kill:
+                kill()
+            pipe.transport.abort()
             self._pipe = None
             self._lose(list(self._unstored))
             self._unstored.clear()
 
-    async def _read(self, replies: asyncio.StreamReader) -> None:
+    def _connect(self, pipe: asyncio.StreamWriter) -> None:
+        if self._pipe is None and not pipe.is_closing():
+            self._pipe, self._sender = pipe, Sender(self._start.settings.cache_size // 2)
+            # The bodies of these drafts were lost with the last recorder.
+            for draft in self._waiting:
+                self._send(Job(draft, None))
+            if self._is_closing:
+                self._end_input()
+
+    async def _watch(self, reading: asyncio.Task[None]) -> None:
+        """Returns when the recorder has ended or hangs."""
+        ticked = time.monotonic()
+        while not (await asyncio.wait([reading], timeout=TICK_SECONDS))[0]:
+            # If this process was stopped, as by Ctrl-Z, the silence was not the recorder's.
+            if time.monotonic() - ticked > STOP_SECONDS:
+                self._heard_at = time.monotonic()
+            ticked = time.monotonic()
+            if self._silence() > (STOP_SECONDS if self._is_closing else HUNG_SECONDS):
+                return
+            if self._loss and not self._is_closing:
+                self._send(self._loss)
+
+    async def _read(self, replies: asyncio.StreamReader, pipe: asyncio.StreamWriter) -> None:
         with suppress(asyncio.IncompleteReadError, OSError):
             while True:
                 (length,) = LENGTH.unpack(await replies.readexactly(LENGTH.size))
                 reply = pickle.loads(await replies.readexactly(length))
                 try:
-                    self._take(reply)
+                    self._take(reply, pipe)
                 except Exception as fault:  # noqa: BLE001 - the other records still count
                     self._trouble.fault("record", fault)
 
-    def _take(self, reply: tuple[Any, ...]) -> None:
+    def _take(self, reply: tuple[Any, ...], pipe: asyncio.StreamWriter) -> None:
         match reply:
+            case ("ready",):
+                self._starts = 0
+                self._connect(pipe)
             case ("recorded", record, is_for_the_store):
                 draft, self._heard_at = self._waiting.popleft(), time.monotonic()
                 if is_for_the_store:

@@ -45,10 +45,15 @@ def record(pipe: socket.socket) -> None:
         start: Start | None = next(frames, None)
         if start is None:
             return
-        database = Database.of(start.settings)
-        janitor = Janitor(database, start.settings, start.key, start.is_server, replies)
+        try:
+            database = Database.of(start.settings)
+            janitor = Janitor(database, start.settings, start.key, start.is_server, replies)
+            recording = Recording(start.settings, start.key, database, replies.fault)
+        except Exception as fault:  # noqa: BLE001 - this process has no stderr to say it on
+            replies.fault("recorder", fault)
+            return
         writer = Writer(database, janitor, replies)
-        recording = Recording(start.settings, start.key, database, replies.fault)
+        replies.send("ready")
         for job in frames:
             if isinstance(job, Loss):
                 writer.note(job)

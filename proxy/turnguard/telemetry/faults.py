@@ -1,5 +1,6 @@
 """Counts the proxy's own troubles, and says each one once."""
 
+import sys
 import threading
 import time
 import traceback
@@ -18,6 +19,7 @@ log = structlog.get_logger()
 
 # How long health stays degraded after a turn or a check was lost.
 DEGRADED_SECONDS = 300
+_RECORDER = "turnguard.recorder.process"
 
 
 def describe(fault: BaseException) -> dict[str, object]:
@@ -113,6 +115,11 @@ class Trouble:
         self._degraded_until = time.monotonic() + DEGRADED_SECONDS
         if self._is_news("recorder"):
             log.warning("recorder_ended", effect="Traffic flows, and a new recorder is started.")
+
+    def recorder_cannot_start(self) -> None:
+        effect = "Traffic flows and is checked, but is not logged, counted or stored until it does."
+        advice = f"Unless a fault above says why, run: {sys.executable} -c 'import {_RECORDER}'"
+        log.error("recorder_cannot_start", effect=effect, advice=advice)
 
     def stopped_with_losses(self) -> None:
         effect = "`turnguard report` will say that its window is not complete."
