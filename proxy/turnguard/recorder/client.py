@@ -193,7 +193,7 @@ class Recorder:
             kill = self._launch(theirs)
             pipe.writelines(frame(self._start))
             self._heard_at = time.monotonic()
-            # Sending the backlog to one recorder after another that cannot start would stall traffic.
+            # Sending the backlog again and again to recorders that fail would stall traffic.
             if self._starts == 1:
                 self._connect(pipe)
             self._has_pipe.set()
