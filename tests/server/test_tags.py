@@ -50,6 +50,12 @@ async def test_a_lenient_tag_still_has_its_secrets_refused(api, start_proxy, gua
     assert (await proxy.post(WARNING, headers=tagged("lax"))).status == 200
 
 
+async def test_strict_block_mode_refuses_a_secret_that_a_tag_would_only_log(start_proxy):
+    proxy = await start_proxy(strict=True, tag={"lax": {"rule": "secret-in-request=log"}})
+
+    assert (await proxy.post(LEAK, headers=tagged("lax"))).action == "blocked"
+
+
 async def test_a_tag_may_tighten_the_guard_for_itself(api, start_proxy):
     tags = {"bank": {"rule": {"secret-in-request": "block"}}}
     proxy, api.otherwise = await start_proxy(mode="log", tag=tags), response()
@@ -64,7 +70,6 @@ async def test_a_tag_may_tighten_the_guard_for_itself(api, start_proxy):
     [
         ({}, "off"),
         ({"rule": "secret-in-request=block"}, "log"),
-        ({"mode": "block", "strict": True}, "log"),
     ],
 )
 def test_a_tag_that_turns_the_rule_on_secrets_down_is_refused(general, action):

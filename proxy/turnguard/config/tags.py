@@ -36,7 +36,7 @@ class TagPolicy(Policy):
 def refuse_looser_secrets(tag: str, rules: Mapping[str, RuleAction], general: Policy) -> None:
     action = rules.get(_SECRET.rule)
     stops_searching = action == "off" and general.runs(_SECRET.rule)
-    if stops_searching or (action == "log" and general.blocks(_SECRET)):
+    if stops_searching or (action == "log" and general.blocks_secrets):
         raise UserError(
             f"bad setting tag.{tag}.rule: {_SECRET.rule} cannot be {action} for one tag, because "
             "any client can send that tag. For a value that is no secret, use secret_allowlist"

@@ -199,7 +199,7 @@ class Recorder:
             self._has_pipe.set()
             await self._watch(asyncio.create_task(self._read(replies, pipe)))
         finally:
-            if kill:
+            if kill is not None:
                 kill()
             pipe.transport.abort()
             self._pipe = None
