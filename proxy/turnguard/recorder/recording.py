@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from cachetools import LRUCache
 
@@ -17,14 +17,16 @@ from turnguard.recorder.jobs import Job, SentBodies
 from turnguard.recorder.prompts import prompt_of
 from turnguard.recorder.requests import Requests
 from turnguard.redaction import Redactor, SecretMemory
-from turnguard.redaction.memory import secrets_by_value
+from turnguard.redaction.clues import like_passwords
+from turnguard.redaction.memory import INCOMPLETE, secrets_by_value
 from turnguard.store.archive import Entry
 from turnguard.store.database import Database
+from turnguard.store.late_secrets import RecordedEntry
 from turnguard.store.parts import Contents
 from turnguard.store.reader import Reader
 from turnguard_rules.history.prompt import Prompt
 from turnguard_rules.model.digest import Digest
-from turnguard_rules.model.shape import as_object
+from turnguard_rules.model.shape import Json, as_object
 from turnguard_rules.wire.integers import loads_exactly, rounded
 from turnguard_rules.wire.other_apis import other_api
 from turnguard_rules.wire.route import Endpoint
@@ -39,6 +41,13 @@ MOST_RECENT_BYTES = 16 << 20
 STORE_SECONDS = 1
 
 
+class Read(NamedTuple):
+    redactor: Redactor
+    """It knows the secrets of this caller and this conversation."""
+    contents: Contents | None = None
+    new_secrets: Sequence[bytes] = ()
+
+
 class Recording:
     def __init__(
         self, settings: Settings, key: bytes, database: Database, on_fault: OnFault
@@ -51,6 +60,7 @@ class Recording:
         self._secrets = SecretMemory()
         self._cache_misses = CacheMisses()
         self._fingerprints = LRUCache[str, Sequence[str]](MOST_RECENT)
+        self._tested = LRUCache[str, Sequence[str]](MOST_RECENT)
         self._recent = LRUCache[str, SentBodies](
             MOST_RECENT_BYTES, lambda sent: len(sent.fields) + len(sent.messages) + 500
         )
@@ -59,59 +69,70 @@ class Recording:
 
     def of(self, job: Job) -> tuple[Record, Entry | None]:
         draft = job.draft
-        redactor, contents = self._read(job)
+        inherited = self._inherited(draft)
+        redactor, contents, new_secrets = self._read(job, inherited or ())
+        if inherited is not None:
+            self._fingerprints[draft.own["id"]] = redactor.fingerprints
         request = contents.request.whole if contents else dict
         rejection = rejection_of(draft, lambda: as_object(request()), self._on_fault)
-        record = record_of(draft, rejection, redactor, self._digest)
+        # The record goes to the log at once, even if a secret in it may have been missed.
+        is_blind = inherited is None or contents is None
+        careful = redactor.also_masking(_possible_secrets(draft)) if is_blind else redactor
+        record = record_of(draft, rejection, careful, self._digest)
         if contents and job.bodies and record["usage"]:
             self._explain_cache(record, draft, job.bodies, contents)
 
         is_for_a_model = draft.endpoint or other_api(record["method"], record["path"])
         if not (is_for_a_model or record["action"] == "blocked"):
             return record, None
-        if not self._stores_content or draft.endpoint in (None, Endpoint.BATCH):
-            return record, Entry(record)
-        return record, Entry(record, contents, None if contents else "dropped")
+        entry = RecordedEntry(
+            record,
+            redactor=redactor,
+            new_secrets=new_secrets,
+            awaits_parent=inherited is None,
+            is_unsure=inherited is None or INCOMPLETE in redactor.fingerprints,
+        )
+        if self._stores_content and draft.endpoint not in (None, Endpoint.BATCH):
+            entry.contents, entry.contents_lost = contents, None if contents else "dropped"
+        return record, entry
 
-    def _read(self, job: Job) -> tuple[Redactor, Contents | None]:
-        """Also gives a redactor that knows the secrets of this caller and this conversation."""
+    def _read(self, job: Job, inherited: Sequence[str]) -> Read:
         draft, sent = job
-        redactor, scopes = self._redactor.for_request(draft.headers), self._scopes(draft)
-        inherited, contents = self._inherited(draft.own["parent"]), None
+        redactor = self._redactor.for_request(draft.headers)
+        if draft.endpoint and draft.own["link"] not in ("first", "exact"):
+            # The conversation may have had turns that it is not linked to.
+            inherited = [INCOMPLETE, *inherited]
         try:
-            if sent is None:
-                redactor = self._secrets.learn(redactor, scopes, (), inherited)
-            else:
-                redactor, contents = self._with_bodies(draft, sent, redactor, inherited)
+            if sent is not None:
+                return self._with_bodies(draft, sent, redactor, inherited)
         except Exception as fault:  # noqa: BLE001 - the record is worth keeping without them
             self._on_fault("redaction", fault)
-            redactor = self._secrets.learn(redactor, scopes, (), inherited)
-        self._fingerprints[draft.own["id"]] = redactor.fingerprints
-        return redactor, contents
+        scopes = self._scopes(draft)
+        return Read(self._secrets.learn(redactor, scopes, (), inherited, lambda: _quoted(draft)))
 
     def _with_bodies(
         self, draft: Draft, sent: SentBodies, redactor: Redactor, inherited: Sequence[str]
-    ) -> tuple[Redactor, Contents]:
+    ) -> Read:
         request, new, new_parts = self._requests.receive(sent, redactor)
-        response = loads_exactly(sent.response)
+        response, conversation = loads_exactly(sent.response), draft.own["conversation"]
         others = secrets_by_value(redactor, [request.envelope, response]).values()
-        shown = [secret for found in others for secret in found]
-        secrets = [secret for part in request.parts() for secret in part.secrets] + shown
-        redactor = self._secrets.learn(
-            redactor, self._scopes(draft), secrets, inherited, [*new, response]
-        )
-        shown += (
-            secret for part in (*new_parts, *request.field_parts()) for secret in part.secrets
-        )
-        names_a_secret = not set(map(redactor.masker.fingerprint, shown)) <= set(inherited)
-        return redactor, Contents(
+        secrets = [secret for part in request.parts() for secret in part.secrets]
+        secrets += (secret for found in others for secret in found)
+
+        def untested() -> Json:
+            # Another replica may have named a value that a message seen here already held.
+            has_more = not set(inherited) <= set(self._tested.get(conversation, ()))
+            return [request.whole() if has_more else new, response, _quoted(draft)]
+
+        redactor = self._secrets.learn(redactor, self._scopes(draft), secrets, inherited, untested)
+        seen = {*inherited, *self._tested.get(conversation, ())}
+        if redactor.fingerprints:
+            self._tested[conversation] = redactor.fingerprints
+        size = sum(len(part.packed) for part in new_parts) + len(sent.fields + sent.response)
+        return Read(
             redactor,
-            draft.headers,
-            request,
-            sent.response_headers,
-            response,
-            size=sum(len(part.packed) for part in new_parts) + len(sent.fields + sent.response),
-            names_a_secret=names_a_secret,
+            Contents(redactor, draft.headers, request, sent.response_headers, response, size),
+            [s for s in dict.fromkeys(secrets) if redactor.masker.fingerprint(s) not in seen],
         )
 
     @staticmethod
@@ -119,16 +140,16 @@ class Recording:
         # The conversation outlasts a rotated key.
         return [draft.credential, draft.own["conversation"]]
 
-    def _inherited(self, parent: str | None) -> Sequence[str]:
-        """The fingerprints of the secrets that the conversation has shown before."""
+    def _inherited(self, draft: Draft) -> Sequence[str] | None:
+        """The fingerprints of the conversation's earlier secrets. None if they cannot be read."""
+        parent = draft.own["parent"]
         if parent is None or parent in self._fingerprints:
             return self._fingerprints.get(parent or "", ())
         try:
             record = self._from_store(lambda: self._reader.get(parent))
-        except Exception as fault:  # noqa: BLE001 - what the exchange itself shows is still masked
-            self._on_fault("redaction", fault)
-            return ()
-        return record.get("fingerprints", ()) if record else ()
+        except Exception:  # noqa: BLE001 - the writer asks again, and reports a store that fails
+            return None
+        return record.get("fingerprints", ()) if record else None
 
     def _explain_cache(
         self, record: Record, draft: Draft, sent: SentBodies, contents: Contents
@@ -159,3 +180,14 @@ class Recording:
             raise TimeoutError("the store has not answered the last question")
         self._asked = asked = self._store_thread.submit(read)
         return asked.result(STORE_SECONDS)
+
+
+def _quoted(draft: Draft) -> Json:
+    return [draft.quoted, *map(str, draft.findings)]
+
+
+def _possible_secrets(draft: Draft) -> set[bytes]:
+    """In the fields of a record that can repeat a message's words."""
+    said = [draft.quoted["api_error"], draft.quoted["failure"], *map(str, draft.findings)]
+    names = [draft.quoted[name] for name in ("model", "betas", "tool_versions")]
+    return like_passwords(said) - like_passwords(names) if any(said) else set()

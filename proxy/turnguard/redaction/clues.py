@@ -53,7 +53,15 @@ def _lone_password(content: Json) -> bytes | None:
 
 def with_fingerprints(masker: Masker, value: Json, fingerprints: Set[str]) -> Iterator[bytes]:
     """The words of a value that another process knew to be secrets."""
+    return (word for word in _words(value) if masker.fingerprint(word) in fingerprints)
+
+
+def like_passwords(value: Json) -> set[bytes]:
+    """The words of a value that could be secrets, for when nothing else can tell."""
+    return {word for word in _words(value) if look_of(word) >= Look.NUMBERED}
+
+
+def _words(value: Json) -> set[bytes]:
     text = _ESCAPE.sub(b" ", written(value) or b"")
     words = {word for pattern in _WORDS for word in pattern.findall(text)}
-    words |= {word.strip(b"*").rstrip(b".,;:?)") for word in words}
-    return (word for word in words if masker.fingerprint(word) in fingerprints)
+    return words | {word.strip(b"*").rstrip(b".,;:?)") for word in words}

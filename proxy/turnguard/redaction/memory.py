@@ -20,6 +20,15 @@ from turnguard_rules.model.shape import Json
 MOST_VALUES = 100_000
 # For one record, which must stay small.
 MOST_FINGERPRINTS = 100
+# Among a record's fingerprints, it says that the conversation may have shown other secrets too.
+INCOMPLETE = "*"
+
+
+def latest(fingerprints: Iterable[str]) -> list[str]:
+    """Those that a record keeps."""
+    kept = list(unique := dict.fromkeys(fingerprints))[-MOST_FINGERPRINTS:]
+    is_incomplete = INCOMPLETE in unique or len(unique) > MOST_FINGERPRINTS
+    return list(dict.fromkeys([INCOMPLETE, *kept])) if is_incomplete else kept
 
 
 def secrets_by_value(redactor: Redactor, values: Sequence[Json]) -> dict[int, list[bytes]]:
@@ -52,22 +61,22 @@ class SecretMemory:
         scopes: Sequence[str],
         secrets: Sequence[bytes],
         inherited: Sequence[str] = (),
-        new: Json = None,
+        new: Callable[[], Json] = list,
     ) -> Redactor:
         """A redactor that also masks `secrets`, and those learned before in any of `scopes`.
 
         `inherited` are the fingerprints of the exchange that this one continues. This process may
-        never have seen those secrets, so the words of `new` are tested against them.
+        never have seen those secrets, so the words of `new()` are tested against them.
         """
         masker = redactor.masker.plain()
         known = self._merged(scopes, [*_shapeless(masker, redactor.lasting), *secrets])
-        if inherited and (lost := set(inherited) - _fingerprints(masker, known)):
-            known = self._merged(scopes, with_fingerprints(masker, new, lost))
+        if inherited and (lost := set(inherited) - {INCOMPLETE} - _fingerprints(masker, known)):
+            known = self._merged(scopes, with_fingerprints(masker, new(), lost))
         if all(secret in redactor.lasting for secret in known.secrets):
             # The redactor masks those already, and more cheaply.
             known = NOTHING
-        fingerprints = dict.fromkeys([*inherited, *map(masker.fingerprint, dict.fromkeys(secrets))])
-        return redactor.remembering(known, tuple(fingerprints)[-MOST_FINGERPRINTS:])
+        fingerprints = [*inherited, *map(masker.fingerprint, dict.fromkeys(secrets))]
+        return redactor.remembering(known, latest(fingerprints))
 
     def _merged(self, scopes: Sequence[str], secrets: Iterable[bytes]) -> Known:
         known, *others = (self._scopes.get(scope, NOTHING) for scope in scopes)

@@ -9,7 +9,7 @@ import orjson
 from turnguard.redaction import headers as header_policy
 from turnguard.redaction import outbound, records, urls
 from turnguard.redaction.detect.scanner import Scanner
-from turnguard.redaction.known import Known
+from turnguard.redaction.known import Known, spellings
 from turnguard.redaction.masker import Masker, encodable, encode
 from turnguard.redaction.records import Redacted
 from turnguard.redaction.walk import written
@@ -49,6 +49,11 @@ class Redactor:
         view.lasting += literals
         return view
 
+    def also_masking(self, secrets: Iterable[bytes]) -> "Redactor":
+        """A view for a few more secrets, which costs less to make than `remembering` does."""
+        literals = dict.fromkeys(form for secret in secrets for form in spellings(secret))
+        return self._view(self.masker._replace(credentials=(*self.masker.credentials, *literals)))
+
     def for_request(self, headers: Iterable[tuple[str, str]]) -> "Redactor":
         """A view that knows every credential in these headers."""
         return _for_caller(self, header_policy.telling(headers))
@@ -70,6 +75,10 @@ class Redactor:
     def id(self, s: str) -> str:
         """For an id or a name, which is not masked merely because it looks random."""
         return self.masker.for_ids().text(s)
+
+    def known_in(self, s: str) -> str:
+        """For text that was redacted before. It is changed only if it holds a known value."""
+        return self.id(s) if self.masker.literals_in(encode(s)) else s
 
     def json(self, value: object) -> Redacted:
         """With no secrets or base64 media, cut at MAX_DEPTH levels. Shares what is unchanged."""
@@ -120,10 +129,10 @@ def _for_caller(redactor: Redactor, headers: tuple[tuple[str, str], ...]) -> Red
 
 
 def _literals(credentials: Iterable[str]) -> tuple[bytes, ...]:
-    spellings: list[bytes] = []
+    forms: list[bytes] = []
     for credential in credentials:
         # Removing a dummy such as "test" or "not-needed" everywhere would garble the record.
         if len(credential) >= 12 or (len(credential) >= 8 and any(map(str.isdigit, credential))):
             storable = encodable(credential)
-            spellings += (encode(credential), storable.encode(), orjson.dumps(storable)[1:-1])
-    return tuple(dict.fromkeys(spellings))
+            forms += (encode(credential), storable.encode(), orjson.dumps(storable)[1:-1])
+    return tuple(dict.fromkeys(forms))

@@ -146,8 +146,6 @@ class Contents(NamedTuple):
     response: Json
     size: int = 0
     """The bytes that it holds and earlier exchanges did not."""
-    names_a_secret: bool = False
-    """It shows a secret for the first time, which earlier contents may hold in clear."""
 
 
 def joined(

@@ -1,55 +1,186 @@
-"""Masks stored contents again, for a secret that was recognised only after they were stored."""
+"""Masks what is stored again, for a secret that was recognised only afterwards."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from typing import cast
 
 import orjson
-from sqlalchemy import bindparam, select, update
+from sqlalchemy import Column, Connection, Text, bindparam, delete, select, update
 
+from turnguard.base.errors import UserError
+from turnguard.base.record import Record
 from turnguard.redaction import Redactor
+from turnguard.redaction.known import spellings
+from turnguard.store.counts import COUNTED
 from turnguard.store.database import Database, in_steps
 from turnguard.store.packing import pack, unpack
+from turnguard.store.rows import exchange_row
 from turnguard.store.search.index import SearchIndex
-from turnguard.store.tables import exchanges, manifests, pieces, uses
+from turnguard.store.search.words import words_of
+from turnguard.store.tables import exchanges, manifests, pieces, toolsets, turns, uses
+from turnguard_rules.model.shape import Json
 from turnguard_rules.wire.integers import loads_exactly
 
-_MASKED_IN_A_MANIFEST = ("request_headers", "envelope", "response_headers")
 _SET_MANIFEST = update(manifests).where(manifests.c.exchange == bindparam("key"))
 _SET_PIECE = update(pieces).where(pieces.c.id == bindparam("key"))
+_SET_EXCHANGE = update(exchanges).where(exchanges.c.sequence == bindparam("key"))
 
 
-def mask_conversation(database: Database, conversation: str, redactor: Redactor) -> None:
-    own = exchanges.c.conversation == conversation
-    segments = select(exchanges.c.segment).where(own)
-    used = database.rows(select(uses.c.piece).where(uses.c.segment.in_(segments)).distinct())
-    mask_pieces(database, (piece for (piece,) in used), redactor)
-
-    changed = []
-    query = select(manifests).where(manifests.c.exchange == exchanges.c.sequence, own)
-    for sequence, data in database.rows(query):
-        if redactor.masker.may_find_literal_in(text := unpack(data)):
-            manifest = loads_exactly(text)
-            manifest |= {name: redactor.json(manifest[name]) for name in _MASKED_IN_A_MANIFEST}
-            changed.append({"key": sequence, "data": pack(orjson.dumps(manifest))})
-    if changed:
-        with database.writing() as connection:
-            connection.execute(_SET_MANIFEST, changed)
+def conversations_holding(
+    database: Database, redactor: Redactor, secrets: Iterable[bytes]
+) -> set[str]:
+    """Those in which a search finds one of the secrets."""
+    index, found = SearchIndex(database), set[str]()
+    forms = (form for secret in secrets for form in _forms(redactor, secret))
+    for words in {words_of(form.decode(errors="replace")).strip() for form in forms}:
+        query = select(exchanges.c.conversation).where(index.matching(f'"{words}"')).distinct()
+        found.update(conversation for (conversation,) in database.rows(query))
+    return found
 
 
-def mask_pieces(database: Database, ids: Iterable[int], redactor: Redactor) -> None:
-    """A piece is rewritten in its place, so every exchange that shares it shows the mask."""
-    changed = {}
+def mask_conversation(database: Database, conversation: str, redactor: Redactor) -> bool:
+    """Masks the values that `redactor` knows. Returns whether anything held one.
+
+    A piece is rewritten in its place, so every exchange that shares it shows the mask.
+    """
+    own, rewriter = exchanges.c.conversation == conversation, _Rewriter(redactor)
+    used = select(uses.c.piece).where(uses.c.segment.in_(select(exchanges.c.segment).where(own)))
     with database.connect() as connection:
-        for id, data in in_steps(connection, select(pieces.c.id, pieces.c.data), pieces.c.id, ids):
-            if redactor.masker.may_find_literal_in(text := unpack(data)):
-                masked = orjson.dumps(redactor.json(loads_exactly(text)))
-                if masked != text:
-                    changed[id] = pack(masked)
-    if not changed:
-        return
-    index = SearchIndex(database)
+        sequences = connection.scalars(select(exchanges.c.sequence).where(own)).all()
+        ids = [connection.scalars(used.distinct()).all(), sequences, sequences]
+        ids = [list(changed) for changed in rewriter.changes(connection, *ids)]
+    if not any(ids):
+        return False
+    # They are read again under the lock, as another replica may have masked another secret.
     with database.writing(alone=True) as connection:
-        index.remove(connection, changed, again=True)
-        # The old digest would let someone test a guess at the secret.
-        rows = [{"key": id, "data": data, "digest": None} for id, data in changed.items()]
-        connection.execute(_SET_PIECE, rows)
-    index.scrub()
+        new_pieces, new_manifests, records = rewriter.changes(connection, *ids)
+        documents = [*new_pieces, *(-sequence for sequence in records)]
+        SearchIndex(database).remove(connection, documents, again=True)
+        for id, value in new_pieces.items():
+            # The old digest would let someone test a guess at the secret.
+            connection.execute(_SET_PIECE, {"key": id, "data": _packed(value), "digest": None})
+        for sequence, value in new_manifests.items():
+            connection.execute(_SET_MANIFEST, {"key": sequence, "data": _packed(value)})
+        for sequence, record in records.items():
+            connection.execute(_SET_EXCHANGE, exchange_row(record) | {"key": sequence})
+        if records:
+            _mask_counts(connection, redactor)
+        _delete_turns(connection, conversation, redactor)
+    return True
+
+
+def erase_old_copies(database: Database) -> None:
+    """SQLite keeps what was rewritten in its search index, its free pages and its log."""
+    if database.file:
+        SearchIndex(database).scrub()
+        database.release_space(fully=False, with_turns=False)
+
+
+def masked_record(record: Record, redactor: Redactor) -> Record:
+    return cast(Record, _masked_fields(record, redactor))
+
+
+def unless_damaged(packed: bytes) -> bytes:
+    """What nobody can read shows no secret, and must not stop the writer."""
+    try:
+        return unpack(packed)
+    except UserError:
+        return b"{}"
+
+
+class _Rewriter:
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
+        # While nothing had named it, only the random part of `acme_live_…` was masked.
+        self._whole_masks = {
+            orjson.dumps(partly)[1:-1]: redactor.text(secret.decode(errors="replace")).encode()
+            for secret in redactor.masker.known.secrets
+            if (partly := _partly_masked(redactor, secret))
+        }
+
+    def changes(
+        self,
+        connection: Connection,
+        of_pieces: Sequence[int],
+        of_manifests: Sequence[int],
+        of_records: Sequence[int],
+    ) -> list[dict[int, Json]]:
+        """The new values, by their keys, for each of the three tables."""
+
+        def by_field(value: Json) -> Json:
+            return _masked_fields(value, self._redactor)
+
+        return [
+            self._changed(connection, pieces.c.id, pieces.c.data, of_pieces, self._redactor.json),
+            self._changed(
+                connection, manifests.c.exchange, manifests.c.data, of_manifests, by_field
+            ),
+            self._changed(
+                connection, exchanges.c.sequence, exchanges.c.record, of_records, by_field
+            ),
+        ]
+
+    def _changed(
+        self,
+        connection: Connection,
+        key: Column[int],
+        data: Column[bytes],
+        keys: Sequence[int],
+        mask: Callable[[Json], Json],
+    ) -> dict[int, Json]:
+        changed = {}
+        for id, packed in in_steps(connection, select(key, data), key, keys):
+            text = stored = unless_damaged(packed)
+            for partly, whole in self._whole_masks.items():
+                text = text.replace(partly, whole)
+            if text != stored or self._redactor.masker.may_find_literal_in(text):
+                value = mask(loads_exactly(text))
+                if orjson.dumps(value) != stored:
+                    changed[id] = value
+        return changed
+
+
+def _masked_fields(fields: Json, redactor: Redactor) -> Json:
+    """Masks only the known values. The rest was masked before, with more known of its place."""
+    if isinstance(fields, dict):
+        return {redactor.known_in(key): _masked_fields(v, redactor) for key, v in fields.items()}
+    if isinstance(fields, list):
+        return [_masked_fields(item, redactor) for item in fields]
+    return redactor.known_in(fields) if isinstance(fields, str) else fields
+
+
+def _forms(redactor: Redactor, secret: bytes) -> list[bytes]:
+    partly = _partly_masked(redactor, secret)
+    return [*spellings(secret), *([partly.encode()] if partly else [])]
+
+
+def _partly_masked(redactor: Redactor, secret: bytes) -> str | None:
+    masker, text = redactor.masker.plain(), secret.decode(errors="replace")
+    return None if (shown := masker.text(text)) in (text, masker.mask(text)) else shown
+
+
+def _mask_counts(connection: Connection, redactor: Redactor) -> None:
+    """Counts are kept by tag, release, model and the like. Readers add up rows that agree."""
+    for table in (counted.table for counted in COUNTED):
+        for column in (column for column in table.c if isinstance(column.type, Text)):
+            for value in connection.scalars(select(column).distinct()).all():
+                if value and (masked := redactor.known_in(value)) != value:
+                    connection.execute(
+                        update(table).where(column == value).values({column: masked})
+                    )
+
+
+def _delete_turns(connection: Connection, conversation: str, redactor: Redactor) -> None:
+    """A masked name would not compare equal, so whatever holds a secret goes whole."""
+    query = select(turns.c.id, turns.c.facts, turns.c.tools)
+    stored = connection.execute(query.where(turns.c.conversation == conversation)).all()
+    for id, facts, _ in stored:
+        if redactor.known_in(facts) != facts:
+            connection.execute(delete(turns).where(turns.c.id == id))
+    keys = {tools for _, _, tools in stored if tools}
+    for key, tools in in_steps(connection, select(toolsets), toolsets.c.key, keys):
+        if redactor.masker.literals_in(unless_damaged(tools)):
+            connection.execute(delete(toolsets).where(toolsets.c.key == key))
+
+
+def _packed(value: Json) -> bytes:
+    return pack(orjson.dumps(value))

@@ -14,8 +14,8 @@ from turnguard.store.archive import Archive, Entry
 from turnguard.store.counts import Counts
 from turnguard.store.database import Database
 from turnguard.store.janitor import Janitor
+from turnguard.store.late_secrets import LateSecrets, RecordedEntry
 from turnguard.store.losses import Loss, save_loss
-from turnguard.store.rewriting import mask_conversation
 from turnguard.store.watch import Replies
 
 # While the store is away, bodies are dropped first, then healthy records, and flagged ones last.
@@ -37,9 +37,12 @@ class Writer:
         self._archive = Archive(database, partial(replies.fault, "redaction"))
         self._lock = threading.Lock()
         self._waiting = deque[Entry]()
+        self._held = list[RecordedEntry]()
+        self._late_secrets = LateSecrets(database)
         self._bytes = 0
         self._dropped, self._dropped_times = Counts(), list[float]()
         self._proxys_loss: Loss | None = None
+        self._has_failed = False
         self._closing = threading.Event()
         # A daemon, or a hung store would hang the exit too.
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -48,7 +51,7 @@ class Writer:
     def put(self, entry: Entry) -> None:
         most = MOST_RECORDS if is_flagged(entry.record) else MOST_HEALTHY_RECORDS
         with self._lock:
-            if len(self._waiting) >= most:
+            if len(self._waiting) + len(self._held) >= most:
                 self._dropped.add(entry.record)
                 times = [*self._dropped_times, timestamp(entry.record)]
                 self._dropped_times = [min(times), max(times)]
@@ -58,7 +61,10 @@ class Writer:
             if self._bytes + _size(entry) > MOST_BODY_BYTES:
                 entry.contents, entry.contents_lost = None, "dropped"
                 self._replies.send("dropped", "body")
-            self._waiting.append(entry)
+            if isinstance(entry, RecordedEntry) and entry.awaits_parent:
+                self._held.append(entry)
+            else:
+                self._waiting.append(entry)
             self._bytes += _size(entry)
 
     def note(self, loss: Loss) -> None:
@@ -75,14 +81,35 @@ class Writer:
         self._janitor.start()
         while True:
             is_last = self._closing.wait(LINGER_SECONDS)
+            self._release_held()
             while self._waiting or self._proxys_loss:
                 self._commit_next()
+                self._release_held()
                 if not self._closing.is_set():
                     self._janitor.tick(is_idle=False)
-            if is_last:
+            if is_last and self._held:
+                time.sleep(LINGER_SECONDS)
+            elif is_last:
                 self._janitor.stop()
                 return
-            self._janitor.tick(is_idle=True)
+            else:
+                self._janitor.tick(is_idle=True)
+
+    def _release_held(self) -> None:
+        """Queues the entries that no longer wait for their parent's fingerprints."""
+        with self._lock:
+            held = self._held.copy()
+        if not held:
+            return
+        size = sum(map(_size, held))
+        try:
+            self._late_secrets.release(held)
+        except (DBAPIError, UserError) as error:
+            self._after_failure(error)
+        with self._lock:
+            self._bytes -= size - sum(map(_size, held))
+            self._waiting.extend(entry for entry in self._held if not entry.awaits_parent)
+            self._held = [entry for entry in self._held if entry.awaits_parent]
 
     def _commit_next(self) -> None:
         batch, size = list[Entry](), 0
@@ -115,33 +142,38 @@ class Writer:
     def _write_once_the_store_answers(
         self, batch: Sequence[Entry], more: Counts, losses: Sequence[Loss]
     ) -> None:
-        has_failed = False
         while True:
             try:
                 self._write_now(batch, more, losses)
             except (DataError, IntegrityError):
                 raise
             except (DBAPIError, UserError) as error:
-                has_failed = True
-                self._replies.store_failed("archive", error)
-                self._database.doubt_schema()
-                time.sleep(RETRY_SECONDS)
-                self._janitor.after_failure()
+                self._after_failure(error)
             else:
-                if has_failed:
+                if self._has_failed:
+                    self._has_failed = False
                     self._replies.send("store_worked", "archive")
                 return
+
+    def _after_failure(self, error: Exception) -> None:
+        self._has_failed = True
+        self._replies.store_failed("archive", error)
+        self._database.doubt_schema()
+        time.sleep(RETRY_SECONDS)
+        self._janitor.after_failure()
+        with self._lock:
+            # The other replica could not store a parent either.
+            for entry in self._held:
+                entry.held_since = time.monotonic()
 
     def _write_now(self, batch: Sequence[Entry], more: Counts, losses: Sequence[Loss]) -> None:
         for loss in losses:
             with self._database.writing() as connection:
                 save_loss(connection, loss)
         if batch:
+            self._late_secrets.before_writing(batch)
             self._archive.write(batch, more)
-        for entry in batch:
-            contents, record = entry.contents, entry.record
-            if contents and contents.names_a_secret and record["conversation"] != record["id"]:
-                mask_conversation(self._database, record["conversation"], contents.redactor)
+            self._late_secrets.after_writing(batch)
 
 
 def _size(entry: Entry) -> int:

@@ -1,0 +1,155 @@
+"""Secrets that an exchange's own redactor did not know: named elsewhere, or named later."""
+
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import orjson
+from cachetools import LRUCache, TTLCache
+from sqlalchemy import select
+
+from turnguard.redaction import Redactor
+from turnguard.redaction.clues import with_fingerprints
+from turnguard.redaction.known import Known
+from turnguard.redaction.memory import INCOMPLETE, latest
+from turnguard.store.archive import Entry
+from turnguard.store.database import Database, in_steps
+from turnguard.store.rewriting import (
+    conversations_holding,
+    erase_old_copies,
+    mask_conversation,
+    masked_record,
+    unless_damaged,
+)
+from turnguard.store.tables import exchanges
+
+# Another replica stores a record within a second or two, once the store answers.
+HOLD_SECONDS = 5
+MOST_CONVERSATIONS, MOST_VALUES = 2000, 20_000
+# To test a megabyte's words takes a third of a second, so what a part holds is kept a while.
+MOST_PARTS, PART_SECONDS = 100_000, 600
+# To read this many takes a few tenths of a second, once.
+MOST_RECORDS_READ = 20_000
+# Replicas commit out of order, so the newest records are read again.
+RECORDS_READ_AGAIN = 200
+
+
+@dataclass(slots=True, kw_only=True)
+class RecordedEntry(Entry):
+    """An entry, with what the recorder knew of its conversation's secrets."""
+
+    redactor: Redactor
+    new_secrets: Sequence[bytes] = ()
+    """Those that the conversation shows for the first time, and the store may hold in clear."""
+    awaits_parent: bool = False
+    """Its parent's fingerprints could not be read, so it must not be stored yet."""
+    is_unsure: bool = False
+    """Its words have not been tested against all of its fingerprints."""
+    held_since: float = field(default_factory=time.monotonic)
+
+
+class LateSecrets:
+    """For the writer's thread. Any of its methods can be tried again if the store fails."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._by_conversation = LRUCache[str, dict[bytes, None]](MOST_CONVERSATIONS)
+        self._by_part = TTLCache[bytes, list[bytes]](MOST_PARTS, PART_SECONDS)
+        self._searched = LRUCache[bytes, bool](MOST_VALUES)
+        self._stored_fingerprints: set[str] = set()
+        self._read_up_to = 0
+        self._has_old_copies = False
+
+    def release(self, held: Sequence[RecordedEntry]) -> None:
+        """Ends the wait of each entry whose parent is now stored, or is overdue."""
+        query, ids = select(exchanges.c.id, exchanges.c.record), {e.record["parent"] for e in held}
+        with self._database.connect() as connection:
+            rows = in_steps(connection, query, exchanges.c.id, ids)
+            parents = {id: _fingerprints_of(record) for id, record in rows}
+        for entry in held:
+            record = entry.record
+            if (inherited := parents.get(record["parent"])) is None:
+                if time.monotonic() - entry.held_since < HOLD_SECONDS:
+                    continue
+                inherited = [INCOMPLETE]
+                if entry.contents:
+                    entry.contents, entry.contents_lost = None, "dropped"
+            parents[record["id"]] = latest([*inherited, *record.get("fingerprints", ())])
+            entry.record = record.copy()
+            if fingerprints := parents[record["id"]]:
+                entry.record["fingerprints"] = fingerprints
+            entry.awaits_parent = False
+
+    def before_writing(self, batch: Iterable[Entry]) -> None:
+        """Masks in each entry what has come to light since it was redacted."""
+        entries = [entry for entry in batch if isinstance(entry, RecordedEntry)]
+        if any(INCOMPLETE in entry.record.get("fingerprints", ()) for entry in entries):
+            self._read_fingerprints()
+        for entry in entries:
+            if entry.is_unsure:
+                self._test_words(entry)
+            if secrets := self._by_conversation.get(entry.record["conversation"]):
+                redactor = entry.redactor.also_masking(secrets)
+                entry.record = masked_record(entry.record, redactor)
+                entry.contents = entry.contents and entry.contents._replace(redactor=redactor)
+
+    def after_writing(self, batch: Iterable[Entry]) -> None:
+        """Masks each new secret in whatever was stored before it was recognised."""
+        for entry in batch:
+            if isinstance(entry, RecordedEntry) and entry.new_secrets:
+                self._mask_everywhere(entry)
+                entry.new_secrets = ()
+        if self._has_old_copies:
+            erase_old_copies(self._database)
+            self._has_old_copies = False
+
+    def _mask_everywhere(self, entry: RecordedEntry) -> None:
+        record, secrets = entry.record, entry.new_secrets
+        redactor = entry.redactor.remembering(Known(secrets), ())
+        unsearched = [secret for secret in secrets if secret not in self._searched]
+        conversations = conversations_holding(self._database, redactor, unsearched)
+        # A search misses a value that is glued to other letters, so this one is read through.
+        if record["conversation"] != record["id"]:
+            conversations.add(record["conversation"])
+        for conversation in conversations:
+            if mask_conversation(self._database, conversation, redactor):
+                self._has_old_copies = True
+                # It may be another caller's, whose later turns would show the value again.
+                self._remember(conversation, secrets)
+        self._searched.update(dict.fromkeys(unsearched, True))
+
+    def _test_words(self, entry: RecordedEntry) -> None:
+        masker, contents = entry.redactor.masker, entry.contents
+        wanted = set(entry.record.get("fingerprints", ()))
+        if is_incomplete := INCOMPLETE in wanted:
+            wanted |= self._stored_fingerprints
+        if not (wanted := wanted - {INCOMPLETE, *map(masker.fingerprint, masker.known.secrets)}):
+            return
+        found = list(with_fingerprints(masker, entry.record, wanted))
+        if contents:
+            found += with_fingerprints(
+                masker, [contents.request.envelope, contents.response], wanted
+            )
+            for part in contents.request.parts():
+                if (in_part := self._by_part.get(part.digest)) is None:
+                    in_part = list(with_fingerprints(masker, part.value(), wanted))
+                    if is_incomplete:
+                        self._by_part[part.digest] = in_part
+                found += in_part
+        self._remember(entry.record["conversation"], found)
+
+    def _read_fingerprints(self) -> None:
+        sequence = exchanges.c.sequence
+        query = select(sequence, exchanges.c.record).order_by(sequence.desc())
+        newer = query.where(sequence > self._read_up_to - RECORDS_READ_AGAIN)
+        for number, record in self._database.rows(newer.limit(MOST_RECORDS_READ)):
+            self._stored_fingerprints.update(_fingerprints_of(record))
+            self._read_up_to = max(self._read_up_to, number)
+
+    def _remember(self, conversation: str, secrets: Sequence[bytes]) -> None:
+        if secrets:
+            self._by_conversation.setdefault(conversation, {}).update(dict.fromkeys(secrets))
+
+
+def _fingerprints_of(record: bytes) -> list[str]:
+    return list(orjson.loads(unless_damaged(record)).get("fingerprints", ()))
