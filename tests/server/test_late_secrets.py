@@ -122,7 +122,8 @@ async def test_a_turn_that_could_not_be_linked_is_masked_with_all_stored_fingerp
     second = await other.post(trimmed("A reply that the store never got.", "Go on."))
     third = await other.post(trimmed(f"I saw {SECRET}.", "Sure?"))
 
-    assert [(await other.stored(answer))["link"] for answer in (second, third)][0] == "none"
+    await other.stored(third)
+    assert (await other.stored(second))["link"] == "none"
     assert (SECRET in shown(other), "Yes, [redacted:" in shown(other)) == (False, True)
 
 

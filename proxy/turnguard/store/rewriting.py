@@ -12,6 +12,7 @@ from turnguard.redaction import Redactor
 from turnguard.redaction.known import spellings
 from turnguard.store.counts import COUNTED
 from turnguard.store.database import Database, in_steps
+from turnguard.store.old_records import unpack_record
 from turnguard.store.packing import pack, unpack
 from turnguard.store.rows import exchange_row
 from turnguard.store.search.index import SearchIndex
@@ -61,7 +62,8 @@ def mask_conversation(database: Database, conversation: str, redactor: Redactor)
         for sequence, value in new_manifests.items():
             connection.execute(_SET_MANIFEST, {"key": sequence, "data": _packed(value)})
         for sequence, record in records.items():
-            connection.execute(_SET_EXCHANGE, exchange_row(record) | {"key": sequence})
+            row = exchange_row(unpack_record(_packed(record)))
+            connection.execute(_SET_EXCHANGE, row | {"key": sequence})
         if records:
             _mask_counts(connection, redactor)
         _delete_turns(connection, conversation, redactor)
