@@ -1,7 +1,7 @@
 """Secrets that an exchange's own redactor did not know: named elsewhere, or named later."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, MutableMapping, Sequence
 from dataclasses import dataclass, field
 
 import orjson
@@ -54,7 +54,7 @@ class LateSecrets:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._by_conversation = LRUCache[str, dict[bytes, None]](MOST_CONVERSATIONS)
-        self._by_part = TTLCache[bytes, list[bytes]](MOST_PARTS, PART_SECONDS)
+        self._by_part: MutableMapping[bytes, list[bytes]] = TTLCache(MOST_PARTS, PART_SECONDS)
         self._searched = LRUCache[bytes, bool](MOST_VALUES)
         self._stored_fingerprints: set[str] = set()
         self._read_up_to = 0
