@@ -1,4 +1,4 @@
-"""What `Guard` and the mock cost a request: `python -m bench.testing`. All figures are CPU time."""
+"""What `Guard`, the plugin and the mock cost a request: `python -m bench.testing`. All figures are CPU time."""
 
 import asyncio
 import io
@@ -10,16 +10,21 @@ import aiohttp
 import anthropic
 import httpx2
 import orjson
+import pytest
 
 from bench.traffic import HEADERS, Conversation, reply
+from turnguard.config.settings import Settings
 from turnguard.middleware import Guard
 from turnguard.testing.background import in_background
 from turnguard.testing.mock.server import MockAPI
+from turnguard.testing.plugin.checks import Checks
+from turnguard.testing.plugin.interception import intercept
 
 ROUNDS, FOLLOW_UPS = 4, 8
 SIZES = {
     "4 KB": {},
     "400 KB": {"rounds": 90, "result_bytes": 3_400, "tools": 30},
+    "1.2 MB": {"rounds": 300, "result_bytes": 3_400, "tools": 30},
     "4 MB": {"rounds": 1_000, "result_bytes": 3_400, "tools": 30},
 }
 
@@ -48,6 +53,15 @@ def through_the_sdk(size: dict[str, int], *middleware: Guard) -> Iterator[float]
         yield time.process_time() - started
 
 
+def under_the_plugin(size: dict[str, int]) -> Iterator[float]:
+    checks, each = Checks(Settings(mode="block")), through_the_sdk(size)
+    for _ in range(1 + FOLLOW_UPS):
+        with pytest.MonkeyPatch.context() as patch:
+            intercept(patch, checks.watcher)
+            seconds = next(each)
+        yield seconds
+
+
 async def on_the_mock(size: dict[str, int]) -> list[float]:
     def others_time() -> float:
         return time.process_time() - time.thread_time()
@@ -65,14 +79,13 @@ async def on_the_mock(size: dict[str, int]) -> list[float]:
 
 
 if __name__ == "__main__":
-    print(f"{'ms':8}", *(f"{title:>8}" for title in ("SDK", "+ Guard", "mock")))
+    print(f"{'ms':8}", *(f"{title:>8}" for title in ("SDK", "+ Guard", "+ plugin", "mock")))
     for name, size in SIZES.items():
-        alone, guarded, mock = [], [], []
+        turns, mock = [], []
         for _ in range(ROUNDS):
             # By turns, since the machine's speed drifts.
-            turns = zip(through_the_sdk(size), through_the_sdk(size, Guard("block")), strict=True)
-            for without_guard, with_guard in list(turns)[1:]:
-                alone.append(without_guard)
-                guarded.append(with_guard)
+            ways = through_the_sdk(size), through_the_sdk(size, Guard("block"))
+            turns += list(zip(*ways, under_the_plugin(size), strict=True))[1:]
             mock += asyncio.run(on_the_mock(size))[1:]
-        print(f"{name:8}", *(f"{1000 * statistics.median(s):8.1f}" for s in (alone, guarded, mock)))
+        columns = *zip(*turns, strict=True), mock
+        print(f"{name:8}", *(f"{1000 * statistics.median(s):8.1f}" for s in columns))

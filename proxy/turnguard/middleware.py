@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import json
 import logging
+import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -62,6 +63,8 @@ class Guard(Middleware):
         rules: Mapping[str, RuleAction] | None = None,
         secret_patterns: Sequence[str] = (),
         secret_allowlist: Sequence[str] = (),
+        rule_files: Sequence[str | os.PathLike[str]] = (),
+        rule_timeout: float | str = "1s",
         on_record: Callable[[Record], None] | None = None,
     ) -> None:
         if tuple(map(int, anthropic.__version__.split(".")[:2])) < LOWEST_SDK:
@@ -78,6 +81,8 @@ class Guard(Middleware):
                 rule=dict(rules or {}),
                 secret_patterns=secret_patterns,  # type: ignore[arg-type]
                 secret_allowlist=secret_allowlist,  # type: ignore[arg-type]
+                rule_files=rule_files,  # type: ignore[arg-type]
+                rule_timeout=rule_timeout,  # type: ignore[arg-type]
             )
             self._watcher = Watcher(settings, _log_findings, on_record)
         except UserError as error:

@@ -35,6 +35,7 @@ def run(tmp_path):
             text=True,
             timeout=120,
         )
+        run.status = done.returncode
         cases = ElementTree.parse(tmp_path / "report.xml").iter("testcase")
         return done.stdout, {case.get("name"): case.findtext("*") for case in cases}
 
@@ -100,6 +101,58 @@ def test_a_run_with_no_request_says_so(run):
     printed, _ = run("--turnguard", test="def test(): pass")
 
     assert "turnguard: no request was seen" in printed
+
+
+@pytest.mark.parametrize("flags", [(), ("-p", "xdist", "-n", "1")], ids=["plain", "xdist"])
+@pytest.mark.parametrize(("body", "status"), [("pass", 1), ("send()", 0)])
+def test_a_run_that_requires_a_request_fails_without_one(run, flags, body, status):
+    printed, _ = run("--turnguard-require", *flags, test=f"from agent import *\ndef test(): {body}")
+
+    assert (run.status, "no request was seen" in printed) == (status, bool(status))
+
+
+def test_a_broken_response_is_laid_to_the_upstream_unless_the_mock_broke_it(run):
+    test = (
+        "from agent import *\n"
+        "import pytest\n"
+        "from turnguard.testing.replies import event\n"
+        "class Dropped(http.SyncByteStream):\n"
+        "  def __iter__(self):\n"
+        "    yield event('message_start', message={'content': []})\n"
+        "    raise http.ReadError('dropped')\n"
+        "def test_dropped():\n"
+        "  transport = http.MockTransport(lambda _: http.Response(200, stream=Dropped()))\n"
+        "  client = CLIENT.copy(http_client=http.Client(transport=transport), max_retries=0)\n"
+        "  with pytest.raises(Exception): list(client.messages.create(**request(), stream=True))\n"
+        "@pytest.mark.turnguard_mock(play=['cut-call'])\n"
+        "def test_cut(turnguard_mock):\n"
+        "  list(anthropic.Anthropic().messages.create(**request(), stream=True))\n"
+    )
+
+    printed, failures = run("--turnguard", "--turnguard-strict", test=test)
+
+    assert not any(failures.values())
+    [remark] = [line for line in printed.splitlines() if "was found" in line]
+    assert "response-incomplete (the upstream's fault)" in remark
+    assert "test_dropped" in remark
+
+
+def test_a_teams_own_rule_fails_a_test_unless_it_is_allowed(run, tmp_path):
+    (tmp_path / "own.py").write_text(
+        "from turnguard_rules import Problem, custom_rule\n"
+        "@custom_rule('acme/never', severity='error')\n"
+        "def never(body):\n"
+        "    'No request may be sent.'\n"
+        "    yield Problem(('model',), 'Not this.', 'Stop.')\n"
+    )
+    test = (
+        "from agent import *\nimport pytest\ndef test_plain(): send()\n"
+        "@pytest.mark.turnguard_allow('acme/never')\ndef test_allowed(): send()"
+    )
+
+    _, failures = run("--turnguard", "--turnguard-rule-file", "own.py", test=test)
+
+    assert ("acme/never" in failures["test_plain"], failures["test_allowed"]) == (True, None)
 
 
 def test_without_the_flag_nothing_is_loaded_or_said(run):

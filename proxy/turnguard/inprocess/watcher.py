@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 from turnguard.base.record import Record
 from turnguard.config.settings import Settings
 from turnguard.inprocess.tap import tap
+from turnguard.pipeline.custom.errors import CustomRuleError
 from turnguard.pipeline.exchange import Exchange
 from turnguard.pipeline.local import Finished, LocalPipeline
+from turnguard.pipeline.steps import OnFault
 from turnguard_rules import Finding
 from turnguard_rules.wire import sse
 from turnguard_rules.wire.endpoints import match
@@ -26,9 +28,10 @@ class Watcher:
         settings: Settings,
         on_findings: Callable[[Exchange, Sequence[Finding]], None],
         on_record: Callable[[Record], None] | None = None,
+        on_fault: OnFault | None = None,
     ) -> None:
         """`on_findings` is called for each request, and again for its response."""
-        self.pipeline = LocalPipeline(settings, _log_fault)
+        self.pipeline = LocalPipeline(settings, on_fault or log_fault)
         self._on_findings, self._on_record = on_findings, on_record
 
     def check(
@@ -62,6 +65,11 @@ class Watcher:
                     if copy.is_finished:
                         self.finish(exchange)
 
+        def on_break(error: Exception) -> None:
+            if not copy.is_finished:
+                copy.upstream_broke(type(error).__name__)
+                self.finish(exchange)
+
         # A test's stand-in may lack any part of a response.
         with self.pipeline.step("the response"):
             # A mock may give a stream no type, and the SDK reads it all the same.
@@ -69,7 +77,7 @@ class Watcher:
             kind = sse.CONTENT_TYPE if is_stream and response.is_success else ""
             copy, exchange.first_byte_seconds = exchange.response, exchange.elapsed()
             copy.begin(response.status_code, response.headers.multi_items(), kind)
-            tap(response, see)
+            tap(response, see, on_break)
 
     def finish(self, exchange: Exchange) -> None:
         with self.pipeline.step("the record"):
@@ -80,7 +88,10 @@ class Watcher:
                 self._on_record(Finished(self.pipeline, exchange).record)
 
 
-def _log_fault(part: str, fault: Exception) -> None:
+def log_fault(part: str, fault: Exception) -> None:
+    if isinstance(fault, CustomRuleError):
+        log.warning("turnguard: %s, and was skipped", fault)
+        return
     # Neither its text nor its frames' variables, which can quote the request.
     where = traceback.extract_tb(fault.__traceback__)[-1]
     kind = type(fault).__name__

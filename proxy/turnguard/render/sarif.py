@@ -8,8 +8,8 @@ from urllib.parse import quote_from_bytes
 import orjson
 
 from turnguard.base.output import inert
+from turnguard.pipeline.custom.pages import KNOWN_RULES
 from turnguard.render.results import OTHER_KINDS, Placed, Results, Subject
-from turnguard_rules import RULES
 from turnguard_rules.model.shape import Object
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
@@ -43,8 +43,8 @@ def sarif(results: Results) -> bytes:
 
 
 def _rule(id: str) -> Object:
-    rule = RULES.get(id)
-    summary = rule.summary if rule else OTHER_KINDS[id]
+    rule = KNOWN_RULES.get(id)
+    summary = rule.summary if rule else OTHER_KINDS.get(id, id)
     page = rule.page if rule else summary
     return {
         "id": id,

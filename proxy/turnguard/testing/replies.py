@@ -9,6 +9,8 @@ from turnguard_rules.model.shape import Json, Object
 
 MODEL = "claude-sonnet-4-6"
 CODE_TOOL = {"type": "code_execution_20260120", "name": "code_execution"}
+MOCK_HEADER = "x-turnguard-mock"
+"""Names the kind of turn, on a reply that the mock made up."""
 
 
 def new_id(prefix: str) -> str:

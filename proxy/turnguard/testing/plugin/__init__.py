@@ -22,7 +22,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--turnguard",
         action="store_true",
-        help="Fail each test that sends a broken turn through the anthropic SDK.",
+        help="Fail each test that sends a broken turn to the Messages API.",
+    )
+    group.addoption(
+        "--turnguard-require",
+        action="store_true",
+        help="As --turnguard, and fail the run if no request was seen.",
     )
     group.addoption("--turnguard-strict", action="store_true", help="Fail on warnings too.")
     group.addoption(
@@ -31,12 +36,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="ID=off|log|block",
         help="Turn one rule off, or never or always fail on it. Repeatable.",
     )
+    group.addoption(
+        "--turnguard-rule-file",
+        action="append",
+        dest="turnguard_rule_files",
+        metavar="FILE",
+        help="Also run the rules in this Python file. Repeatable.",
+    )
 
 
 def pytest_configure(config: pytest.Config) -> None:
     for marker in _MARKERS:
         config.addinivalue_line("markers", marker)
-    if config.getoption("turnguard"):
+    if config.getoption("turnguard") or config.getoption("turnguard_require"):
         from turnguard.testing.plugin.checks import install
 
         install(config)

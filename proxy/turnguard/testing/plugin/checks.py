@@ -16,16 +16,26 @@ import pytest
 from turnguard.base.output import inert
 from turnguard.base.words import counted
 from turnguard.config.settings import Settings, nearest
-from turnguard.inprocess.watcher import Watcher
+from turnguard.inprocess.watcher import Watcher, log_fault
+from turnguard.pipeline.custom.errors import CustomRuleError
+from turnguard.pipeline.custom.pages import KNOWN_RULES
 from turnguard.pipeline.exchange import Exchange
+from turnguard.pipeline.response import header
 from turnguard.testing.plugin.interception import intercept
 from turnguard.testing.plugin.options import settings_of
 from turnguard.testing.plugin.sender import sending_lines
 from turnguard.testing.plugin.summary import Summary, attach_counts
-from turnguard_rules import RULES, Finding, Severity
+from turnguard.testing.replies import MOCK_HEADER
+from turnguard_rules import Finding, Severity
+from turnguard_rules.model.finding import Source
 
 # A broken turn stays in the history, and one bug can break every turn.
 MOST_FAULTS_SHOWN = 5
+_BLAME = {
+    Source.CLIENT: "",
+    Source.UPSTREAM: " (the upstream's fault)",
+    Source.MODEL: " (the model's fault)",
+}
 
 
 def install(config: pytest.Config) -> None:
@@ -33,7 +43,9 @@ def install(config: pytest.Config) -> None:
     config.add_cleanup(patch.undo)
     intercept(patch, checks.watcher)
     config.pluginmanager.register(checks, "turnguard-checks")
-    config.pluginmanager.register(Summary(), "turnguard-summary")
+    config.pluginmanager.register(
+        Summary(config.getoption("turnguard_require")), "turnguard-summary"
+    )
 
 
 @dataclass
@@ -43,8 +55,8 @@ class Seen:
     requests: int = 0
     faults: dict[str, tuple[str, str]] = field(default_factory=dict)
     """Each finding's words, with its rule and the lines that first sent it."""
-    tolerated: set[str] = field(default_factory=set)
-    """The rules whose findings fail no test."""
+    remarks: dict[str, str] = field(default_factory=dict)
+    """What failed no test, such as a warning: the words for the summary, with their rule."""
 
 
 class Checks:
@@ -59,19 +71,28 @@ class Checks:
     def watcher(self) -> Watcher:
         """One for each test, since mocks give the same ids to all of them."""
         with self._lock:
-            self._watcher = self._watcher or Watcher(self._settings, self._note)
+            self._watcher = self._watcher or Watcher(self._settings, self._note, None, self._skip)
             return self._watcher
 
     def _note(self, exchange: Exchange, findings: Sequence[Finding]) -> None:
-        seen, policy = self._seen, self._settings.policy
+        seen = self._seen
         with self._lock:
             seen.requests += exchange.checked is not None and not exchange.is_response_checked
+        if header(exchange.response.headers, MOCK_HEADER):
+            return  # Whatever is wrong with the mock's own reply is on purpose.
         for finding in findings:
-            if policy.blocks(finding):
-                if (words := exchange.say(finding)) not in seen.faults:
+            blame = _BLAME[finding.source]
+            if exchange.policy.blocks(finding):
+                if (words := exchange.say(finding) + blame) not in seen.faults:
                     seen.faults[words] = finding.rule, exchange.redactor.text(self._sender())
             elif finding.severity is not Severity.NOTE:
-                seen.tolerated.add(finding.rule)
+                seen.remarks[f"{finding.rule}{blame} was found, but failed nothing,"] = finding.rule
+
+    def _skip(self, part: str, fault: Exception) -> None:
+        log_fault(part, fault)
+        # pytest hides the log of a test that passes, and a skipped rule must not look like a pass.
+        why = fault if isinstance(fault, CustomRuleError) else f"there was a fault in {part}"
+        self._seen.remarks[f"{why}, so it was skipped"] = part
 
     def _sender(self) -> str:
         return "\n".join(
@@ -116,7 +137,8 @@ class Checks:
         report = yield
         if verdict and call.excinfo and call.excinfo.value is not failure:
             report.sections.append(("turnguard", verdict))
-        attach_counts(report, seen.requests, bool(broken), seen.tolerated - allowed)
+        remarks = [words for words, rule in dict(seen.remarks).items() if rule not in allowed]
+        attach_counts(report, seen.requests, bool(broken), remarks)
         return report
 
     @pytest.hookimpl(wrapper=True)
@@ -128,18 +150,18 @@ class Checks:
         seen, self._seen, self._watcher = self._seen, Seen(), None
         if (verdict := _verdict(seen, set())) and report.passed:
             report.outcome, report.longrepr = "failed", verdict
-        attach_counts(report, seen.requests, bool(verdict), seen.tolerated)
+        attach_counts(report, seen.requests, bool(verdict), list(seen.remarks))
         return report
 
 
 def _allowed(item: pytest.Item) -> set[str]:
     markers = item.iter_markers("turnguard_allow")
-    return {str(rule) for marker in markers for rule in marker.args or RULES}
+    return {str(rule) for marker in markers for rule in marker.args or KNOWN_RULES}
 
 
 def _unknown_rule(allowed: set[str]) -> str:
-    rule = min(allowed - RULES.keys(), default=None)
-    return f"turnguard_allow: there is no rule {rule}{nearest(rule, RULES)}" if rule else ""
+    rule = min(allowed - KNOWN_RULES.keys(), default=None)
+    return f"turnguard_allow: there is no rule {rule}{nearest(rule, KNOWN_RULES)}" if rule else ""
 
 
 def _verdict(seen: Seen, allowed: set[str]) -> str:

@@ -1,19 +1,21 @@
 """pytest's flags as turnguard's settings."""
 
-from dataclasses import replace
-
 import pytest
 
 from turnguard.base.errors import UserError
 from turnguard.config.settings import Settings, load_settings
+from turnguard.pipeline.custom.loading import load_custom_rules
 
 
 def settings_of(config: pytest.Config) -> Settings:
     """As for `turnguard check`: a flag, then TURNGUARD_<NAME>, then the TOML file."""
-    flags = {name: config.getoption(f"turnguard_{name}") for name in ("strict", "rule")}
+    flags = {
+        name: config.getoption(f"turnguard_{name}") for name in ("strict", "rule", "rule_files")
+    }
     try:
         settings = load_settings({name: value for name, value in flags.items() if value})
         settings.redactor(b"")
+        load_custom_rules(settings)
     except UserError as error:
         raise pytest.UsageError(f"turnguard: {error}") from None
-    return replace(settings, mode="block")
+    return settings.in_block_mode()
