@@ -1,4 +1,4 @@
-"""What `Guard`, the plugin and the mock cost a request: `python -m bench.testing`. All figures are CPU time."""
+"""The CPU time that `Guard`, the plugin and the mock add: `python -m bench.testing`."""
 
 import asyncio
 import io

@@ -1,5 +1,6 @@
 """The plain tool loop: call until the model stops asking for tools, and answer every call."""
 
+import sys
 from datetime import datetime
 
 from anthropic import Anthropic
@@ -52,4 +53,6 @@ def converse(client: Anthropic, model: str, question: str) -> Message:
 if __name__ == "__main__":
     with connect(__doc__, TIME_SCRIPT) as (client, model):
         final = converse(client, model, QUESTION)
+    if final.stop_reason != "end_turn":
+        sys.exit(f"The reply is unfinished: {final.stop_reason}")
     print(*(block.text for block in final.content if block.type == "text"), sep="")

@@ -14,7 +14,7 @@ LOOKUP = b.tool(
     allowed_callers=["direct", b.CODE_VERSION],
 )
 EVERY_TOOL = [LOOKUP, b.STOCK, b.WEB_SEARCH, b.CODE_EXECUTION]
-MOST_REQUESTS = 10
+MOST_REQUESTS = 14
 
 
 def client_of(api, kind=anthropic.Anthropic, **options):

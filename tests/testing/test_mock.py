@@ -40,7 +40,7 @@ def test_a_careful_loop_meets_every_kind_and_finds_each_legal(start_mock, seed, 
 
     responses = converse(client.messages, stream, thinking={"type": "adaptive"})
 
-    expected = dict.fromkeys(KINDS, "survived")
+    expected = {name: "survived" for name, kind in KINDS.items() if kind.is_default}
     assert outcomes(mock) == expected | ({} if stream else {"broken-stream": "not played"})
     assert caplog.messages == []
     schemas = {tool["name"]: tool.get("input_schema") for tool in EVERY_TOOL}
@@ -58,7 +58,6 @@ def test_a_careful_loop_meets_every_kind_and_finds_each_legal(start_mock, seed, 
         ("drops the container", "call-from-code", "container-missing at"),
         ("ends on a pause", "pause-turn", "only paused"),
         ("runs a cut call", "cut-call", "resume-after-stop at"),
-        ("no retry", "broken-stream", "exited with 1"),
     ],
 )
 @needs_new_sdk
@@ -74,6 +73,43 @@ def test_each_bug_is_laid_to_its_kind(start_mock, bug, kind, words):
     assert words in mock.verdicts(status)[1].detail
 
 
+@needs_new_sdk
+def test_a_loop_that_raises_on_a_broken_stream_is_sound(start_mock):
+    mock = start_mock(play=["broken-stream"])
+
+    with pytest.raises(anthropic.APIStatusError):
+        converse(client_of(mock).messages, stream=True, bug="no retry")
+
+    assert outcomes(mock, status=1) == {"broken-stream": "survived"}
+
+
+def test_an_echoed_empty_text_block_is_rejected(start_mock):
+    mock = start_mock(play=["empty-text"])
+    messages = client_of(mock).messages
+    reply = ask(messages, True, tools=[b.STOCK], **HELLO)
+    echo = {"role": "assistant", "content": reply.content}
+    history = [*HELLO["messages"], echo, b.user(b.result(reply.content[1].id))]
+
+    with pytest.raises(anthropic.BadRequestError, match="empty-content"):
+        ask(messages, True, tools=[b.STOCK], messages=history)
+
+    assert outcomes(mock) == {"empty-text": "broke"}
+
+
+@pytest.mark.parametrize("output", ["final_result", "Answer"])
+def test_each_question_of_a_forced_conversation_gets_to_the_output_tool(start_mock, output):
+    messages, history, answers = client_of(start_mock()).messages, [b.user("Hello.")], 0
+    fields = {"tools": [LOOKUP, b.STOCK, b.tool(output)], "tool_choice": {"type": "any"}}
+
+    for _ in range(14):
+        calls = calls_in([reply := ask(messages, False, messages=history, **fields)])
+        answers += calls[0].name == output
+        results = [b.result(call.id) for call in calls]
+        history += [{"role": "assistant", "content": reply.content}, b.user(*results)]
+
+    assert answers >= 3
+
+
 def test_a_kind_that_was_not_played_says_why(start_mock):
     mock = start_mock()
 
@@ -82,7 +118,10 @@ def test_a_kind_that_was_not_played_says_why(start_mock):
     verdicts = {verdict.kind: verdict for verdict in mock.verdicts()}
     assert verdicts["single-call"].outcome == "stopped"
     assert verdicts["cut-call"].detail.endswith("--play cut-call.")
-    assert verdicts["pause-turn"].detail == "It needs a web or code execution tool."
+    assert (
+        verdicts["pause-turn"].detail
+        == "It needs a web or code execution tool, and no forced call."
+    )
 
 
 def test_the_next_conversation_starts_with_what_the_last_one_missed(start_mock):

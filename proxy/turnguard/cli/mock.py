@@ -71,7 +71,8 @@ def mock(
 
     It rejects what the rules call an error. With no script, it plays the turns that break
     loops, from each request's own tools, and then ends the turn: single-call, parallel-calls,
-    open-server-call, pause-turn, call-from-code, cut-call and broken-stream.
+    no-arguments, open-server-call, pause-turn, call-from-code, cut-call and broken-stream.
+    It plays empty-text only if --play names it.
 
     Your loop really runs its tools, on made-up inputs. To learn which turns it survives:
 

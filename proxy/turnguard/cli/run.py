@@ -3,8 +3,8 @@ import logging
 import os
 import shlex
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -64,8 +64,12 @@ def run(
     is printed on stderr.
 
     Exits with CMD's status if that is not 0, and otherwise with 1 if a request broke a rule
-    that block mode would block, in any mode, or if the loop did not survive the mock. If
-    ANTHROPIC_BASE_URL already names a gateway, give that as --upstream.
+    that block mode would block, in any mode. If ANTHROPIC_BASE_URL already names a gateway,
+    give that as --upstream.
+
+    With --mock, CMD is run again until every kind of turn that applies has a verdict. The run
+    also fails if the loop did not survive one, or if nothing was tested. CMD may fail on a reply
+    that the mock left unfinished.
 
     \b
       turnguard run -- pytest -x
@@ -83,7 +87,7 @@ def run(
         running = _run_on_mock(make_mock(settings, script, seed, play), settings, command, tally)
     else:
         refuse_to_bypass_gateway(settings)
-        running = _run(settings, command, os.environ, tally)
+        running = _run(settings, command, tally)
     # The terminal is the command's, so whatever the proxy has to say waits for the summary.
     sink = logs.Sink(tally.add_events, on_drop=lambda _: None)
     logs.configure(sink)
@@ -96,7 +100,7 @@ def run(
     with suppress(OSError, SystemExit):
         _report(settings, tally)
     if sarif or junit:
-        results = results_of(tally, settings.policy.in_block_mode(), command, status)
+        results = results_of(tally, settings, command, status)
         write_results(results, sarif, junit)
     sys.exit(status or int(tally.has_failed))
 
@@ -106,12 +110,19 @@ for _option in run.params:
         _option.help = OWN_HELP.get(_option.name or "", _option.help)
 
 
-async def _run(
-    settings: Settings, command: Sequence[str], environment: Mapping[str, str], tally: Tally
-) -> int:
+@asynccontextmanager
+async def _proxied(
+    settings: Settings, environment: Mapping[str, str], tally: Tally
+) -> AsyncIterator[Mapping[str, str]]:
+    """Gives the environment that leads a command to the running proxy."""
     tally.bypassing = bypassing(settings.upstream, environment)
     async with running_proxy(settings, tally.add, mends_paths=True) as url:
-        child = Child(command, pointed_at(url, settings.upstream, environment))
+        yield pointed_at(url, settings.upstream, environment)
+
+
+async def _run(settings: Settings, command: Sequence[str], tally: Tally) -> int:
+    async with _proxied(settings, os.environ, tally) as environment:
+        child = Child(command, environment)
         # Only now, or the command would inherit the raised file limit.
         raise_file_limit()
         return await child.wait()
@@ -120,11 +131,17 @@ async def _run(
 async def _run_on_mock(
     mock: "MockAPI", settings: Settings, command: Sequence[str], tally: Tally
 ) -> int:
+    from turnguard.run.repeats import run_every_kind
     from turnguard.testing.mock.server import DUMMY_KEY
 
+    tally.is_on_mock, tally.mock_improvises = True, not mock.is_scripted
     async with mock.running():
         settings = replace(settings, upstream=mock.url, outbound_proxy=None, sign_aws=False)
-        status = await _run(settings, command, for_a_mock(os.environ, DUMMY_KEY), tally)
+        async with _proxied(settings, for_a_mock(os.environ, DUMMY_KEY), tally) as environment:
+            if mock.is_scripted:
+                status = await Child(command, environment).wait()
+            else:
+                status = await run_every_kind(mock.improviser, command, environment)
     tally.verdicts = mock.verdicts(status)
     return status
 

@@ -19,6 +19,7 @@ OTHER_KINDS = {
     "api-rejection": "The API refused the request, and no rule accounts for that.",
     "request-failed": "The request got no whole answer.",
     "loop-broke": "The loop did not survive a kind of turn that the mock played.",
+    "not-tested": "The run did not test what it was meant to.",
 }
 
 

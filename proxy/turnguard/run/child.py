@@ -7,23 +7,31 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import IO
 
 from turnguard.base.errors import UserError
 
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
-_PASSED_ON = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+_STOPPING = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP)
+_PASSED_ON = (*_STOPPING, signal.SIGUSR1, signal.SIGUSR2)
+
+Stream = IO[bytes] | int | None
 
 
 class Child:
     """From its start until the event loop closes, signals are the command's and never end us."""
 
-    def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, command: Sequence[str], environment: Mapping[str, str], *streams: Stream
+    ) -> None:
+        """`streams` replace standard input, output and error, in that order."""
+        self.was_told_to_stop = False
         loop = asyncio.get_running_loop()
         for number in _PASSED_ON:
             # A handler would undo `nohup` for the command.
             if signal.getsignal(number) is not signal.SIG_IGN:
                 loop.add_signal_handler(number, self._pass_on, number)
-        self._process = _start(command, environment)
+        self._process = _start(command, environment, *streams)
 
     async def wait(self) -> int:
         """The exit status, as a shell gives it."""
@@ -31,17 +39,31 @@ class Child:
         return 128 - status if status < 0 else status
 
     def _pass_on(self, number: int) -> None:
+        self.was_told_to_stop |= number in _STOPPING
         # The terminal signals the whole group, and many programs take a second Ctrl-C as "abort".
         if not (number in _FROM_KEYBOARD and _is_in_foreground()):
             self._process.send_signal(number)
 
 
-def _start(command: Sequence[str], environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
+def _start(
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    stdin: Stream = None,
+    stdout: Stream = None,
+    stderr: Stream = None,
+) -> subprocess.Popen[bytes]:
     if not command[0]:
         raise UserError("cannot run the command: its name is empty")
     try:
         # Not close_fds=False: that may use posix_spawn, which leaves glibc's signals ignored.
-        return subprocess.Popen(command, env=environment, pass_fds=_inherited_files())
+        return subprocess.Popen(
+            command,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=stderr,
+            env=environment,
+            pass_fds=_inherited_files(),
+        )
     except OSError as error:
         raise UserError(f"cannot run {command[0]}: {_reason(error)}") from error
 

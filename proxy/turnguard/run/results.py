@@ -7,6 +7,7 @@ from pathlib import Path
 
 from turnguard.base.record import Record, shown_findings
 from turnguard.base.words import counted
+from turnguard.config.settings import Settings
 from turnguard.explain.words import what_happened
 from turnguard.render.results import Result, Results
 from turnguard.run.summary import conclusion, gaps
@@ -15,13 +16,12 @@ from turnguard_rules import Finding, Severity
 from turnguard_rules.policy import Policy
 
 
-def results_of(tally: Tally, policy: Policy, command: Sequence[str], status: int) -> Results:
-    """`policy` is the one that block mode would apply."""
+def results_of(tally: Tally, settings: Settings, command: Sequence[str], status: int) -> Results:
     results = Results()
     subject = results.subject(_file_of(command, results.root))
     subject.checked = tally.checked + tally.batches
     for incidents in (tally.broken, tally.others):
-        for result in _of_incidents(incidents, policy):
+        for result in _of_incidents(incidents, settings):
             results.add(subject, result)
         if left_out := incidents.requests_left_out:
             subject.gaps.append(f"{counted(left_out, 'more request')}: see turnguard log.")
@@ -29,18 +29,24 @@ def results_of(tally: Tally, policy: Policy, command: Sequence[str], status: int
         if verdict.outcome == "broke":
             broke = Result("loop-broke", "error", verdict.kind, verdict.detail, fails=True)
             results.add(subject, broke)
+        elif verdict.is_required:
+            missed = Result("not-tested", "error", verdict.kind, verdict.detail, fails=True)
+            results.add(subject, missed)
         elif verdict.outcome != "survived":
             subject.gaps.append(f"{verdict.kind}: {verdict.outcome}. {verdict.detail}")
     subject.gaps += [f"Not checked: {gap}" for gap in gaps(tally)]
-    if not subject.checked:
+    if tally.tested_nothing or tally.lost_records:
+        results.add(subject, Result("not-tested", "error", "run", conclusion(tally), fails=True))
+    elif not subject.checked:
         subject.gaps.append(conclusion(tally))
     if status:
         subject.errors.append(f"The command exited with {status}.")
     return results
 
 
-def _of_incidents(incidents: Incidents, policy: Policy) -> Iterator[Result]:
+def _of_incidents(incidents: Incidents, settings: Settings) -> Iterator[Result]:
     for id, record in incidents.first.items():
+        policy = settings.policy_for(record["tag"]).in_block_mode()
         if id == record["incident"]:
             yield _of_failure(record)
         for finding in shown_findings(record):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from turnguard.base.output import json_line
-from turnguard.base.record import Outcome
+from turnguard.base.record import Outcome, shown_findings
 from turnguard.base.words import SHORT_ID, counted
 from turnguard.config.gateway import BASE_URL
 from turnguard.render.terminal.events import EventPrinter
@@ -32,6 +32,9 @@ def print_summary(screen: Screen, tally: Tally, store_flags: str) -> None:
     if tally.verdicts:
         print_verdicts(screen, tally.verdicts)
         screen.line()
+    for miss in tally.cache_misses.values():
+        words = f"{miss['summary']} {counted(miss['tokens'], 'token')} were written again."
+        screen.line(("Cache miss: ", "yellow"), words)
     for gap in gaps(tally):
         screen.line(("Not checked: ", "bold yellow"), gap)
     style = "bold red" if tally.has_failed else "bold"
@@ -60,6 +63,7 @@ def json_summary(tally: Tally) -> Iterator[bytes]:
             "unchecked": tally.unchecked,
             "bypassing": list(tally.bypassing),
             "mock": tally.verdicts,
+            "cache_misses": list(tally.cache_misses.values()),
             "left_out": tally.broken.requests_left_out + tally.others.requests_left_out,
         }
     )
@@ -85,7 +89,18 @@ def gaps(tally: Tally) -> Iterator[str]:
         )
 
 
+def _others_at_fault(tally: Tally) -> list[str]:
+    records = tally.broken.exchanges() + tally.others.exchanges()
+    return sorted({f["source"] for record in records for f in shown_findings(record)} - {"client"})
+
+
 def conclusion(tally: Tally) -> str:
+    if tally.lost_records:
+        return (
+            f"the records of {counted(tally.lost_records, 'request')} were lost, so the run fails."
+        )
+    if not tally.requests and tally.is_on_mock:
+        return f"nothing was tested: no request came. Does the command's client read {BASE_URL}?"
     if not tally.requests:
         return (
             f"no request came through the proxy. Does the command's client read {BASE_URL}? "
@@ -99,6 +114,16 @@ def conclusion(tally: Tally) -> str:
         endings.insert(0, f"turnguard repaired {tally.repaired:,}")
     if tally.not_survived:
         endings.append(f"the loop did not survive {', '.join(tally.not_survived)}")
+    if tally.tested_nothing:
+        endings.append("nothing was tested")
+    elif tally.not_tested:
+        endings.append(f"the run did not test {', '.join(tally.not_tested)}")
+    elif tally.verdicts and all(verdict.outcome == "not played" for verdict in tally.verdicts):
+        endings.append("none of the mock's turns applies to them")
+    if stopped := [verdict.kind for verdict in tally.verdicts if verdict.outcome == "stopped"]:
+        endings.append(f"the loop stopped at {', '.join(stopped)}")
+    if blamed := _others_at_fault(tally):
+        endings.append(f"the {' and the '.join(blamed)} had a fault")
     ending = "".join(f"; {words}" for words in endings)
     if tally.broken.requests:
         return f"{tally.broken.requests:,} of {checked} broke a blocking rule{ending}."

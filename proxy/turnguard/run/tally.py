@@ -1,12 +1,13 @@
 """What one run saw, in a fixed amount of memory."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from structlog.typing import EventDict
 
-from turnguard.base.record import Outcome, Record, has_failed, incidents_of
+from turnguard.base.record import CacheMissRecord, Outcome, Record, has_failed, incidents_of
 from turnguard.testing.mock.verdicts import Verdict
 from turnguard_rules.checker import UNREAD
 from turnguard_rules.wire.other_apis import other_api
@@ -54,16 +55,36 @@ class Tally:
     proxy_warnings: dict[str, EventDict] = field(default_factory=dict)
     verdicts: list[Verdict] = field(default_factory=list)
     """The mock's, if there is one."""
+    lost_records: int = 0
+    """Of requests that the run can therefore say nothing about."""
+    is_on_mock: bool = False
+    mock_improvises: bool = False
+    """The mock makes up its replies, so whatever is wrong with one is on purpose."""
+    cache_misses: dict[str, CacheMissRecord] = field(default_factory=dict)
+    """The first of each cause, with the tokens of all."""
 
     @property
     def not_survived(self) -> list[str]:
         return [verdict.kind for verdict in self.verdicts if verdict.outcome == "broke"]
 
     @property
+    def not_tested(self) -> list[str]:
+        return [verdict.kind for verdict in self.verdicts if verdict.is_required]
+
+    @property
+    def tested_nothing(self) -> bool:
+        return self.is_on_mock and not self.checked
+
+    @property
     def has_failed(self) -> bool:
-        return bool(self.broken.requests or self.not_survived)
+        is_incomplete = self.tested_nothing or self.not_tested or self.lost_records
+        return bool(self.broken.requests or self.not_survived or is_incomplete)
 
     def add(self, record: Record) -> None:
+        if self.mock_improvises:
+            record = _without_the_mocks_faults(record)
+        if self.is_on_mock:
+            record = _with_one_incident_per_fault(record)
         method, path = record["method"], record["path"].partition("?")[0]
         is_checked = record["link"] is not None and record["link_reason"] != UNREAD.reason
         is_batch = method == "POST" and path.rstrip("/").endswith("/messages/batches")
@@ -77,6 +98,10 @@ class Tally:
             self.unchecked[unchecked] += 1
         if is_for_a_model and has_failed(record):
             self.failures[record["outcome"]] += 1
+        # There are few causes, and the mock's token counts are made up.
+        if (miss := record["cache_miss"]) and not self.is_on_mock:
+            total = self.cache_misses.setdefault(miss["cause"], miss | {"tokens": 0})
+            total["tokens"] += miss["tokens"]
         ids = incidents_of(record)
         if record["would_block"]:
             self.broken.add(record, ids)
@@ -86,6 +111,26 @@ class Tally:
 
     def add_events(self, events: Iterable[EventDict]) -> None:
         for event in events:
+            if event["event"] == "records_lost":
+                self.lost_records += max(1, event["count"])
             # `unchecked` says that better.
             if len(self.proxy_warnings) < MOST_KEPT and event["event"] != "not_checked":
                 self.proxy_warnings.setdefault(repr({**event, "time": None}), event)
+
+
+def _without_the_mocks_faults(record: Record) -> Record:
+    if record["outcome"] == "stream_error":
+        record = record | {"outcome": "answered", "incident": None, "api_error": None}
+    if record["would_block"]:
+        return record
+    return record | {"findings": [f for f in record["findings"] if f["source"] == "client"]}
+
+
+def _with_one_incident_per_fault(record: Record) -> Record:
+    """On the mock, one bug shows in several conversations, with other calls and at other turns."""
+
+    def fault(rule: str, path: str) -> str:
+        return f"{rule} at {re.sub(r'^messages[.].*', 'messages', path)}"
+
+    findings = [f | {"incident": fault(f["rule"], f["path"])} for f in record["findings"]]
+    return record | {"findings": findings}

@@ -1,7 +1,7 @@
 """The scripted API's server."""
 
 from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Self
@@ -38,13 +38,15 @@ def error(
     return web.json_response(envelope, status=status, headers={"request-id": new_id("req")})
 
 
-def whole(reply: Object) -> web.Response:
-    return web.json_response(reply, headers={"request-id": new_id("req")})
+def whole(reply: Object, headers: Mapping[str, str] = {}) -> web.Response:
+    return web.json_response(reply, headers={"request-id": new_id("req"), **headers})
 
 
-async def stream(request: web.Request, chunks: Iterable[bytes]) -> web.StreamResponse:
-    headers = {"request-id": new_id("req"), "content-type": "text/event-stream"}
-    response = web.StreamResponse(headers=headers)
+async def stream(
+    request: web.Request, chunks: Iterable[bytes], headers: Mapping[str, str] = {}
+) -> web.StreamResponse:
+    own = {"request-id": new_id("req"), "content-type": "text/event-stream"}
+    response = web.StreamResponse(headers={**own, **headers})
     await response.prepare(request)
     for chunk in chunks:
         await response.write(chunk)

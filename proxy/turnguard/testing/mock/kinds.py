@@ -13,7 +13,8 @@ from turnguard_rules.model.shape import Object
 class Draft:
     blocks: list[Object]
     stop_reason: str = "tool_use"
-    breaks_off: bool = False
+    marks: tuple[str, ...] = ()
+    """Words by which an unfinished reply is known again, first in its text and then its call."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +24,8 @@ class Kind:
     needs: str
     interrupts: bool = False
     """A loop may rightly give up here, or send the same request again."""
+    breaks_off: bool = False
+    is_default: bool = True
 
 
 def _single_call(stage: Stage) -> Draft | None:
@@ -31,6 +34,16 @@ def _single_call(stage: Stage) -> Draft | None:
 
 def _parallel_calls(stage: Stage) -> Draft | None:
     return Draft(stage.calls) if stage.calls and stage.allows_several else None
+
+
+def _no_arguments(stage: Stage) -> Draft | None:
+    return Draft([stage.empty_call]) if stage.empty_call else None
+
+
+def _empty_text(stage: Stage) -> Draft | None:
+    return (
+        Draft([*stage.words(""), stage.calls[0]]) if stage.calls and not stage.is_forced else None
+    )
 
 
 def _open_server_call(stage: Stage) -> Draft | None:
@@ -50,22 +63,25 @@ def _call_from_code(stage: Stage) -> Draft | None:
 
 
 def _cut_call(stage: Stage) -> Draft | None:
-    if not stage.calls:
-        return None
-    return Draft([*stage.words("This needs a long input."), stage.calls[0]], "max_tokens")
+    return _unfinished(stage, "max_tokens") if stage.calls else None
 
 
 def _broken_stream(stage: Stage) -> Draft | None:
-    if not stage.body.get("stream"):
-        return None
-    draft = _single_call(stage) or ending(stage)
-    return Draft(draft.blocks, draft.stop_reason, breaks_off=True)
+    return _unfinished(stage, "tool_use") if stage.body.get("stream") else None
+
+
+def _unfinished(stage: Stage, stop_reason: str) -> Draft:
+    mark = stage.new_id("unfinished")[:20]
+    words = f"{mark}: the mock cuts this reply short on purpose."
+    if not stage.calls:
+        return Draft([stage.answer(words)], "end_turn", (mark,))
+    return Draft([*stage.words(words), stage.calls[0]], stop_reason, (mark, stage.calls[0]["id"]))
 
 
 def ending(stage: Stage) -> Draft:
     """What is left once every kind has been played."""
-    if stage.is_forced and stage.calls:
-        return Draft(stage.calls[:1])
+    if stage.output_call:
+        return Draft([stage.output_call])
     done = stage.answer("This is the mock's last word.")
     if stage.is_forced and (call := stage.server_call):
         result = server_result(call, SERVER_TOOLS[call["name"]].result)
@@ -74,16 +90,26 @@ def ending(stage: Stage) -> Draft:
 
 
 SINGLE_CALL = Kind("single-call", _single_call, "a client tool")
-PAUSE_TURN = Kind("pause-turn", _pause_turn, "a web or code execution tool")
+PAUSE_TURN = Kind("pause-turn", _pause_turn, "a web or code execution tool, and no forced call")
 KINDS = {
     kind.name: kind
     for kind in (
         SINGLE_CALL,
         Kind("parallel-calls", _parallel_calls, "a client tool, with parallel use allowed"),
-        Kind("open-server-call", _open_server_call, f"a client tool and {PAUSE_TURN.needs}"),
+        Kind("no-arguments", _no_arguments, "a client tool that takes no arguments"),
+        Kind("empty-text", _empty_text, "a client tool that is not forced", is_default=False),
+        Kind(
+            "open-server-call", _open_server_call, "a client tool and a web or code execution tool"
+        ),
         PAUSE_TURN,
         Kind("call-from-code", _call_from_code, "a tool whose allowed_callers name code execution"),
         Kind("cut-call", _cut_call, "a client tool", interrupts=True),
-        Kind("broken-stream", _broken_stream, "a request that streams", interrupts=True),
+        Kind(
+            "broken-stream",
+            _broken_stream,
+            "a request that streams",
+            interrupts=True,
+            breaks_off=True,
+        ),
     )
 }

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from turnguard.testing.mock.kinds import Draft
-from turnguard.testing.mock.server_tools import SERVER_TOOLS
+from turnguard.testing.mock.server_tools import CITATION, SERVER_TOOLS
 from turnguard.testing.mock.stage import Stage
 from turnguard.testing.replies import event, events, message, server_result
 from turnguard_rules.model.conversation import Conversation
@@ -13,8 +13,11 @@ from turnguard_rules.wire.errors import envelope
 
 OVERLOADED = envelope(529, "Overloaded")
 
-# From a stream's end: message_stop, message_delta, content_block_stop, and then this.
-_LAST_DELTA = -4
+# An unfinished stream comes in short pieces and lacks the last few, so it ends inside a value.
+_SHORT_PIECE, _LOST_PIECES = 3, 2
+_DELTA = b"event: content_block_delta"
+# From a stream's end: message_stop, message_delta, and then this.
+_LAST_BLOCK_STOP = -3
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,6 +26,7 @@ class Performance:
     breaks_off: bool = False
     cuts_call: bool = False
     """The last block is a call whose input does not arrive whole."""
+    repeats_usage: bool = True
 
     @property
     def received(self) -> Object:
@@ -33,15 +37,17 @@ class Performance:
         return self.message | {"content": [*before, call | {"input": {}}]}
 
     def chunks(self) -> list[bytes]:
-        chunks = list(events(self.message))
-        if self.breaks_off:
-            return [chunks[0], *chunks[1:_LAST_DELTA], event("error", error=OVERLOADED["error"])]
-        if self.cuts_call:
-            del chunks[_LAST_DELTA]
-        return chunks
+        if not (self.breaks_off or self.cuts_call):
+            return list(events(self.message, repeats_usage=self.repeats_usage))
+        chunks = list(events(self.message, _SHORT_PIECE))
+        sent, closing = chunks[:_LAST_BLOCK_STOP] or chunks[:1], chunks[_LAST_BLOCK_STOP:]
+        for _ in range(_LOST_PIECES):
+            if all(chunk.startswith(_DELTA) for chunk in sent[-2:]):
+                sent.pop()
+        return sent + ([event("error", error=OVERLOADED["error"])] if self.breaks_off else closing)
 
 
-def perform(draft: Draft, stage: Stage, request: Conversation) -> Performance:
+def perform(draft: Draft, stage: Stage, request: Conversation, breaks_off: bool) -> Performance:
     """Adds what the request is owed, whatever the kind of turn."""
     waiting = [call for call in request.waiting if call.name in SERVER_TOOLS]
     results = [
@@ -49,6 +55,8 @@ def perform(draft: Draft, stage: Stage, request: Conversation) -> Performance:
         for call in waiting
     ]
     blocks = [*results, *_thinking(stage, request), *draft.blocks]
+    if any(call.name == "web_search" for call in waiting):
+        blocks = [b | {"citations": [CITATION]} if b.get("text") else b for b in blocks]
     called = {block["name"] for block in blocks if block["type"] == "server_tool_use"}
     container = None
     if CODE_CALLS & (called | {call.name for call in waiting}):
@@ -62,11 +70,13 @@ def perform(draft: Draft, stage: Stage, request: Conversation) -> Performance:
         reply["stop_details"] = {"type": draft.stop_reason, "resumption": token}
         # The API keeps an unfinished block to itself, and writes it anew on resuming.
         reply["content"], cuts_call = [b for b in blocks if b["type"] != TOOL_USE], False
-    return Performance(reply, draft.breaks_off, cuts_call)
+    return Performance(reply, breaks_off, cuts_call, repeats_usage=stage.turn % 2 == 0)
 
 
 def _thinking(stage: Stage, request: Conversation) -> list[Object]:
-    is_on = as_object(stage.body.get("thinking")).get("type") in ("enabled", "adaptive")
+    setting = as_object(stage.body.get("thinking"))
+    is_on = setting.get("type") in ("enabled", "adaptive")
     if not is_on or stage.is_forced or request.waiting or not request.last.user_messages:
         return []
-    return [{"type": "thinking", "thinking": "What next?", "signature": stage.new_id("sig")}]
+    thought = "" if setting.get("display") == "omitted" else "What next?"
+    return [{"type": "thinking", "thinking": thought, "signature": stage.new_id("sig")}]

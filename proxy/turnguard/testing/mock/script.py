@@ -1,7 +1,7 @@
 """Replies as people write them, or as a recorder saved them, made whole."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from io import BytesIO
 from pathlib import Path
 
@@ -16,11 +16,22 @@ from turnguard.files.documents import Document, Position, read_documents
 from turnguard.files.text import Text, read_whole
 from turnguard.testing import replies
 from turnguard.testing.api import error
+from turnguard.testing.mock.incident import Incident
 from turnguard_rules.model.plain import plain
-from turnguard_rules.model.shape import Json, Object, as_object, as_text
+from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
 from turnguard_rules.wire.errors import envelope
 
 BREAK_OFF = "break_off"
+
+
+class RecordedStep(dict[str, Json]):
+    """A step from recorded traffic, with what the recording says about its request."""
+
+    incident: Incident | None = None
+    """Set for a rejection, which is skipped unless the request has the same fault."""
+    turn: int | None = None
+    """Set for a reply from a history, which is skipped if the request holds that many."""
+
 
 _LISTS = ("replies", "responses", "messages")
 _ERROR_STATUSES = range(400, 600)
@@ -37,7 +48,7 @@ def read_script(file: str | Path) -> list[Object]:
         items = [item for document in _documents(data) for item in _written(document)]
         # A cassette, a HAR file or an export.
         results = (found for found in checker.check(BytesIO(data)) if isinstance(found, Result))
-        steps = [_recorded(found) for found in results if found.recorded.response]
+        steps = list(_recording(results))
         if not (steps := steps or [_checked(item.value, item.position.line_of) for item in items]):
             raise BrokenFileError("it holds no reply")
     except BrokenFileError as fault:
@@ -52,12 +63,45 @@ def _documents(data: bytes) -> Iterator[Document]:
         yield document
 
 
-def _recorded(found: Result) -> Object:
+def _recording(results: Iterable[Result]) -> Iterator[Object]:
+    is_first = True
+    for found in results:
+        if (step := _recorded(found) if found.recorded.response else _blocked(found)) is None:
+            continue
+        if is_first and step.incident:
+            yield from _history_before(step.incident, found)
+        is_first = False
+        yield step
+
+
+def _history_before(incident: Incident, found: Result) -> Iterator[Object]:
+    """A recording of one rejected request has the replies that led to it only in its history."""
+    messages = map(as_object, as_list(as_object(incident.body).get("messages")))
+    for turn, message in enumerate((m for m in messages if m.get("role") == "assistant"), 1):
+        step = RecordedStep(_checked(message, found.line))
+        step.turn = turn
+        yield step
+
+
+def _blocked(found: Result) -> RecordedStep | None:
+    """An export has no response to a request that turnguard blocked, only the findings."""
+    findings = map(as_object, found.recorded.findings)
+    if (worst := next((f for f in findings if f.get("severity") != "note"), None)) is None:
+        return None
+    rule = as_text(worst.get("rule"))
+    step = RecordedStep(whole_step({"error": f"turnguard: {rule}: {worst.get('message')}"}))
+    step.incident = Incident(rule, (), found.replayed.exchange.request.whole)
+    return step
+
+
+def _recorded(found: Result) -> RecordedStep:
     step, status = found.replayed.answer, found.recorded.status
     if found.replayed.error is not None:
         error = as_object(step).get("error") or found.replayed.error
         step = {"error": error, "status": status if status in _ERROR_STATUSES else None}
-    return _checked(step, found.line)
+    recorded = RecordedStep(_checked(step, found.line))
+    recorded.incident = Incident.of(found.replayed)
+    return recorded
 
 
 def _written(document: Document) -> Iterator[Document]:

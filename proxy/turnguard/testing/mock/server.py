@@ -1,7 +1,6 @@
 """The mock's server: it checks a request, and then answers it or rejects it."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 
 from aiohttp import hdrs, web
 
@@ -12,12 +11,16 @@ from turnguard.config.settings import Settings, nearest
 from turnguard.pipeline.exchange import Exchange
 from turnguard.pipeline.local import Finished, LocalPipeline
 from turnguard.testing.api import ScriptedAPI, stream, whole
+from turnguard.testing.mock import incident
 from turnguard.testing.mock.improviser import Improviser
 from turnguard.testing.mock.kinds import KINDS
 from turnguard.testing.mock.performance import OVERLOADED, Performance
-from turnguard.testing.mock.script import BREAK_OFF, error_response, whole_step
+from turnguard.testing.mock.scorecard import Fault
+from turnguard.testing.mock.script import BREAK_OFF, RecordedStep, error_response, whole_step
 from turnguard.testing.mock.verdicts import Verdict
+from turnguard.testing.replies import MOCK_HEADER, message, text
 from turnguard_rules.checker import Checked
+from turnguard_rules.model.shape import Object
 from turnguard_rules.wire import anthropic, sse
 from turnguard_rules.wire.body import Unreadable
 from turnguard_rules.wire.errors import own_error
@@ -33,6 +36,19 @@ BYTES_TO_A_TOKEN = 4
 
 _TOO_LARGE = f"The body is over {MOST_BYTES >> 20} MB, the API's limit."
 _REQUIRED = {"model": (str, "a string"), "max_tokens": (int, "a number")}
+_MENDED = Verdict(incident.KIND, "survived", "The request no longer has the recorded fault.")
+_NOT_SENT = Verdict(incident.KIND, "survived", "The rejected request is no longer sent.")
+_RECURRED = Verdict(incident.KIND, "broke", "The request still has what the API rejected.")
+_NOT_REACHED = Verdict(
+    incident.KIND,
+    "not played",
+    "The loop ended before the request that was rejected.",
+    is_required=True,
+)
+
+
+async def _last_word(request: web.Request) -> Object:
+    return message(text("The recording has ended."))
 
 
 def _ignore(part: str, fault: Exception) -> None:
@@ -57,22 +73,39 @@ class MockAPI(ScriptedAPI):
         if unknown := min(names - KINDS.keys(), default=None):
             advice = nearest(unknown, KINDS) or f"; there are {', '.join(KINDS)}"
             raise UserError(f"there is no kind of turn {unknown}{advice}")
-        kinds = [kind for name, kind in KINDS.items() if name in (names or KINDS)]
-        self._improviser = Improviser(kinds, seed)
-        self._pipeline = LocalPipeline(replace(settings or Settings(), mode="block"), _ignore)
-        self._is_scripted = False
+        kinds = [k for k in KINDS.values() if (k.name in names if names else k.is_default)]
+        self.improviser = Improviser(kinds, seed, are_named=bool(names))
+        self.is_scripted = False
+        self._has_replied = False
+        self._pipeline = LocalPipeline((settings or Settings()).in_block_mode(), _ignore)
+        self._incident: Verdict | None = None
+        """On the rejections in a recording, if it has any."""
         self.will_answer(*script)
 
     def will_answer(self, *steps: object) -> None:
         """Each is a step of a script file, or one that `ScriptedAPI` takes."""
         for step in steps:
-            is_ready = callable(step) or isinstance(step, web.StreamResponse)
+            is_ready = callable(step) or isinstance(step, web.StreamResponse | RecordedStep)
             super().will_answer(step if is_ready else whole_step(step))  # type: ignore[arg-type]
-            self._is_scripted = True
+            self.is_scripted = True
+            if isinstance(step, RecordedStep):
+                # A mended loop may need more replies than the recorded one got.
+                self.otherwise = self.otherwise or _last_word
+                if step.incident:
+                    self._incident = _NOT_REACHED
 
     def verdicts(self, status: int = 0) -> list[Verdict]:
-        """One for each kind of turn, or none with a script. `status` is the client's exit."""
-        return [] if self._is_scripted else self._improviser.scorecard.verdicts(status)
+        """One for each kind of turn. `status` is the client's exit.
+
+        With a script, there is one only if that is a recording of a rejection.
+        """
+        if not self.is_scripted:
+            return self.improviser.scorecard.verdicts(status)
+        is_next = self._script and getattr(self._script[0], "incident", None)
+        # The cure may be not to send that request at all.
+        if self._incident is _NOT_REACHED and is_next and self._has_replied:
+            return [_NOT_SENT]
+        return [self._incident] if self._incident else []
 
     async def _answer(self, request: web.Request) -> web.StreamResponse:
         if (request.content_length or 0) > MOST_BYTES:
@@ -108,17 +141,38 @@ class MockAPI(ScriptedAPI):
     def _refusal(self, asked: Exchange, checked: Checked) -> web.Response | None:
         self._pipeline.admit(asked)
         if asked.refusal:
-            self._improviser.rejected(checked, asked.refusal.message)
+            rules = (finding.rule for finding in asked.findings if asked.policy.blocks(finding))
+            self._rejected(asked, checked, Fault(asked.refusal.message, next(rules, "")))
             return self._refuse(400, asked.refusal.message)
         if isinstance(asked.body, Unreadable):
             return self._refuse(400, f"The body cannot be read, as {asked.body.reason}.")
         for field, (kind, words) in _REQUIRED.items():
             if not isinstance(checked.conversation.fields.get(field), kind):
-                self._improviser.rejected(checked, reason := f"{field}: {words} is required.")
+                self._rejected(asked, checked, Fault(reason := f"{field}: {words} is required."))
                 return self._refuse(400, reason)
         if checked.conversation.is_thread and checked.link.exact_turn is None:
             return self._refuse(404, "There is no such thread.", "thread_not_found")
         return None
+
+    def _rejected(self, asked: Exchange, checked: Checked, fault: Fault) -> None:
+        self.improviser.rejected(asked, checked, fault)
+        if self._incident:
+            self._judge_incident(Verdict(incident.KIND, "broke", *fault))
+
+    def _judge_incident(self, verdict: Verdict) -> None:
+        if self._incident and self._incident.outcome != "broke":
+            self._incident = verdict
+
+    def _skip_steps_not_meant_for(self, asked: Exchange, checked: Checked) -> None:
+        while self._script and isinstance(step := self._script[0], RecordedStep):
+            if step.incident:
+                recurs = step.incident.recurs_in(asked)
+                self._judge_incident(_RECURRED if recurs else _MENDED)
+                if recurs:
+                    return
+            elif step.turn is None or step.turn > checked.conversation.messages.sides.count("a"):
+                return
+            self._script.popleft()
 
     def _refuse(self, status: int, reason: str, code: str = "") -> web.Response:
         self.on_answer(status, reason)
@@ -134,23 +188,26 @@ class MockAPI(ScriptedAPI):
         self, request: web.Request, asked: Exchange, checked: Checked
     ) -> web.StreamResponse:
         is_stream = checked.conversation.fields.get("stream")
-        if self._is_scripted or self.otherwise is not None:
+        if self.is_scripted or self.otherwise is not None:
+            self._skip_steps_not_meant_for(asked, checked)
             scripted = await self._scripted(request, checked, bool(is_stream))
             if isinstance(scripted, web.StreamResponse):
                 self.on_answer(scripted.status, "an error from the script, or past its end")
                 return scripted
-            performance, summary = scripted, "from the script"
+            performance, summary, headers = scripted, "from the script", {}
         else:
-            performance, kind = self._improviser.answer(asked, checked)
+            performance, kind = self.improviser.answer(asked, checked)
             summary = kind.name if kind else "the end"
+            headers = {MOCK_HEADER: summary}
         self.on_answer(200, summary)
-        message = performance.received
+        self._has_replied = True
+        received = performance.received
         # The reply is named as the improviser knows it, since a follow-up links to that name.
-        asked.id = message["id"]
+        asked.id = received["id"]
         asked.response.begin(200, (), sse.CONTENT_TYPE)
         asked.response.feed(b"".join(chunks := performance.chunks()), last=True)
         self._pipeline.remember(asked)
-        return await stream(request, chunks) if is_stream else whole(message)
+        return await stream(request, chunks, headers) if is_stream else whole(received, headers)
 
     async def _scripted(
         self, request: web.Request, checked: Checked, is_stream: bool

@@ -8,6 +8,13 @@ _URL = "https://example.invalid/"
 _OUTPUT = {"stdout": "example\n", "stderr": "", "return_code": 0, "content": []}
 _PAGE = {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": "Hi."}}
 _HIT = {"type": "web_search_result", "url": _URL, "title": "Example", "encrypted_content": "bW9jaw"}
+CITATION = {
+    "type": "web_search_result_location",
+    "url": _URL,
+    "title": "Example",
+    "cited_text": "Hi.",
+    "encrypted_index": "bW9jaw",
+}
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,6 @@
 """What a model could legally write in answer to one request."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -22,6 +22,8 @@ _DEFINED_INPUTS: dict[str, Object] = {
     "computer_2": {"action": "cursor_position"},
 }
 _ID_BITS = 88
+# How frameworks name the tool that takes the answer, as in final_result and final_answer.
+_OUTPUT_PREFIX = "final_"
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class Stage:
     ids: Random
     turn: int
     """How many replies the conversation has had. Each starts from another tool."""
+    output_tools: Set[str] = frozenset()
+    """Those whose call is known to end the loop."""
+    last_called: Set[str] = frozenset()
+    """The client tools that the reply before this one called."""
 
     def new_id(self, prefix: str) -> str:
         return f"{prefix}_01{self.ids.getrandbits(_ID_BITS):022x}"
@@ -65,13 +71,36 @@ class Stage:
     @cached_property
     def calls(self) -> list[Object]:
         """Two direct calls of the client's tools, or none."""
-        found = list(islice(self._client_calls(DIRECT_CALLER), 2))
+        ordinary = [tool for tool in self._tools if not self._is_output(tool)]
+        # A call with no arguments is a kind of its own, and has no input that could be cut.
+        choices = (list(filter(_takes_arguments, ordinary)), ordinary, self._tools)
+        candidates = (list(islice(self._direct_calls(tools), 2)) for tools in choices)
+        found = next(filter(None, candidates), [])
         return [call | {"id": self.new_id("toolu")} for call in (found * 2)[:2]]
+
+    @cached_property
+    def empty_call(self) -> Object | None:
+        """A call of a tool that takes no arguments."""
+        bare = [tool for tool in self._tools if not _takes_arguments(tool)]
+        if not any(call["input"] for call in self.calls):
+            # Every call is like this already, so it is a kind only if the schema says so outright.
+            bare = [tool for tool in bare if "properties" in as_object(tool["input_schema"])]
+        calls = self._direct_calls(tool for tool in bare if not self._is_output(tool))
+        return self._with_id(next((call for call in calls if not call["input"]), None))
+
+    @cached_property
+    def output_call(self) -> Object | None:
+        """A call that may end the loop. Forced to call, the mock tries each tool in turn."""
+        outputs = [tool for tool in self._tools if self._is_output(tool)]
+        if any(as_text(tool["name"]) in self.last_called for tool in outputs):
+            outputs = []  # The loop went on after that call.
+        tools = outputs + self._tools if self.is_forced else outputs
+        return self._with_id(next(self._direct_calls(tools), None))
 
     @cached_property
     def code_and_call(self) -> list[Object]:
         """Code, and the call that it waits for. Empty if code may call no tool."""
-        call = next(self._client_calls(CODE_PREFIX), None)
+        call = next(self._client_calls(self._tools, CODE_PREFIX), None)
         if call is None or self.is_forced or not self.allows_several:
             return []
         program = f"print(await {call['name']}({call['input']!r}))"
@@ -98,8 +127,18 @@ class Stage:
         value = example_of(schema, self.choices) if schema else None
         return text(words if value is None else orjson.dumps(value).decode())
 
-    def _client_calls(self, caller: str) -> Iterator[Object]:
-        for tool in self._tools:
+    def _is_output(self, tool: Object) -> bool:
+        name = as_text(tool["name"])
+        return name in self.output_tools or name.startswith(_OUTPUT_PREFIX)
+
+    def _with_id(self, call: Object | None) -> Object | None:
+        return call and call | {"id": self.new_id("toolu")}
+
+    def _direct_calls(self, tools: Iterable[Object]) -> Iterator[Object]:
+        return self._client_calls(tools, DIRECT_CALLER)
+
+    def _client_calls(self, tools: Iterable[Object], caller: str) -> Iterator[Object]:
+        for tool in tools:
             if (allowed := _caller(tool, caller)) and (input := self._input(tool)) is not None:
                 call = {"type": "tool_use", "name": tool["name"], "input": input}
                 yield call | {"caller": {"type": allowed}}
@@ -113,6 +152,10 @@ class Stage:
     def _server_call(self, name: str, input: Object) -> Object:
         call = {"type": "server_tool_use", "id": self.new_id("srvtoolu")}
         return call | {"name": name, "input": input}
+
+
+def _takes_arguments(tool: Object) -> bool:
+    return "input_schema" not in tool or bool(as_object(tool["input_schema"]).get("properties"))
 
 
 def _caller(tool: Object, start: str) -> str | None:

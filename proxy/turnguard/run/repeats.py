@@ -1,0 +1,95 @@
+"""Runs the command on the mock as often as it takes to judge every kind of turn."""
+
+import itertools
+import os
+import subprocess
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from tempfile import TemporaryFile
+from typing import IO
+
+from turnguard.run.child import Child
+from turnguard.testing.mock.improviser import Improviser
+
+CHUNK_BYTES = 1 << 16
+# Half a reply is looked for in this much of the end of the output.
+MOST_OUTPUT_BYTES = 16 << 20
+
+
+async def run_every_kind(
+    improviser: Improviser, command: Sequence[str], environment: Mapping[str, str]
+) -> int:
+    """The command's first status that is not 0, apart from failing on an unfinished reply.
+
+    Only the first run's output is shown, since the others would repeat it and its faults.
+    """
+    scorecard, stdin, first_failure = improviser.scorecard, RepeatedInput(), 0
+    for number, kinds in enumerate(scorecard.runs()):
+        improviser.begin_run(kinds)
+        is_first, is_unfinished = number == 0, kinds[0].interrupts
+        with ExitStack() as stack:
+            hidden = None if is_first else subprocess.DEVNULL
+            source = hidden if os.isatty(0) else stack.enter_context(stdin.opened())
+            output = stack.enter_context(TemporaryFile()) if is_unfinished else None
+            scorecard.printed = partial(_printed, output) if output else str
+            # So that text which was printed as it arrived is told from text in the answer.
+            own = {"PYTHONUNBUFFERED": "1"} if output else {}
+            child = Child(command, {**environment, **own}, source, output or hidden, hidden)
+            status = await child.wait()
+            # In a later run, whole replies have already had their say on the status.
+            is_excused = is_unfinished and (not is_first or scorecard.ended_on_half_a_reply())
+            if not child.was_told_to_stop:
+                scorecard.end_run(status)
+            if output and is_first:
+                _show(output)
+        scorecard.printed = str
+        if child.was_told_to_stop:
+            return status or first_failure
+        first_failure = first_failure or (0 if is_excused else status)
+    return first_failure
+
+
+def _printed(output: IO[bytes]) -> str:
+    # Not `read`, which would move the position that the command writes at.
+    size = os.fstat(output.fileno()).st_size
+    start = max(0, size - MOST_OUTPUT_BYTES)
+    return os.pread(output.fileno(), size - start, start).decode(errors="replace")
+
+
+def _show(output: IO[bytes]) -> None:
+    output.seek(0)
+    with suppress(OSError), open(1, "wb", closefd=False) as stdout:
+        stdout.writelines(iter(partial(output.read, CHUNK_BYTES), b""))
+
+
+class RepeatedInput:
+    """Gives each run the same standard input, which is read only as fast as a run takes it."""
+
+    def __init__(self) -> None:
+        self._chunks: list[bytes] = []
+        self._reading = threading.Lock()
+
+    @contextmanager
+    def opened(self) -> Iterator[int]:
+        reader, writer = os.pipe()
+        threading.Thread(target=self._feed, args=[writer], daemon=True).start()
+        try:
+            yield reader
+        finally:
+            os.close(reader)
+
+    def _feed(self, writer: int) -> None:
+        with suppress(OSError), open(writer, "wb") as pipe:
+            for chunk in itertools.takewhile(bool, map(self._chunk, itertools.count())):
+                pipe.write(chunk)
+                pipe.flush()
+
+    def _chunk(self, index: int) -> bytes:
+        # An earlier run's thread may hold the lock, waiting for input that never comes.
+        if index == len(self._chunks):
+            with self._reading:
+                if index == len(self._chunks):
+                    self._chunks.append(os.read(0, CHUNK_BYTES))
+        return self._chunks[index]

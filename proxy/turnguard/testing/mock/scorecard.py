@@ -1,0 +1,190 @@
+"""Judges what a loop did with each kind of turn, over one or more runs of its command."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from turnguard.pipeline.exchange import Exchange
+from turnguard.testing.mock.kinds import PAUSE_TURN, Kind
+from turnguard.testing.mock.verdicts import Verdict
+from turnguard_rules.model.shape import Json
+
+# Finding one costs a run, and a loop that only ever takes one step seems to end on every tool.
+MOST_OUTPUT_TOOLS = 3
+# Each request is searched for each of these.
+MOST_HALF_REPLIES = 20
+
+_IN_REQUEST = "A later request holds the unfinished reply as if it were whole. Drop that reply."
+_IN_OUTPUT = (
+    "The command printed the unfinished reply as its answer, and exited with 0. "
+    "Ask again, or fail, when a reply is cut off."
+)
+_IN_ANSWER = "The command asked again, but its answer still holds the unfinished reply."
+_NOT_RESUMED = "The turn was only paused. Send the reply back as it is, to resume."
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Play:
+    """One reply, and where it leaves its conversation."""
+
+    kind: Kind | None = None
+    played: frozenset[Kind] = frozenset()
+    turn: int = 0
+    """Counted from 1."""
+    opening: bytes = b""
+    """The conversation's first message."""
+    tools: Json = None
+    """Kept for a thread, whose later requests leave them out."""
+    called: frozenset[str] = frozenset()
+    """The client tools that the reply calls."""
+    marks: tuple[str, ...] = ()
+    """Words that only this reply holds, if it is unfinished."""
+
+
+class Fault(NamedTuple):
+    detail: str
+    rule: str = ""
+
+
+class Scorecard:
+    def __init__(self, kinds: Sequence[Kind], are_named: bool) -> None:
+        self.printed: Callable[[], str] = str
+        """What the command has printed so far in this run, where that is known."""
+        self.output_tools: set[str] = set()
+        """Tools whose call ended the loop, as a tool for structured output does."""
+        self._kinds, self._are_named = kinds, are_named
+        self._has_answered = False
+        self._possible: set[Kind] = set()
+        self._answered_tools: set[str] = set()
+        self._faults: dict[Kind | None, Fault] = {}
+        self._earlier: dict[Kind, Verdict] = {}
+        """From the runs before this one."""
+        self._settled: set[Kind] = set()
+        self._begin_run()
+
+    def _begin_run(self) -> None:
+        self._latest: dict[Kind | None, Play] = {}
+        self._followed: set[Kind | None] = set()
+        self._unanswered: Play | None = None
+        self._halves = deque[Play](maxlen=MOST_HALF_REPLIES)
+        self._printed_before_retry: dict[Play, bool] = {}
+
+    def played(self, play: Play, possible: Iterable[Kind]) -> None:
+        self._has_answered = True
+        self._possible.update(possible)
+        self._latest[play.kind] = self._unanswered = play
+        if play.marks:
+            self._halves.append(play)
+
+    def carried_on(self, before: Play, asked: Exchange, fault: Fault | None) -> None:
+        """`asked` follows the reply `before`, and is sound unless there is a `fault`."""
+        self._followed.add(before.kind)
+        self._answered_tools |= before.called
+        self.output_tools -= before.called
+        self._unanswered = None
+        if fault:
+            self._faults.setdefault(before.kind, fault)
+        for half in self._halves:
+            if half is before:
+                self._printed_before_retry[half] = self._is_printed(half)
+            if _passes_for_whole(half, asked):
+                self._faults.setdefault(half.kind, Fault(_IN_REQUEST))
+
+    def runs(self) -> Iterator[list[Kind]]:
+        """The kinds for each run of the command. The caller ends each with `end_run`.
+
+        An unfinished reply gets a run of its own, in which failing is sound. That could
+        otherwise hide a failure on whole replies.
+        """
+        whole = kinds = [kind for kind in self._kinds if not kind.interrupts]
+        while kinds:
+            progress = len(self._settled), len(self.output_tools)
+            yield kinds
+            if (len(self._settled), len(self.output_tools)) <= progress:
+                break
+            kinds = [kind for kind in whole if kind in self._possible - self._settled]
+        for kind in self._kinds:
+            is_first = not whole and kind is self._kinds[0]
+            if kind.interrupts and (is_first or kind in self._possible):
+                yield [kind]
+
+    def end_run(self, status: int) -> None:
+        last, found_output_tool = self._unanswered, False
+        if last and not (status or last.marks) and len(self.output_tools) < MOST_OUTPUT_TOOLS:
+            found = last.called - self._answered_tools - self.output_tools
+            self.output_tools |= found
+            found_output_tool = bool(found)
+        for kind, play in self._latest.items():
+            if kind:
+                self._earlier[kind] = self._judge(kind, status)
+                # Otherwise the loop may have ended for its limit on steps, or for that tool.
+                is_clear = play.turn == 1 and not found_output_tool
+                if is_clear or kind in self._followed or kind in self._faults:
+                    self._settled.add(kind)
+        self._begin_run()
+
+    def ended_on_half_a_reply(self) -> bool:
+        return any(half not in self._printed_before_retry for half in self._halves)
+
+    def verdicts(self, status: int) -> list[Verdict]:
+        return [self._judge(kind, status) for kind in self._kinds]
+
+    def _judge(self, kind: Kind, status: int) -> Verdict:
+        if fault := self._faults.get(kind):
+            return Verdict(kind.name, "broke", *fault)
+        if kind not in self._latest:
+            return self._earlier.get(kind) or self._not_played(kind)
+        survived = Verdict(kind.name, "survived")
+        broke = replace(survived, outcome="broke")
+        if not status and (words := self._fault_in_output(kind)):
+            return replace(broke, detail=words)
+        if status and kind.interrupts and kind not in self._followed:
+            return replace(survived, detail=f"It gave up and exited with {status}, which is sound.")
+        if status and self._unanswered and kind is self._unanswered.kind and not kind.interrupts:
+            advice = f"--play {kind.name} shows this turn alone."
+            return replace(
+                broke, detail=f"The command exited with {status} at this reply. {advice}"
+            )
+        if kind in self._followed:
+            return survived
+        if kind is PAUSE_TURN:
+            return replace(broke, detail=_NOT_RESUMED)
+        words = "No request followed, so make sure that the loop means to end here."
+        return Verdict(kind.name, "stopped", words)
+
+    def _fault_in_output(self, kind: Kind) -> str:
+        for half in self._halves:
+            if half.kind is kind and self._is_printed(half):
+                if half not in self._printed_before_retry:
+                    return _IN_OUTPUT
+                # A chat prints text as it arrives, and cannot take it back.
+                if kind.breaks_off and not self._printed_before_retry[half]:
+                    return _IN_ANSWER
+        return ""
+
+    def _is_printed(self, half: Play) -> bool:
+        return half.marks[0] in self.printed()
+
+    def _not_played(self, kind: Kind) -> Verdict:
+        if kind in self._possible:
+            words = f"The loop ended first. Run it again with --play {kind.name}."
+        else:
+            words = f"It needs {kind.needs}." if self._has_answered else "No request was accepted."
+        is_required = self._are_named or kind in self._possible
+        return Verdict(kind.name, "not played", words, is_required=is_required)
+
+
+def _passes_for_whole(half: Play, asked: Exchange) -> bool:
+    """Whether the request treats the unfinished reply as a finished one.
+
+    A reply that `max_tokens` cut may stay in the history, and a user message may quote what
+    arrived in order to ask for the rest. A new conversation about the reply takes it for whole.
+    """
+    if not (asked.checked and any(mark.encode() in asked.data for mark in half.marks)):
+        return False
+    request = asked.checked.conversation
+    roles = [m.role for m in request.messages if any(mark in str(m.data) for mark in half.marks)]
+    if "assistant" in roles:
+        return bool(half.kind and half.kind.breaks_off)
+    return not request.is_thread and len(request.messages) == 1
