@@ -8,6 +8,7 @@ from typing import NamedTuple
 from turnguard.base.record import Action
 from turnguard.pipeline.response import Headers, Response
 from turnguard.redaction import Redactor
+from turnguard.redaction.clues import like_passwords, named_in
 from turnguard_rules import Finding
 from turnguard_rules.checker import Answered, Checked, Checker, Request
 from turnguard_rules.history.cache_losses import Loss
@@ -112,7 +113,8 @@ class Exchange:
 
     def say(self, finding: Finding) -> str:
         """The finding in one line, with secrets masked."""
-        return self.redactor.text(str(finding))
+        named = named_in(self.redactor.masker, self.data, like_passwords(str(finding)))
+        return self.redactor.also_masking(named).text(str(finding))
 
     def own_answer(self) -> OwnError:
         """The refusal, in the envelope that this platform's clients expect."""

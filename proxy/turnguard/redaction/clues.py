@@ -1,6 +1,8 @@
 """Secrets that no text gives away, but that the rest of their conversation does."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Set
+from itertools import islice
 
 from turnguard.redaction.detect.detector import lazy_pattern
 from turnguard.redaction.detect.names import mentions_secret
@@ -14,6 +16,8 @@ from turnguard_rules.model.vocabulary import TOOL_RESULT
 
 # A longer input is a script or a file, which may mention a secret without printing it.
 _LONGEST_INPUT = 500
+_REACH, _MOST_PLACES, _MOST_WORDS = 120, 8, 32
+_ID_FIELDS = (b'name":"', b'name": "', b'id":"', b'id": "')
 
 _ESCAPE = lazy_pattern(rb"\\(?:u[0-9a-f]{4}|.)")
 # Where a value may begin and end, from the widest guess to the narrowest.
@@ -59,6 +63,24 @@ def with_fingerprints(masker: Masker, value: Json, fingerprints: Set[str]) -> It
 def like_passwords(value: Json) -> set[bytes]:
     """The words of a value that could be secrets, for when nothing else can tell."""
     return {word for word in _words(value) if look_of(word) >= Look.NUMBERED}
+
+
+def named_in(masker: Masker, request: bytes, words: Iterable[bytes]) -> list[bytes]:
+    """The words that a request's JSON shows to be secrets, as `DB_PASSWORD=word` does.
+
+    It is quick enough for the proxy, as it searches only around a few places of each word.
+    """
+
+    def is_named(word: bytes) -> bool:
+        starts = (match.start() for match in re.finditer(re.escape(word), request))
+        in_text = (start for start in starts if not request.endswith(_ID_FIELDS, 0, start))
+        for start in islice(in_text, _MOST_PLACES):
+            around = request[max(0, start - _REACH) : start + len(word) + _REACH]
+            if any(word == around[a:b] for a, b, _ in masker.scanner.certain.scan(around)):
+                return True
+        return False
+
+    return list(filter(is_named, islice(words, _MOST_WORDS)))
 
 
 def _words(value: Json) -> set[bytes]:
