@@ -3,7 +3,7 @@
 The caller does the I/O between the steps. `Session` shows how, with turns kept in memory.
 """
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
 from itertools import compress, count
@@ -17,6 +17,7 @@ from turnguard_rules.checks.rule import Needs, Rule, RuleContext, Scan
 from turnguard_rules.engine import Engine, Fault, Review, by_severity
 from turnguard_rules.model.cache import Cache
 from turnguard_rules.model.conversation import Conversation
+from turnguard_rules.model.delivery import INTACT, Delivery
 from turnguard_rules.model.digest import Digest
 from turnguard_rules.model.finding import Finding, Severity
 from turnguard_rules.model.headers import ApiHeaders
@@ -24,6 +25,7 @@ from turnguard_rules.model.shape import Object
 from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.model.turn import NO_TURN, Turn
 from turnguard_rules.policy import Policy
+from turnguard_rules.turns.blame import blame_upstream, faulty_blocks
 from turnguard_rules.turns.link import (
     Candidate,
     Context,
@@ -109,7 +111,12 @@ class Checker:
         if isinstance(request.body, Unreadable) and not request.body.mended:
             found = UNREAD
         checked = self._against(found.exact_turn, request, found)
-        if found.kind is not LinkKind.PROBABLE or found.candidate is None:
+        if found.candidate is None:
+            return checked
+        if checked.findings and not found.foreign:
+            blamed = blame_upstream(checked.findings, checked.conversation, found.candidate.turn)
+            checked = checked._replace(findings=by_severity(blamed))
+        if found.kind is not LinkKind.PROBABLE or not found.candidate.turn.is_reliable:
             return checked
         guessed = self._against(found.candidate.turn, request._replace(scan=None), found)
         certain = {(finding.rule, finding.path) for finding in checked.findings}
@@ -121,19 +128,24 @@ class Checker:
         self,
         checked: Checked,
         message: Object,
-        unread: Set[int] = frozenset(),
+        delivery: Delivery = INTACT,
         exchange: str = "",
         conversation: str = "",
     ) -> Answered:
-        """`unread` are blocks that a stream gave only in part. The two ids name the turn."""
+        """`message` is what arrived of the reply. The two ids name the turn."""
         request, found, prior = checked.conversation, checked.link, checked.link.exact_turn
-        if request.is_thread and found.foreign and found.candidate:
+        if (
+            request.is_thread
+            and found.foreign
+            and found.candidate
+            and found.candidate.turn.is_reliable
+        ):
             # The API has let this credential go on with the thread, so it is a rotated one.
             prior = found.candidate.turn
             request = Conversation(
                 request.messages, prior, self.digest, request.now, model=request.model
             )
-        reply = Reply(request, prior, message, unread)
+        reply = Reply(request, prior, message, delivery, faulty_blocks(checked.findings, request))
         seen = RuleContext(request, request.last, prior or NO_TURN, self.policy, given_reply=reply)
         done = self._of_replies.review(seen)
         context = context_of(reply, checked.credential, found)
@@ -213,9 +225,9 @@ class Session:
         return self.checker.check(request, link(self.checker.trail(request), self.index.lookup))
 
     def answer(
-        self, checked: Checked, message: Object, unread: Set[int] = frozenset(), exchange: str = ""
+        self, checked: Checked, message: Object, delivery: Delivery = INTACT, exchange: str = ""
     ) -> Answered:
         conversation = checked.link.conversation or exchange
-        answered = self.checker.answer(checked, message, unread, exchange, conversation)
+        answered = self.checker.answer(checked, message, delivery, exchange, conversation)
         self.index.save(answered.candidate, answered.anchors)
         return answered

@@ -4,7 +4,9 @@ import anthropic
 
 from tests.builders import MODEL, QUESTION, user
 from tests.sdk import httpx
+from turnguard.pipeline.response import Response
 from turnguard_rules.checker import Checker, Request, Session
+from turnguard_rules.model.delivery import INTACT
 from turnguard_rules.model.digest import Digest
 from turnguard_rules.policy import Policy
 from turnguard_rules.turns.link import link
@@ -34,13 +36,20 @@ class Watcher:
         assert checked.faults == []
         return checked
 
-    def see(self, body, answer, credential="key", unread=frozenset()):
+    def see(self, body, answer, credential="key", delivery=INTACT):
         """Keep an exchange, and give the findings about its response."""
         self._seen += 1
         checked = self.review(body, credential)
-        answered = self.session.answer(checked, answer, unread, f"exchange {self._seen}")
+        answered = self.session.answer(checked, answer, delivery, f"exchange {self._seen}")
         assert answered.faults == []
         return answered.findings
+
+    def see_stream(self, body, data):
+        """The same, for the bytes of a stream."""
+        response = Response()
+        response.begin(200, [("content-type", "text/event-stream")])
+        response.feed(data, last=True)
+        return self.see(body, response.body, delivery=response.delivery(wants_stream=True))
 
 
 def brief(findings):

@@ -86,7 +86,7 @@ def test_a_call_before_a_fallback_may_stay_but_not_be_answered():
     turn = assistant(call("a"), fallback(), call("b"))
     assert found(request(ASK, turn, user(result("b")))) == []
     assert found(request(ASK, turn, user(result("a"), result("b")))) == [
-        "error call-replayed messages.1.content.0"
+        "warning call-replayed messages.1.content.0"
     ]
 
 

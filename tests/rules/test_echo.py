@@ -19,6 +19,7 @@ from tests.builders import (
     tool,
     user,
 )
+from turnguard_rules.model.delivery import Delivery
 from tests.rules.harness import Watcher, brief, found
 
 ASK = user(QUESTION)
@@ -137,7 +138,7 @@ def test_what_is_no_edit_of_an_echo():
 
 def test_a_block_that_a_stream_gave_in_part_is_not_compared():
     turn, watcher = opening(response(thinking(), call())), Watcher()
-    watcher.see(turn.request, turn.response, unread={0})
+    watcher.see(turn.request, turn.response, delivery=Delivery(unread={0}))
     assert watcher.review(turn.reply(echo=[thinking("More."), call()])).findings == []
 
 

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.builders import call
 from tests.builders import (
     QUESTION,
     Exchange,
@@ -42,7 +43,8 @@ def test_a_turn_that_ends_with_a_call_open():
 
 @pytest.mark.parametrize("stop", ["pause_turn", "tool_use", "max_tokens", "tea_break"])
 def test_other_stops_may_leave_a_call_open(stop):
-    assert about(response(server_call(), stop_reason=stop)) == []
+    calls = [call()] if stop == "tool_use" else []
+    assert about(response(server_call(), *calls, stop_reason=stop)) == []
 
 
 @pytest.mark.parametrize(

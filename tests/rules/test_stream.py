@@ -20,6 +20,7 @@ from tests.builders import (
 )
 from tests.rules.harness import ScriptedSdk
 from tests.shared_data import streams
+from turnguard_rules.model.delivery import Delivery
 from turnguard_rules.wire.assembler import Assembler
 
 ANSWER = response(
@@ -94,10 +95,11 @@ def test_blocks_that_arrive_complete():
     assert fed(sse(events(answer))).message() == answer
 
 
-def test_input_that_was_cut_off_is_unread():
+def test_input_that_was_cut_off_is_kept_as_text():
     start, delta, stop = block(call(), json_delta('{"item": "la'))
     for assembler in (assembled(start, delta, stop), assembled(start, delta)):
-        assert (assembler.complete, assembler.unread) == (True, {0})
+        assert assembler.message()["content"] == [call(input='{"item": "la')]
+    assert fed(sse([START, start])).message()["content"] == [call(input="")]
 
 
 def test_citations_are_added():
@@ -177,12 +179,12 @@ def test_an_error_event_leaves_no_response():
         sse([START]),
     ],
 )
-def test_a_damaged_stream_is_a_fault(damage):
+def test_a_damaged_stream_is_read_to_its_end(damage):
     start, delta, _ = block(text(), {"type": "text_delta", "text": "!"})
     assembler = fed(sse([START, start, delta]), damage, sse([STOP]))
-    assert assembler.fault
-    assert not assembler.complete
-    assert assembler.message()["content"]
+    assert assembler.complete
+    assert not Delivery(violations=assembler.violations).is_reliable
+    assert assembler.message()["content"][0] == text("Four.!")
 
 
 def test_size_counts_an_unfinished_line_and_no_pings():
@@ -209,7 +211,7 @@ def test_recorded_streams_assemble_as_in_the_sdk():
     sdk = ScriptedSdk()
     for name, data in streams():
         assembler = fed(data)
-        assert (assembler.complete, assembler.fault) == (True, None), name
+        assert (assembler.complete, assembler.violations) == (True, []), name
         theirs = json.loads(sdk.stream(data, beta=True).to_json(warnings=False))
         assert essentials(assembler.message()) == essentials(theirs), name
 
@@ -242,4 +244,4 @@ def test_a_burst_assembles_as_its_events_do_one_by_one(seed):
 
     burst, singly = fed(b"".join(chunks)), fed(*chunks)
 
-    assert (burst.message(), bool(burst.fault)) == (singly.message(), bool(singly.fault))
+    assert (burst.message(), burst.violations) == (singly.message(), singly.violations)

@@ -1,15 +1,17 @@
-"""The demo's scenes: an agent loop that works, and five ways to break one."""
+"""The demo's scenes: an agent loop that works, and six ways to break one."""
 
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from anthropic import AsyncAnthropic
 from anthropic.types import Message
 
-from turnguard.testing.api import ScriptedAPI, error
+from turnguard.testing.api import ScriptedAPI, error, stream
 from turnguard.testing.replies import (
     CODE_TOOL,
     MODEL,
+    events,
     message,
     new_id,
     server_tool_use,
@@ -97,6 +99,18 @@ async def lost_container(api: ScriptedAPI, client: AsyncAnthropic) -> None:
     await agent.answer(*_results(await agent.ask()))
 
 
+async def faulty_gateway(api: ScriptedAPI, client: AsyncAnthropic) -> None:
+    """A gateway loses the signature of a thinking block, and the client's faithful echo fails."""
+    thought = {"type": "thinking", "thinking": "Lamps first.", "signature": new_id("sig")}
+    passed_on = [e for e in events(message(thought, _stock("lamp"))) if b"signature_delta" not in e]
+    api.will_answer(
+        partial(stream, chunks=passed_on),
+        error(400, "messages.1.content.0: Invalid `signature` in `thinking` block."),
+    )
+    agent = Agent(client, "Do we have enough lamps?", STOCK)
+    await agent.answer(*_results(await agent.ask()))
+
+
 async def edited_history(api: ScriptedAPI, client: AsyncAnthropic) -> None:
     """Deep in a loop, an old result is shortened. The API refuses only four requests later."""
     edited_in, refused_in = 8, 12
@@ -127,5 +141,6 @@ SCENES: tuple[Scene, ...] = (
     sibling_text,
     changed_tools,
     lost_container,
+    faulty_gateway,
     edited_history,
 )

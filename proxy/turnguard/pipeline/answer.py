@@ -8,12 +8,14 @@ from turnguard_rules.turns.link import NO_STORE
 def check_response(exchange: Exchange) -> Answered | None:
     """None where there is no reply to judge."""
     checked, response = exchange.checked, exchange.response
-    if not checked or checked.link is UNREAD or response.status != 200 or not response.message:
+    if not checked or checked.link is UNREAD:
         return None
+    delivery = response.delivery(wants_stream=checked.conversation.fields.get("stream") is True)
+    if delivery is None:
+        return None
+    message = response.message or (response.stream.message() if response.stream else {})
     name = conversation_name(exchange)
-    return exchange.checker.answer(
-        checked, response.message, response.unread_blocks, exchange.id, name
-    )
+    return exchange.checker.answer(checked, message, delivery, exchange.id, name)
 
 
 def conversation_name(exchange: Exchange) -> str:

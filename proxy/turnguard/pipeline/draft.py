@@ -13,10 +13,12 @@ from turnguard.pipeline.subjects import subject_at
 from turnguard_rules import Finding
 from turnguard_rules.checker import UNREAD, Checked
 from turnguard_rules.model.message import Block
+from turnguard_rules.model.provenance import Provenance
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text, shown
 from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.model.vocabulary import DIRECT_CALLER
 from turnguard_rules.repairs.engine import AppliedFix
+from turnguard_rules.turns.echo import unchanged_blocks
 from turnguard_rules.turns.link import LinkKind
 from turnguard_rules.wire.body import Unreadable
 from turnguard_rules.wire.route import Endpoint
@@ -42,6 +44,7 @@ class Draft:
     """What each finding is about."""
     edits: Sequence[AppliedFix]
     rejection_status: int | None
+    provenance: Provenance | None
     error: bytes
     """The body of the upstream's refusal, as JSON."""
     cached_before: tuple[int, float] | None
@@ -95,10 +98,20 @@ def draft_of(exchange: Exchange) -> Draft:
         [subject_at(exchange, finding.path, finding.subject) for finding in findings],
         exchange.edits[:MOST_LISTED],
         rejection_status,
+        _provenance(exchange) if rejection_status else None,
         error if len(error) <= 2 * LONGEST_TEXT else b"",
         (prior.cached_tokens, prior.time) if prior and prior.time else None,
         response.stream.first_usage if response.stream else None,
     )
+
+
+def _provenance(exchange: Exchange) -> Provenance | None:
+    if (checked := exchange.checked) is None:
+        return None
+    request, prior = checked.conversation, checked.link.exact_turn
+    is_partial = request.messages_only or request.is_thread or isinstance(exchange.body, Unreadable)
+    is_verbatim = not is_partial and exchange.edited is None
+    return Provenance(is_verbatim, unchanged_blocks(request, prior) if prior else {})
 
 
 def _quoted(exchange: Exchange) -> Object:

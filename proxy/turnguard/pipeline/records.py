@@ -34,7 +34,7 @@ def rejection_of(
     findings = _put_to_the_api(draft) if draft.endpoint is Endpoint.MESSAGES else []
     try:
         error = json_or_none(draft.error) or draft.quoted["api_error"]
-        return locate(draft.rejection_status, error, request(), findings)
+        return locate(draft.rejection_status, error, request(), findings, draft.provenance)
     except Exception as fault:  # noqa: BLE001 - the record still counts
         on_fault("locate", fault)
         return _NOT_LOCATED

@@ -1,12 +1,14 @@
 """Reads a copy of the response as it passes, and says how it ended."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 
 import msgspec
 import orjson
 
 from turnguard.base.record import Outcome
-from turnguard_rules.model.shape import Json, Object
+from turnguard_rules.model.delivery import INTACT, Cut, Delivery
+from turnguard_rules.model.shape import Json, Object, as_object
+from turnguard_rules.wire import sse
 from turnguard_rules.wire.assembler import Assembler, stream_type
 from turnguard_rules.wire.body import TOO_MANY_VALUES, has_too_many_values
 from turnguard_rules.wire.errors import REJECTION_STATUSES, error_message, read_error
@@ -29,7 +31,7 @@ class Response:
         self.status: int | None = None
         self.headers: Headers = ()
         self.is_finished = False
-        """Nothing more is to be learned from the body."""
+        """The reply is over, whole or not."""
         self.message: Object | None = None
         """A whole message, if that is what the response was."""
         self.problem: str | None = None
@@ -40,6 +42,7 @@ class Response:
         self._parts: list[bytes] = []
         self._value: Json = None
         self._text = b""
+        self._wrong_form = ""
 
     def begin(self, status: int | None, headers: Headers, content_type: str = "") -> None:
         """`content_type` counts where the headers name no kind of stream."""
@@ -49,7 +52,7 @@ class Response:
 
     def feed(self, data: bytes, last: bool) -> None:
         """Takes the next bytes of the body, without their content encoding."""
-        if self.is_finished:
+        if not self.wants_more:
             return
         if self.stream:
             self._feed_stream(self.stream, data, last)
@@ -64,6 +67,8 @@ class Response:
         self.is_finished, self.stream, self._value = True, None, value
         if isinstance(value, dict) and isinstance(value.get("content"), list):
             self.message = value
+        elif value is not None:
+            self._wrong_form = _form_of(value)
 
     def ignore(self) -> None:
         """For a response that holds no message, such as a file."""
@@ -78,6 +83,11 @@ class Response:
 
     def client_left(self) -> None:
         self._break = self._break or _CLIENT_LEFT
+
+    @property
+    def wants_more(self) -> bool:
+        """A stream is read past `message_stop`, since no event may follow it."""
+        return not self.stream.is_over if self.stream and self.message else not self.is_finished
 
     @property
     def body(self) -> Json:
@@ -99,9 +109,23 @@ class Response:
             return REJECTION_STATUSES.get(read_error(200, self.error).type)
         return self.status if self.status in REJECTION_STATUSES.values() else None
 
-    @property
-    def unread_blocks(self) -> Set[int]:
-        return self.stream.unread if self.stream else frozenset()
+    def delivery(self, wants_stream: bool) -> Delivery | None:
+        """None where there is no reply to judge: an error, or a body that we did not read."""
+        outcome, stream = self.ending()[0], self.stream
+        if self.status != 200 or outcome not in ("answered", "broke_off"):
+            return None
+        cut = None
+        if outcome == "broke_off":
+            cut = Cut.CONNECTION_BROKE if self._break else Cut.ENDED_EARLY
+        if stream:
+            if not (cut or self.message):
+                return None
+            return Delivery(stream.unread, stream.violations, cut, stream.open_block)
+        if cut or self._wrong_form:
+            return Delivery(cut=cut, wrong_form=self._wrong_form)
+        if wants_stream and self._text:
+            return Delivery(wrong_form="one JSON message, though the request asked for a stream")
+        return INTACT if self.message else None
 
     def text(self) -> bytes:
         """`body` as JSON, with every digit of its long integers."""
@@ -131,13 +155,15 @@ class Response:
 
     def _feed_stream(self, stream: Assembler, data: bytes, last: bool) -> None:
         stream.feed(data)
+        if last:
+            stream.end()
         self.size = stream.size
-        if stream.fault:
-            self.give_up(stream.fault)
-        elif stream.complete:
-            self.is_finished, self.message = True, stream.message()
+        if stream.complete:
+            self.is_finished, self.message = True, self.message or stream.message()
         elif stream.error:
             self.is_finished = True
+        elif stream.is_over:
+            self.is_finished, self.problem = True, "the stream's framing is damaged"
         elif last:
             self.is_finished, self.problem = True, "the stream ended before message_stop"
 
@@ -154,5 +180,20 @@ class Response:
             looks_like_json = data.lstrip().startswith((b"{", b"[", b"event:", b"data:"))
             if looks_like_json or len(data) > LONGEST_TEXT:
                 self.give_up(f"it is not JSON: {error.msg}")
+                is_stream = data.lstrip().startswith((b"event:", b"data:"))
+                self._wrong_form = (
+                    f"a stream that is not marked {sse.CONTENT_TYPE}"
+                    if is_stream
+                    else "not valid JSON"
+                )
             else:
                 self.take(data.decode(errors="replace"))
+
+
+def _form_of(value: Json) -> str:
+    """Words for a body that is no message."""
+    if isinstance(value, str):
+        return "empty" if not value.strip() else "a web page" if "<" in value[:20] else "text"
+    if as_object(value).keys() & {"choices", "candidates", "output"}:
+        return "a response in another API's format"
+    return "JSON with no `content` list"

@@ -47,8 +47,9 @@ class Checks:
 
     async def of_response(self, exchange: Exchange) -> None:
         """Checks the reply, and saves its turn."""
+        is_saved = exchange.answered is not None
         self._pipeline.answer(exchange)
-        if (answered := exchange.answered) is None:
+        if (answered := exchange.answered) is None or is_saved:
             return
         candidate = without_secrets(answered.candidate, exchange.redactor, self._pipeline.cache)
         if candidate is not answered.candidate:

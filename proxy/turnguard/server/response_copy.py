@@ -27,6 +27,7 @@ class ResponseCopy:
         on_message: Callable[[], Awaitable[None]],
         on_fault: OnFault,
     ) -> None:
+        self._exchange = exchange
         self._response = response = exchange.response
         self._lease = lease
         self._on_message, self._on_fault = on_message, on_fault
@@ -41,17 +42,21 @@ class ResponseCopy:
 
     async def see(self, chunk: bytes, last: bool) -> None:
         response = self._response
-        if response.is_finished:
+        if not response.wants_more:
             return
+        was_finished = response.is_finished
         try:
             data = self._decoder.decode(chunk, self._may_add)
             if not self._may_add(len(data)):
                 raise TooLargeError
             response.feed(data, last)
-            if response.message is not None:
+            if response.is_finished and not was_finished:
                 # Save first: a client may send its next request, perhaps to another replica,
                 # the moment that it reads this chunk.
                 await self._on_message()
+            elif was_finished and not response.wants_more:
+                # An event followed message_stop, so the response's findings have changed.
+                self._exchange.is_response_checked = False
         except UndecodableError as error:
             response.give_up(str(error))
         except TooLargeError:

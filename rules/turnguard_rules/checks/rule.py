@@ -33,6 +33,8 @@ class Needs(Flag):
     PRIOR = auto()
     SCAN = auto()
     REPLY = auto()
+    WIRE = auto()
+    """The response's own bytes, which an export no longer has."""
     UNREADABLE = auto()
 
 

@@ -16,6 +16,7 @@ from turnguard_rules.model.rounds import Carried, Round, Rounds
 from turnguard_rules.model.schemas import output_schemas
 from turnguard_rules.model.shape import Object, as_list, as_object, as_text
 from turnguard_rules.model.split_body import SplitBody
+from turnguard_rules.model.steps import Step, step_of
 from turnguard_rules.model.tools import Tool, Tools, read_tools
 from turnguard_rules.model.turn import Turn
 from turnguard_rules.model.vocabulary import (
@@ -25,6 +26,9 @@ from turnguard_rules.model.vocabulary import (
     TOOL_USE,
     WAIT_PREFIX,
 )
+
+# What a cached step takes for each of its calls.
+STEP_BYTES = 150
 
 _BETA_DATE = re.compile(r"-\d{4}-?\d\d-?\d\d$")
 
@@ -74,6 +78,10 @@ class Conversation:
         path: Path = ("messages", 0) if self.messages else ("messages",)
         open_calls = {call.id: call.as_block(path) for call in self.thread.open_calls}
         held = [call.as_block(path) for call in self.thread.client_calls]
+        # The digest of a call's input stands in for the input, so that repeats can be counted.
+        inputs = {outline.key: outline.content for outline in self.thread.blocks}
+        for call in held:
+            call.data["input"] = {"digest": inputs.get(call.id, call.id)}
         return Rounds(self.messages, Carried(open_calls), held)
 
     @property
@@ -185,6 +193,24 @@ class Conversation:
             return True
         # An async call can outlive the messages that a compaction replaced.
         return self.compaction is not None and (self.tools is None or self.uses_async_tools)
+
+    def steps(self) -> Iterator[Step]:
+        """The steps of the tool loop that the request is in, newest first."""
+        cache, keys = self.messages.cache, self.messages.keys
+        for number in reversed(range(len(self.rounds))):
+            step: Step | None
+            if self.is_thread:
+                step = step_of(self.rounds[number], self.digest)
+            else:
+                span = self.rounds.indexes(number)
+                key = ("step", self.digest.key, *keys[span.start : span.stop])
+                if (step := cache.get(key)) is None:
+                    step = step_of(self.rounds[number], self.digest)
+                    cache.put(key, step, STEP_BYTES * (1 + len(step.calls)))
+            if not step.calls:
+                return
+            yield step
+        yield from self.thread.steps if self.thread else ()
 
     @property
     def newest_user_turn(self) -> list[Message]:

@@ -40,7 +40,9 @@ class Tool:
         kind = as_text(data.get("type"))
         return cls(
             name=as_text(data.get("name")),
-            fields={key: _digest_of(field, digest) for key, field in data.items() if key != "name"},
+            fields={
+                key: digest_of_json(field, digest) for key, field in data.items() if key != "name"
+            },
             type=kind,
             mcp_server=as_text(data.get("mcp_server_name")),
             deferred=data.get("defer_loading") is True,
@@ -70,7 +72,7 @@ def _is_default(key: str, field: Json) -> bool:
     return is_empty or (key, field) == ("type", "custom")
 
 
-def _digest_of(field: Json, digest: Digest) -> str:
+def digest_of_json(field: Json, digest: Digest) -> str:
     # A trip through JavaScript turns 1.0 into 1, which changes no schema.
     return digest.of_bytes(_WHOLE_FLOAT.sub(b"", canonical_json(field) or b""))
 

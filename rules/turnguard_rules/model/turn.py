@@ -9,9 +9,12 @@ from dataclasses import dataclass, field
 from turnguard_rules.model.digest import Digest
 from turnguard_rules.model.message import Block
 from turnguard_rules.model.paths import Path
-from turnguard_rules.model.shape import as_text
-from turnguard_rules.model.tools import Tools
+from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
+from turnguard_rules.model.steps import Step
+from turnguard_rules.model.tools import Tools, digest_of_json
 from turnguard_rules.model.vocabulary import THINKING
+
+_ENCRYPTED = ("encrypted_content", "encrypted_stdout")
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,9 +55,11 @@ class Outline:
     """What picks the block out: a call's id, or a digest of a signature or text."""
     name: str = ""
     content: str = ""
-    """A digest of a call's input or of thinking text. Empty where there was none to trust."""
+    """A digest of a call's input, of thinking text, or of what the API encrypted."""
     caller: str = ""
     """The id of the code execution call that made this one."""
+    arguments: tuple[str, ...] = field(default=(), compare=False)
+    """Only in a stored turn: see `argument_digests`."""
 
     @classmethod
     def of(cls, block: Block, digest: Digest) -> "Outline":
@@ -66,11 +71,28 @@ class Outline:
         if block.is_call:
             caller = as_text(block.caller.get("tool_id")) if block.from_code else ""
             return cls(block.type, block.id, block.name, digest(block.data.get("input")), caller)
-        return cls(block.type, block.id)
+        encrypted = _encrypted(block.data)
+        return cls(block.type, block.id, content=digest(encrypted) if encrypted else "")
 
     @property
     def identity(self) -> tuple[str, str]:
         return self.type, self.key
+
+
+def _encrypted(block: Object) -> list[Json]:
+    """What only the API can read, in a server result or a summary."""
+    content = block.get("content")
+    holders = (block, *map(as_object, as_list(content) or [content]))
+    return [value for h in holders for key, value in h.items() if key in _ENCRYPTED and value]
+
+
+def argument_digests(call: Block, digest: Digest) -> dict[str, str]:
+    """The names of a call's arguments, by a digest of name and value.
+
+    Empty arguments are left out, because serializers drop them without harm.
+    """
+    arguments = as_object(call.data.get("input")).items()
+    return {digest_of_json([name, value], digest): name for name, value in arguments if value}
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +111,8 @@ class Turn:
     blocks: tuple[Outline, ...] = ()
     complete_outline: bool = True
     """False if the echo may rightly hold more: earlier responses, or blocks we could not read."""
+    is_reliable: bool = True
+    """False if it broke off or was damaged. No rule compares a request with such a turn."""
 
     client_calls: tuple[Call, ...] = ()
     open_calls: tuple[Call, ...] = ()
@@ -115,6 +139,15 @@ class Turn:
     cached_tokens: int = field(default=0, compare=False)
     """How much of the prompt the cache held once the response was made."""
     time: float | None = field(default=None, compare=False)
+
+    faulty_blocks: tuple[str, ...] = field(default=(), compare=False)
+    """Digests of the history's blocks that the upstream sent broken."""
+    foreign_thinking: dict[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
+    """The `models` of the history's thinking that Claude did not write, by the block's key."""
+    steps: tuple[Step, ...] = field(default=(), compare=False)
+    """The latest steps of a thread's tool loop, newest first."""
+    prompt_tokens: int = field(default=0, compare=False)
+    """The size of a thread's prompt, where it is known."""
 
 
 NO_TURN = Turn(stop_reason="")

@@ -9,8 +9,10 @@ from collections.abc import Sequence
 
 from turnguard_rules.model.finding import Finding
 from turnguard_rules.model.paths import Path, dotted, parse_path, value_at
+from turnguard_rules.model.provenance import Provenance
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text, listed, shown
 from turnguard_rules.rejections.accounting import accounting_for
+from turnguard_rules.rejections.blame import changed_on_the_way, of_unchanged_block
 from turnguard_rules.rejections.describe import describe, largest_parts, tool_or_file
 from turnguard_rules.rejections.places import BLOCK_DEPTH, field_of, overlap, path_in, readings
 from turnguard_rules.rejections.rejection import Rejection
@@ -36,6 +38,7 @@ def locate(
     answer: Json,
     request: Object | Unreadable | None,
     findings: Sequence[Finding],
+    provenance: Provenance | None = None,
 ) -> Rejection | None:
     """None unless the API's `answer`, which is its parsed body or its text, is a 400 or a 413."""
     if status not in (400, 413):
@@ -70,7 +73,14 @@ def locate(
     cause, hint = (text.format(*groups, **facts) for text in (template, wording.hint))
     if others := _detailed(error, sent)[1:]:
         hint += f" The same goes for {listed([dotted(other) for other in others])}."
-    return Rejection(wording.kind, place, _as_sentence(cause), hint)
+    rejection = Rejection(wording.kind, place, _as_sentence(cause), hint)
+    if provenance is None:
+        return rejection
+    if wording.is_about_opaque_data and (author := provenance.unchanged.get(place[:BLOCK_DEPTH])):
+        return of_unchanged_block(rejection, author, findings, sent)
+    if provenance.is_verbatim and wording.refutation and (proof := wording.refutation(sent, clues)):
+        return changed_on_the_way(rejection, proof, error.message)
+    return rejection
 
 
 def _is_blocked_for(finding: Finding, error: ApiError) -> bool:
@@ -128,7 +138,7 @@ def _of_finding(finding: Finding, places: list[Path], sent: Sent) -> Rejection:
     owner = tool_or_file(path, sent)
     is_said = owner in finding.message
     cause = finding.message if is_said else f"{finding.message} That is {owner}."
-    return Rejection("request", path, cause, finding.hint, finding)
+    return Rejection("request", path, cause, finding.hint, finding, finding.source)
 
 
 def _without_source(path: Path) -> Path:

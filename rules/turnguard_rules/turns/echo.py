@@ -7,7 +7,9 @@ from typing import NamedTuple
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.message import Block
 from turnguard_rules.model.paths import Path
-from turnguard_rules.model.turn import Outline, Turn
+from turnguard_rules.model.provenance import Author
+from turnguard_rules.model.turn import Outline, Turn, argument_digests
+from turnguard_rules.model.vocabulary import THINKING
 from turnguard_rules.turns.reply import to_echo
 
 
@@ -20,6 +22,7 @@ class Match(NamedTuple):
 class Echo:
     def __init__(self, request: Conversation, prior: Turn) -> None:
         self.path: Path = ("messages", request.last.assistant_messages[-1].index)
+        self._digest = request.digest
         self.is_whole = prior.complete_outline
         """Whether the echo should hold this response's blocks and no others."""
         self.kept: list[Match] = []
@@ -56,6 +59,17 @@ class Echo:
         has_copy = request.last.assistant_messages and not request.is_thread
         return cls(request, prior) if has_copy else None
 
+    def with_lost_arguments(self) -> list[Match]:
+        """The calls whose copy lacks an argument that the model gave, or has another value."""
+        edited = (m for m in self.kept if m.sent.arguments and m.sent.content != m.echoed.content)
+        return [
+            match
+            for match in edited
+            # An input that is no object is a fault of another kind.
+            if isinstance(match.block.data.get("input"), dict)
+            and set(match.sent.arguments) - argument_digests(match.block, self._digest).keys()
+        ]
+
     def first_moved(
         self, concerns: Callable[[Outline], bool], among_themselves: bool = False
     ) -> Block | None:
@@ -66,3 +80,17 @@ class Echo:
             if sent is not echoed and concerns(echoed.sent):
                 return echoed.block
         return None
+
+
+def unchanged_blocks(request: Conversation, prior: Turn) -> dict[Path, Author]:
+    """The signed and encrypted blocks that are known to be as a response gave them."""
+    found: dict[Path, Author] = {}
+    for index in request.messages.having(*THINKING) if prior.foreign_thinking else ():
+        for block in request.messages[index].blocks:
+            if models := prior.foreign_thinking.get(request.digest(block.signature)):
+                found[block.path] = Author(models[0], models[-1])
+    if prior.models and (echo := Echo.of(request, prior)):
+        for sent, block, echoed in echo.kept:
+            if sent == echoed and (block.signature or (sent.content and not block.is_call)):
+                found[block.path] = Author(prior.models[0], prior.models[-1])
+    return found

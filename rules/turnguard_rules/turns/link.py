@@ -65,7 +65,9 @@ class Link(NamedTuple):
 
     @property
     def exact_turn(self) -> Turn | None:
-        return self.candidate.turn if self.candidate and self.kind is LinkKind.EXACT else None
+        """The turn that rules may compare the request with."""
+        turn = self.candidate.turn if self.candidate and self.kind is LinkKind.EXACT else None
+        return turn if turn and turn.is_reliable else None
 
 
 Lookup = Callable[[str, Context | None], Sequence[Candidate]]

@@ -1,22 +1,25 @@
 """A response, read as the next step of the request that it answers."""
 
-from collections.abc import Set
-from itertools import repeat
+from dataclasses import replace
+from itertools import islice
 
 from turnguard_rules.model.conversation import Conversation
+from turnguard_rules.model.delivery import INTACT, Delivery
 from turnguard_rules.model.message import Block, Message
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.questions import first_question, latest_question
 from turnguard_rules.model.rounds import Carried, Round
 from turnguard_rules.model.shape import Object, as_object, as_text
 from turnguard_rules.model.tools import Tools
-from turnguard_rules.model.turn import Call, Outline, Turn, Wait
+from turnguard_rules.model.turn import Call, Outline, Turn, Wait, argument_digests
 from turnguard_rules.model.usage import CacheUse
 from turnguard_rules.model.vocabulary import THINKING, TOOL_USE
 
 # A digest for every message would make stored turns grow with the square of a conversation.
 # These pin an edit to one message near either end, and to a range in between.
 FIRST_CHECKPOINTS, SPREAD_CHECKPOINTS, LAST_CHECKPOINTS = 4, 8, 8
+# A stored turn must stay small, however long its conversation is.
+MOST_ARGUMENTS, MOST_FOREIGN_BLOCKS, MOST_STEPS = 32, 64, 48
 
 
 class Reply:
@@ -25,13 +28,16 @@ class Reply:
         request: Conversation,
         prior: Turn | None,
         message: Object,
-        unread: Set[int] = frozenset(),
+        delivery: Delivery = INTACT,
+        faulty_blocks: tuple[str, ...] = (),
     ) -> None:
-        """`prior` must be an exact link. `unread` are blocks that a stream gave only in part."""
+        """`prior` must be an exact link. `faulty_blocks` goes into the turn as it is."""
         self.request = request
         self.message = message
+        self.delivery = delivery
+        self.stop_reason = as_text(message.get("stop_reason"))
         self._prior = prior
-        self._unread = unread
+        self._faulty_blocks = faulty_blocks
 
         asked = request.last
         self.resumed = [] if asked.user_messages else asked.assistant
@@ -42,7 +48,25 @@ class Reply:
         else:
             self._round = Round([own], Carried(asked.open_calls), list(asked.owed.values()))
         self.blocks = own.blocks
+        self._unread = {own.blocks[place] for place in delivery.unread}
         self.turn = self._facts()
+
+    @property
+    def owed(self) -> list[Block]:
+        """The client calls that wait for a result, with those of the turn's earlier responses."""
+        return list(self._round.owed.values())
+
+    @property
+    def final_blocks(self) -> list[Block]:
+        """The blocks after the last handover. The API may have cut short those before it."""
+        handover = self._round.fallback
+        return self.blocks[self.blocks.index(handover) + 1 :] if handover else self.blocks
+
+    @property
+    def prompt_tokens(self) -> int:
+        """0 where the usage does not show the size of the prompt."""
+        use = CacheUse.of(self.message)
+        return 0 if use.is_summed or self._round.compaction else use.held + use.uncached
 
     @property
     def open_calls(self) -> list[Block]:
@@ -58,11 +82,13 @@ class Reply:
         container_id, expires_at = self._container()
         adds_tools = bool(request.tool_additions or request.compaction or self._round.compaction)
         resumes_thread = request.is_thread and not request.last.user_messages
+        has_thread = bool(request.fields.get("thread"))
         return Turn(
-            stop_reason=as_text(self.message.get("stop_reason")),
+            stop_reason=self.stop_reason,
             models=self._models(),
-            blocks=tuple(map(Outline.of, self._comparable(), repeat(request.digest))),
+            blocks=tuple(self._outline(b) for b in to_echo(self.blocks) if b not in self._unread),
             complete_outline=not (self.resumed or resumes_thread or self._unread),
+            is_reliable=self.delivery.is_reliable,
             client_calls=tuple(map(Call.of, self._round.owed.values())),
             open_calls=tuple(map(Call.of, open_calls)),
             waits={call.id: self._wait(call) for call in open_calls} if open_calls else {},
@@ -79,13 +105,31 @@ class Reply:
             else (),
             cached_tokens=(cached := CacheUse.of(self.message).held),
             time=request.now if cached else None,
+            faulty_blocks=self._faulty_blocks,
+            foreign_thinking=self._foreign_thinking(),
+            steps=tuple(islice(request.steps(), MOST_STEPS)) if has_thread else (),
+            prompt_tokens=self.prompt_tokens if has_thread else 0,
         )
 
-    def _comparable(self) -> list[Block]:
-        if not self._unread:
-            return to_echo(self.blocks)
-        unread = {block for index, block in enumerate(self.blocks) if index in self._unread}
-        return [block for block in to_echo(self.blocks) if block not in unread]
+    def _outline(self, block: Block) -> Outline:
+        outline = Outline.of(block, self.request.digest)
+        if block.type != TOOL_USE:
+            return outline
+        arguments = islice(argument_digests(block, self.request.digest), MOST_ARGUMENTS)
+        return replace(outline, arguments=tuple(arguments))
+
+    def _foreign_thinking(self) -> dict[str, tuple[str, ...]]:
+        known = self._prior.foreign_thinking if self._prior else {}
+        # The oldest are kept, because the API names the first block that it cannot verify.
+        if self.is_from_claude or len(known) >= MOST_FOREIGN_BLOCKS:
+            return known
+        signed = (block for block in self.blocks[:MOST_FOREIGN_BLOCKS] if block.signature)
+        return known | {self.request.digest(block.signature): self._models() for block in signed}
+
+    @property
+    def is_from_claude(self) -> bool:
+        served = self._models()[0] or self.request.model
+        return not served or "claude" in served.lower()
 
     def _models(self) -> tuple[str, ...]:
         if handover := self._round.fallback:

@@ -1,11 +1,17 @@
-"""Assembles a stream of events into the message that it describes."""
+"""Assembles a stream of events into the message that it describes.
 
-from collections.abc import Mapping
+A stream that breaks the grammar is read to its end all the same. What arrived is kept, and the
+first violation of each kind is noted.
+"""
+
+from dataclasses import dataclass, field
 
 import orjson
 
+from turnguard_rules.model.delivery import Breach, Violation
 from turnguard_rules.model.paths import Path, value_at
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
+from turnguard_rules.model.vocabulary import BLOCK_TYPES, SERVER_CALLS, TOOL_USE
 from turnguard_rules.wire import bedrock, sse
 from turnguard_rules.wire.integers import loads_exactly
 
@@ -14,14 +20,57 @@ STREAM_READERS: dict[str, type[sse.EventReader | bedrock.FrameReader]] = {
     bedrock.CONTENT_TYPE: bedrock.FrameReader,
 }
 
+_BLOCK_EVENTS = ("content_block_start", "content_block_delta", "content_block_stop")
+_EVENTS = {
+    name: name.encode()
+    for name in (*_BLOCK_EVENTS, "message_start", "message_delta", "message_stop")
+}
 # A delta's type -> the field that carries its piece.
 _PIECES = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
+# A block's type -> the types of its deltas. The other known blocks arrive whole.
+_DELTAS = {
+    "text": {"text_delta", "citations_delta"},
+    "thinking": {"thinking_delta", "signature_delta"},
+    "compaction": {"compaction_delta"},
+    **{call: {"input_json_delta"} for call in (TOOL_USE, *SERVER_CALLS)},
+}
+_KNOWN_DELTAS = frozenset().union(*_DELTAS.values())
+_JUDGED_BLOCKS = BLOCK_TYPES - {"connector_text"}
 
 
 def stream_type(content_type: str) -> str | None:
     """The key in STREAM_READERS that a Content-Type header names, if it names one."""
     kind = content_type.partition(";")[0].strip().lower()
     return kind if kind in STREAM_READERS else None
+
+
+@dataclass(slots=True, eq=False)
+class _StreamedBlock:
+    place: int
+    data: Object
+    type: str
+    written_input: tuple[bytes, Path] | None = None
+    """The JSON text that its input came in, and the input's place there."""
+    pieces: dict[str, list[str]] = field(default_factory=dict)
+    is_open: bool = True
+    is_signed: bool = False
+    is_unread: bool = False
+
+    def join(self, is_cut: bool = False) -> Object:
+        """The block with its deltas. An input that is not JSON stays the text that arrived."""
+        block = dict(self.data)
+        for name, parts in self.pieces.items():
+            if name != "partial_json":
+                block[name] = as_text(block.get(name)) + "".join(parts)
+        if (written := "".join(self.pieces.get("partial_json", ()))).strip():
+            try:
+                block["input"] = orjson.loads(written)
+                self.written_input = written.encode(), ()
+            except orjson.JSONDecodeError:
+                block["input"], self.written_input = written, None
+        elif is_cut and block.get("input") == {}:
+            block["input"] = ""
+        return block
 
 
 class Assembler:
@@ -31,18 +80,21 @@ class Assembler:
         """`message_stop` has arrived, and nothing before it was an error."""
         self.error: Object | None = None
         """The API's own error event."""
-        self.fault: str | None = None
-        """Why the stream could not be read."""
         self.first_usage: Json = None
         """The usage in `message_start`, before the steps of a server tool are added to it."""
+        self.events = 0
+        self._violations: dict[Breach, Violation] = {}
         self._reader = STREAM_READERS[content_type]()
+        self._has_names = content_type == sse.CONTENT_TYPE
+        self._event = ""
         self._started = False
         self._message: Object = {}
-        self._blocks: dict[int, Object] = {}
-        self._pieces: dict[int, dict[str, list[str]]] = {}
-        self._unread: set[int] = set()
-        self._inputs: dict[int, tuple[bytes, Path]] = {}
-        """The JSON text that each block's input came in, and its place there."""
+        self._blocks: list[_StreamedBlock] = []
+        self._by_index: dict[int, _StreamedBlock] = {}
+        self._next_index = 0
+        self._has_stop_reason = False
+        self._strays: dict[tuple[int | None, str], list[str]] = {}
+        """The pieces that belong to no block, by index and field."""
         self._kept = 0
 
     @property
@@ -51,141 +103,219 @@ class Assembler:
         return self._kept + self._reader.size
 
     @property
+    def violations(self) -> list[Violation]:
+        return list(self._violations.values())
+
+    @property
+    def is_over(self) -> bool:
+        """Nothing that may follow can be read, or would tell us more."""
+        is_hopeless = not self._violations.keys().isdisjoint(
+            (Breach.DAMAGED_FRAME, Breach.AFTER_THE_END)
+        )
+        return is_hopeless or self.error is not None
+
+    @property
+    def open_block(self) -> int | None:
+        """The place in `content` of the block that is still arriving."""
+        return self._blocks[-1].place if self._blocks and self._blocks[-1].is_open else None
+
+    @property
     def unread(self) -> set[int]:
         """The places in `content` of blocks that may lack something the API sent."""
-        return {place for place, index in enumerate(self._blocks) if index in self._unread}
+        return {block.place for block in self._blocks if block.is_unread}
 
     def message(self) -> Object:
         """The message so far."""
-        # On copies, because more pieces of an unfinished block may follow.
-        blocks = self._blocks | {index: dict(self._blocks[index]) for index in self._pieces}
-        for index, pieces in self._pieces.items():
-            _join(blocks[index], pieces)
-        return {**self._message, "content": list(blocks.values())}
+        is_cut = not self.complete
+        content = [block.join(is_cut and block.is_open) for block in self._blocks]
+        message = {**self._message, "content": content}
+        if self._strays:
+            # They are joined, because a secret that is split in two would not be found.
+            strays = self._strays.items()
+            message["stray_deltas"] = [{"index": i, name: "".join(p)} for (i, name), p in strays]
+        return message
 
     def exact_message(self) -> Object:
         """The same, with every digit of the long integers in its calls."""
         message = self.message()
-        for place, index in enumerate(self._blocks):
-            if index in self._inputs:
-                text, path = self._inputs[index]
-                exact = {"input": value_at(loads_exactly(text), path)}
-                message["content"][place] = message["content"][place] | exact
+        for block, joined in zip(self._blocks, message["content"], strict=True):
+            if block.written_input:
+                text, path = block.written_input
+                joined["input"] = value_at(loads_exactly(text), path)
         return message
 
     def feed(self, chunk: bytes) -> None:
+        if self.is_over:
+            return
         try:
             events = self._reader.feed(chunk)
         except ValueError:
-            self.fault = "its framing is damaged"
+            self._note(Breach.DAMAGED_FRAME)
             return
         for name, data in events:
-            if self.complete or self.error or self.fault:
-                return
+            self.events += 1
             try:
                 event = as_object(orjson.loads(data))
-            except orjson.JSONDecodeError as error:
-                if name.startswith((b"message_", b"content_block_")):
-                    self.fault = f"an event is not JSON: {error.msg}"
+            except orjson.JSONDecodeError:
+                if name in _EVENTS.values() and not self.complete:
+                    self._event = name.decode()
+                    self._note(Breach.NOT_JSON)
                 continue
-            kind = event.get("type") or name.decode("latin-1")
-            # Nearly every event is one, so it skips a call.
-            if kind == "content_block_delta":
-                self._add_delta(event)
-            elif not self._apply(kind, event, data):
+            kind = self._event = as_text(event.get("type")) or name.decode("latin-1")
+            if kind in _EVENTS:
+                self._apply(name, event, data)
+            elif self.complete:
                 continue
-            self._kept += len(data)
+            elif kind == "error" or (not kind and event.get("error")):
+                self.error = {"type": "error", **event}
+                return
+            elif "choices" in event or "candidates" in event or kind.startswith("response."):
+                self._note(Breach.FOREIGN_EVENT)
 
-    def _apply(self, kind: Json, event: Object, data: bytes) -> bool:
-        index = event.get("index")
+    def end(self) -> None:
+        """The body is over. Its last event may lack the blank line that ends an event."""
+        if self._has_names and self._reader.size and not self.complete:
+            noted, self._violations = self._violations, dict(self._violations)
+            self.feed(b"\n\n")
+            if self.complete:
+                self._note(Breach.NO_BLANK_LINE)
+            else:
+                # An event that was cut in two is no fault of its own.
+                self._violations = noted
+
+    def _note(
+        self, breach: Breach, index: int | None = None, block: _StreamedBlock | None = None
+    ) -> None:
+        if breach not in self._violations:
+            place = block.place if block else None
+            self._violations[breach] = Violation(breach, self.events, self._event, index, place)
+
+    def _apply(self, name: bytes, event: Object, data: bytes) -> None:
+        kind, index = self._event, event.get("index")
+        if self.complete:
+            # A repeated message_stop changes nothing for any client.
+            if kind != "message_stop":
+                self._note(Breach.AFTER_THE_END)
+            return
+        self._kept += len(data)
+        if name != _EVENTS[kind] and self._has_names:
+            self._note(Breach.WRONG_NAME if name else Breach.NO_NAME)
+        if not self._started and kind != "message_start":
+            self._note(Breach.NO_START)
+        if type(index) is not int and kind in _BLOCK_EVENTS:
+            self._note(Breach.NO_INDEX)
+            index = self._next_index - (kind != "content_block_start")
         match kind:
-            case "message_start" if self._started:
-                self.fault = "a second message starts"
-            case "message_start":
-                # In programmatic rounds this is the whole message, and no block follows.
-                self._message = as_object(event.get("message"))
-                self._started = bool(self._message)
-                self.first_usage = self._message.get("usage")
-                for place, block in enumerate(as_list(self._message.get("content"))):
-                    self._start(place, as_object(block), data, ("message", "content", place))
+            case "content_block_delta" if isinstance(index, int):
+                self._add_delta(index, as_object(event.get("delta")))
             case "content_block_start" if isinstance(index, int):
-                self._start(index, as_object(event.get("content_block")), data, ("content_block",))
+                self._start_block(index, as_object(event.get("content_block")), data)
             case "content_block_stop" if isinstance(index, int):
-                self._finish(index)
-                if event.get("incomplete") is True:
-                    self._blocks.pop(index, None)
-                    self._unread.discard(index)
+                self._stop_block(index, event.get("incomplete") is True)
+            case "message_start":
+                self._start_message(as_object(event.get("message")), data)
             case "message_delta":
                 self._update(event)
             case "message_stop":
-                for unfinished in list(self._pieces):
-                    self._finish(unfinished)
+                self._expect_no_open_block()
                 self.complete = self._started
-            case "error":
-                self.error = {"type": "error", **event}
-            case _:
-                return False
-        return True
 
-    def _start(self, index: int, block: Object, event: bytes, path: Path) -> None:
-        if index in self._blocks:
-            self.fault = f"two blocks share index {index}"
-        self._blocks[index] = block
-        if block.get("input"):
-            self._inputs[index] = event, (*path, "input")
-        if block.get("type") == "fallback" and (model := as_object(block.get("to")).get("model")):
+    def _start_message(self, message: Object, event: bytes) -> None:
+        if self._started:
+            self._note(Breach.SECOND_START)
+            self._by_index, self._next_index, self._has_stop_reason = {}, 0, False
+        self._message, self._started = message, bool(message)
+        self.first_usage = message.get("usage")
+        if not isinstance(self.first_usage, dict):
+            self._note(Breach.NO_USAGE)
+        # In programmatic rounds this is the whole message, and no block follows.
+        for index, data in enumerate(as_list(message.get("content"))):
+            path = ("message", "content", index)
+            self._add_block(index, as_object(data), event, path).is_open = False
+
+    def _start_block(self, index: int, data: Object, event: bytes) -> None:
+        self._expect_no_open_block()
+        is_reused, is_next = index in self._by_index, index == self._next_index
+        block = self._add_block(index, data, event, ("content_block",))
+        if not is_next:
+            self._note(Breach.INDEX_REUSED if is_reused else Breach.INDEX_SKIPPED, index, block)
+        if block.type in ("text", "thinking") and not isinstance(data.get(block.type), str):
+            self._note(Breach.START_WITHOUT_TEXT, index, block)
+        if self._has_stop_reason:
+            self._note(Breach.BLOCK_AFTER_REASON, index, block)
+        if block.type == "fallback" and (model := as_object(data.get("to")).get("model")):
             self._message["model"] = model
 
-    def _add_delta(self, event: Object) -> None:
-        index, delta = event.get("index"), as_object(event.get("delta"))
-        if not isinstance(index, int) or index not in self._blocks:
-            self.fault = "a delta belongs to no block"
-            return
-        kind = as_text(delta.get("type"))
-        if field := _PIECES.get(kind):
-            pieces = self._pieces.setdefault(index, {}).setdefault(field, [])
-            pieces.append(as_text(delta.get(field)))
-            return
-        block = self._blocks[index]
-        if kind == "signature_delta":
-            block["signature"] = delta.get("signature")
-        elif kind == "citations_delta":
-            block["citations"] = as_list(block.get("citations"))
-            block["citations"].append(delta.get("citation"))
-        elif kind == "compaction_delta":
-            block.update((key, value) for key, value in delta.items() if key != "type")
-        else:
-            self._unread.add(index)
+    def _add_block(self, index: int, data: Object, event: bytes, path: Path) -> _StreamedBlock:
+        block = _StreamedBlock(len(self._blocks), data, as_text(data.get("type")))
+        if data.get("input"):
+            block.written_input = event, (*path, "input")
+        self._blocks.append(block)
+        self._by_index[index], self._next_index = block, index + 1
+        return block
 
-    def _finish(self, index: int) -> None:
-        if (pieces := self._pieces.pop(index, None)) is None:
+    def _expect_no_open_block(self) -> None:
+        latest = self._by_index.get(self._next_index - 1)
+        if latest and latest.is_open:
+            self._note(Breach.NOT_CLOSED, self._next_index - 1, latest)
+
+    def _add_delta(self, index: int, delta: Object) -> None:
+        block, kind = self._by_index.get(index), as_text(delta.get("type"))
+        if block is None:
+            self._note(Breach.DELTA_WITHOUT_BLOCK, index)
+            return self._keep_stray(index, kind, delta)
+        if not block.is_open:
+            self._note(Breach.DELTA_AFTER_STOP, index, block)
+        is_known = kind in _KNOWN_DELTAS or not kind
+        if kind not in _DELTAS.get(block.type, ()) and is_known and block.type in _JUDGED_BLOCKS:
+            self._note(Breach.DELTA_OF_WRONG_TYPE, index, block)
+            return self._keep_stray(index, kind, delta)
+        if name := _PIECES.get(kind):
+            if isinstance(piece := delta.get(name), str):
+                block.pieces.setdefault(name, []).append(piece)
+            else:
+                self._note(Breach.DELTA_WITHOUT_TEXT, index, block)
+        elif kind == "signature_delta":
+            if block.is_signed and delta.get("signature") != block.data["signature"]:
+                self._note(Breach.SECOND_SIGNATURE, index, block)
+            block.data["signature"] = delta.get("signature")
+            block.is_signed = bool(block.data["signature"])
+        elif kind == "citations_delta":
+            block.data["citations"] = as_list(block.data.get("citations"))
+            block.data["citations"].append(delta.get("citation"))
+        elif kind == "compaction_delta":
+            block.data.update((key, value) for key, value in delta.items() if key != "type")
+        else:
+            block.is_unread = True
+        return None
+
+    def _keep_stray(self, index: int, kind: str, delta: Object) -> None:
+        if name := _PIECES.get(kind):
+            self._strays.setdefault((index, name), []).append(as_text(delta.get(name)))
+
+    def _stop_block(self, index: int, is_incomplete: bool) -> None:
+        block = self._by_index.get(index)
+        if block is None or not block.is_open:
+            self._note(Breach.STOP_WITHOUT_BLOCK, index, block)
             return
-        if not _join(self._blocks[index], pieces):
-            self._unread.add(index)
-        elif written := "".join(pieces.get("partial_json", ())).strip():
-            self._inputs[index] = written.encode(), ()
+        block.is_open = False
+        if is_incomplete and block is self._blocks[-1]:
+            # It is no part of the message, and a fallback block takes its index.
+            del self._blocks[-1], self._by_index[index]
+            self._next_index = index
 
     def _update(self, event: Object) -> None:
         # A null means "no news": it must not erase an earlier container or token count.
         beside = {k: v for k, v in event.items() if k not in ("type", "delta", "usage")}
         news = as_object(event.get("delta")) | beside
+        if news.get("stop_reason"):
+            self._has_stop_reason = True
+        elif self._has_stop_reason:
+            self._note(Breach.REASON_ERASED)
+        if not isinstance(event.get("usage"), dict):
+            self._note(Breach.NO_USAGE)
         for key, value in news.items():
             if value is not None or key not in self._message:
                 self._message[key] = value
         counts = {k: v for k, v in as_object(event.get("usage")).items() if v is not None}
         self._message["usage"] = as_object(self._message.get("usage")) | counts
-
-
-def _join(block: Object, pieces: Mapping[str, list[str]]) -> bool:
-    """Add the deltas to their block. False if its input was cut off."""
-    for field, parts in pieces.items():
-        joined = "".join(parts)
-        if field != "partial_json":
-            block[field] = as_text(block.get(field)) + joined
-        elif joined.strip():
-            # Otherwise keep the input that came with the block, as in calls from code.
-            try:
-                block["input"] = orjson.loads(joined)
-            except orjson.JSONDecodeError:
-                return False
-    return True

@@ -14,7 +14,7 @@ from turnguard.base.record import (
 )
 from turnguard.base.words import SHORT_ID
 from turnguard.explain.faults import faults_of
-from turnguard.explain.words import handling, outcome, verdict_sentence, what_happened
+from turnguard.explain.words import handling, outcome, verdict_sentence, what_happened, whose_fault
 from turnguard.render.terminal.screen import SEVERITY_STYLES, Part, Screen
 
 # One bug can break every turn of a history.
@@ -69,6 +69,7 @@ def print_finding_title(screen: Screen, finding: FindingRecord, remark: str, ind
         (finding["severity"], SEVERITY_STYLES[finding["severity"]]),
         (f" {finding['rule']}", "bold"),
         f" at {finding['path']}",
+        (f" ({whose_fault(finding)})", "dim"),
         (f"  {remark}" if remark else "", "magenta"),
         indent=indent,
     )
@@ -114,7 +115,10 @@ def _print_failure(screen: Screen, record: Record, remark: str, is_repeat: bool)
     rejection = record["rejection"]
     place = f" at {rejection['path']}" if rejection and rejection["path"] else ""
     title = _REJECTIONS[rejection["kind"]] if rejection else what_happened(record)
-    screen.line((title, "bold red"), place, (f"  {remark}" if remark else "", "magenta"), indent=2)
+    is_placed = rejection and rejection["kind"] == "request"
+    whose = f" ({whose_fault(faults_of(record)[-1])})" if is_placed else ""
+    remark = remark and f"  {remark}"
+    screen.line((title, "bold red"), place, (whose, "dim"), (remark, "magenta"), indent=2)
     if rejection and not is_repeat:
         screen.line(faults_of(record)[-1]["message"], indent=4)
         screen.line(("fix: ", "green"), rejection["hint"], indent=4)

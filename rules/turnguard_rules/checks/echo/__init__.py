@@ -5,11 +5,13 @@ from turnguard_rules.checks.echo import (
     resume_after_stop,
     thinking_changed,
     thinking_prefix_changed,
+    tool_input_changed,
 )
 
 RULES = (
     thinking_changed.thinking_changed,
     thinking_prefix_changed.thinking_prefix_changed,
+    tool_input_changed.tool_input_changed,
     assistant_content_changed.assistant_content_changed,
     resume_after_stop.resume_after_stop,
 )

@@ -60,8 +60,12 @@ def assistant_content_changed(check: RuleContext) -> Iterator[Problem]:
 
 
 def _edits(echo: Echo) -> Iterator[tuple[Path, str]]:
+    # These have a rule of their own.
+    reported = {match.block for match in echo.with_lost_arguments()}
     for sent, block, echoed in echo.kept:
         if not block.is_call:
+            if block.type not in THINKING and sent.content not in ("", echoed.content):
+                yield block.path, f"the encrypted content at {dotted(block.path)} changed"
             continue
         compared = {
             "name": (sent.name, echoed.name),
@@ -69,7 +73,7 @@ def _edits(echo: Echo) -> Iterator[tuple[Path, str]]:
             "caller": (sent.caller, echoed.caller),
         }
         for field, (before, now) in compared.items():
-            if before != now:
+            if before != now and not (field == "input" and block in reported):
                 yield block.path, f"the `{field}` of {block.label} changed"
     if moved := echo.first_moved(lambda sent: sent.type not in THINKING, among_themselves=True):
         yield moved.path, f"the {shown(moved.type)} block at {dotted(moved.path)} moved"

@@ -10,6 +10,7 @@ from turnguard_rules.checks.request import (
     sampling_invalid,
     secret_in_request,
     thinking_conflict,
+    tool_loop,
 )
 
 RULES = (
@@ -22,4 +23,5 @@ RULES = (
     question_dropped.question_dropped,
     secret_in_request.secret_in_request,
     body_unreadable.body_unreadable,
+    tool_loop.tool_loop,
 )

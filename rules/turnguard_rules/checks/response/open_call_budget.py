@@ -1,10 +1,10 @@
 from collections.abc import Iterator
 
 from turnguard_rules.checks.rule import Needs, RuleContext, rule
-from turnguard_rules.model.finding import Problem, Severity
+from turnguard_rules.model.finding import Problem, Severity, Source
 
 
-@rule("open-call-budget", Severity.WARNING, Needs.REPLY)
+@rule("open-call-budget", Severity.WARNING, Needs.REPLY, source=Source.MODEL)
 def open_call_budget(check: RuleContext) -> Iterator[Problem]:
     """A server call has stayed open for too many round trips, or too long.
 
@@ -17,7 +17,7 @@ def open_call_budget(check: RuleContext) -> Iterator[Problem]:
     The response, when `srvtoolu_1` has spent its budget:
     ```json
     {"stop_reason": "tool_use", "content": [
-      {"type": "tool_use", "id": "toolu_1", "name": "stock", "input": {},
+      {"type": "tool_use", "id": "toolu_2", "name": "stock", "input": {},
        "caller": {"type": "code_execution_20260120", "tool_id": "srvtoolu_1"}}]}
     ```
 

@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
 from turnguard_rules.checks.rule import Needs, RuleContext, rule
-from turnguard_rules.model.finding import Problem, Severity
+from turnguard_rules.model.finding import Problem, Severity, Source
 from turnguard_rules.model.vocabulary import FINISHED
 
 
-@rule("server-call-unresolved", Severity.WARNING, Needs.REPLY)
+@rule("server-call-unresolved", Severity.WARNING, Needs.REPLY, source=Source.UPSTREAM)
 def server_call_unresolved(check: RuleContext) -> Iterator[Problem]:
     """A response ends the turn with a server call still open.
 

@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
 from turnguard_rules.checks.rule import Needs, RuleContext, rule
-from turnguard_rules.model.finding import Problem, Severity
+from turnguard_rules.model.finding import Problem, Severity, Source
 from turnguard_rules.model.shape import as_object, as_text, shown
 
 
-@rule("server-tool-error", Severity.WARNING, Needs.REPLY)
+@rule("server-tool-error", Severity.WARNING, Needs.REPLY, source=Source.UPSTREAM)
 def server_tool_error(check: RuleContext) -> Iterator[Problem]:
     """A server tool returned an error.
 

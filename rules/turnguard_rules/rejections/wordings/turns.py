@@ -1,6 +1,6 @@
 """Calls and their results, thinking, and the shape of a history."""
 
-from turnguard_rules.rejections import suspects
+from turnguard_rules.rejections import refutations, suspects
 from turnguard_rules.rejections.suspects import fields, of_type
 from turnguard_rules.rejections.wordings.wording import RESENT, SAID, Wording
 
@@ -22,12 +22,14 @@ PAIRING = (
         "Open the next user message with a `tool_result` for each call. If it is there, move any "
         "text that follows the call to before it.",
         rules=_UNANSWERED,
+        refutation=refutations.has_the_result,
     ),
     Wording(
         r"unexpected tool_use_id found in tool_result|previous message does not contain any",
         "{it} answers no call of the message before it.",
         "Keep each call with its result when you trim or reorder the history.",
         rules="server-result-forged tool-result-orphan block-role-mismatch",
+        refutation=refutations.has_the_call,
     ),
     Wording(
         r"unexpected tool_use_id found in",
@@ -40,12 +42,14 @@ PAIRING = (
         "A call has more than one result, at {it}.",
         "Send one `tool_result` for each call.",
         rules="tool-result-duplicate tool-result-orphan",
+        refutation=refutations.has_single_results,
     ),
     Wording(
         r"tool_use ids must be unique|duplicate ids",
         "{it} has the id of another call.",
         "Do not append a reply twice, and give each call an id of its own.",
         rules="tool-use-id-duplicate",
+        refutation=refutations.has_distinct_calls,
     ),
     Wording(
         r"without a corresponding \w+ block|only tool_result blocks are allowed",
@@ -116,12 +120,14 @@ THINKING = (
     ),
     Wording(
         r"invalid (?:signature|data) in \w*thinking",
-        "The signature of {it} does not verify: the block or something before it was changed, "
-        "or another provider wrote it.",
+        "The signature of {it} does not verify. That follows an edit to the block or to what is "
+        "before it, or a move to another provider or account.",
         "Send thinking, and all that came before it, back unchanged. After an edit, or a switch "
         "of providers, drop the thinking that follows.",
         of_type("thinking", "redacted_thinking"),
         "thinking-changed",
+        refutation=refutations.has_no_thinking,
+        is_about_opaque_data=True,
     ),
     Wording(
         r"thinking blocks.{0,40}cannot be modified|thinking block must contain",
@@ -134,6 +140,7 @@ THINKING = (
         "Thinking is on, but the assistant's turn opens with no thinking block, at {it}.",
         "Send the thinking blocks back with their calls, or turn thinking on only between turns.",
         rules="thinking-changed assistant-content-changed",
+        refutation=refutations.opens_with_thinking,
     ),
     Wording(
         r"when thinking is disabled.{0,80}cannot contain",
@@ -210,6 +217,7 @@ MESSAGES = (
         f"Leave the block out. {RESENT}",
         suspects.blank_text,
         "empty-content",
+        refutation=refutations.has_no_blank_text,
     ),
     Wording(
         r"must have non-empty content|content can(?:no)?t be empty|at least one message",
@@ -243,6 +251,7 @@ MESSAGES = (
         "Remove the markers of earlier turns when you add one.",
         suspects.marked,
         "cache-control-limit",
+        refutation=refutations.has_few_markers,
     ),
     Wording(
         r"must not come after a ttl",
@@ -250,19 +259,24 @@ MESSAGES = (
         "Give every marker the same `ttl`, or put the longer ones first.",
         suspects.marked,
         "cache-control-misplaced",
+        refutation=refutations.has_one_lifetime,
     ),
     Wording(
         r"invalid encrypted_\w+|compaction_(?:signature|content|tool_changes)_",
-        "{it} is not as the API sent it, or came from another account or provider.",
+        "The API cannot decrypt {it}. That follows an edit, or a move to another provider or "
+        "account.",
         "Send the block back unchanged, or leave it out with its call.",
         of_type("compaction", "web_search_tool_result"),
         "assistant-content-changed",
+        is_about_opaque_data=True,
     ),
     Wording(
         r"advisor tool result.{0,40}could not be processed",
-        "{it} was changed, or came from another account or provider.",
+        "The API can no longer read {it}. That follows an edit, a long pause, or a move to "
+        "another provider or account.",
         f"Leave it out with its call. {RESENT}",
         of_type("advisor_tool_result"),
+        is_about_opaque_data=True,
     ),
     Wording(
         r"^compaction_\w+$",
@@ -276,6 +290,12 @@ MESSAGES = (
         "Turn citations on for all documents or none, never with an output format, and drop "
         "those whose source has left the history.",
         suspects.cited,
+    ),
+    Wording(
+        r"diagnostics\.previous_message_id",
+        "{it} is not the id of one of the API's responses. A gateway may give ids of its own.",
+        "Send null there, unless the previous response's id starts with `msg_`.",
+        fields("diagnostics.previous_message_id"),
     ),
     Wording(
         r"^thread_\w+$|(?<!diagnostics\.)previous_message_id",

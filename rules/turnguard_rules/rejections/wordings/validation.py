@@ -1,6 +1,6 @@
 """The sentences of the API's schema validator, and of Bedrock's."""
 
-from turnguard_rules.rejections import suspects
+from turnguard_rules.rejections import refutations, suspects
 from turnguard_rules.rejections.wordings.wording import FORMATS, SAID, SHAPE_RULES, Wording
 
 VALIDATION = (
@@ -27,6 +27,7 @@ VALIDATION = (
         "passes the header on.",
         suspects.quoted_keys,
         SHAPE_RULES,
+        refutation=refutations.lacks_the_field,
     ),
     Wording(
         r"required key \W?(\w+)\W? not found",

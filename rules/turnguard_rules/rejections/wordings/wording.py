@@ -13,6 +13,7 @@ A cause and a hint are templates:
 
 from dataclasses import dataclass
 
+from turnguard_rules.rejections.refutations import Refutation
 from turnguard_rules.rejections.rejection import Kind
 from turnguard_rules.rejections.suspects import Search
 
@@ -28,6 +29,9 @@ class Wording:
     kind: Kind = "request"
     overrides_path: bool = False
     """The path that the API gives with it is not where the fix belongs."""
+    refutation: Refutation | None = None
+    is_about_opaque_data: bool = False
+    """It refuses a signature or encrypted content, which only the API can judge."""
 
 
 SAID = "The API said: {said}"

@@ -1,0 +1,86 @@
+"""How a response arrived: what its assembled message no longer shows."""
+
+from collections.abc import Sequence, Set
+from enum import Enum, auto
+from typing import NamedTuple
+
+
+class Breach(Enum):
+    """A way to break the grammar of a stream."""
+
+    DAMAGED_FRAME = auto()
+    NOT_JSON = auto()
+    FOREIGN_EVENT = auto()
+    NO_NAME = auto()
+    WRONG_NAME = auto()
+    NO_START = auto()
+    SECOND_START = auto()
+    NO_USAGE = auto()
+    NO_INDEX = auto()
+    INDEX_SKIPPED = auto()
+    INDEX_REUSED = auto()
+    START_WITHOUT_TEXT = auto()
+    DELTA_WITHOUT_BLOCK = auto()
+    DELTA_AFTER_STOP = auto()
+    DELTA_OF_WRONG_TYPE = auto()
+    DELTA_WITHOUT_TEXT = auto()
+    SECOND_SIGNATURE = auto()
+    STOP_WITHOUT_BLOCK = auto()
+    NOT_CLOSED = auto()
+    BLOCK_AFTER_REASON = auto()
+    REASON_ERASED = auto()
+    AFTER_THE_END = auto()
+    NO_BLANK_LINE = auto()
+
+
+# After these, clients may assemble other content than we do.
+_LOSES_CONTENT = frozenset(
+    {
+        Breach.NOT_JSON,
+        Breach.SECOND_START,
+        Breach.NO_INDEX,
+        Breach.INDEX_REUSED,
+        Breach.DELTA_WITHOUT_BLOCK,
+        Breach.DELTA_OF_WRONG_TYPE,
+        Breach.DELTA_WITHOUT_TEXT,
+    }
+)
+
+
+class Violation(NamedTuple):
+    breach: Breach
+    number: int
+    """The event's place in the stream, from 1."""
+    event: str
+    index: int | None = None
+    """The block's index, as the stream gave it."""
+    place: int | None = None
+    """The block's place in the assembled content."""
+
+
+class Cut(Enum):
+    """How a response stopped before its end."""
+
+    ENDED_EARLY = auto()
+    CONNECTION_BROKE = auto()
+
+
+class Delivery(NamedTuple):
+    unread: Set[int] = frozenset()
+    """The places in `content` of blocks that may lack something the API sent."""
+    violations: Sequence[Violation] = ()
+    """The first of each kind."""
+    cut: Cut | None = None
+    open_block: int | None = None
+    """The place of the block that it was cut in."""
+    wrong_form: str = ""
+    """What the body is, where it is not the message or the stream that was asked for."""
+
+    @property
+    def is_reliable(self) -> bool:
+        """Whether every client has read the same whole message from it."""
+        is_damaged = any(violation.breach in _LOSES_CONTENT for violation in self.violations)
+        return not (self.cut or self.wrong_form or is_damaged)
+
+
+INTACT = Delivery()

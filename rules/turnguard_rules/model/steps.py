@@ -1,0 +1,42 @@
+"""A tool loop as a row of steps, each reduced to digests so that repeats can be counted."""
+
+import re
+from dataclasses import dataclass
+
+from turnguard_rules.model.digest import Digest
+from turnguard_rules.model.message import Block, normal_form
+from turnguard_rules.model.rounds import Round
+from turnguard_rules.model.shape import as_text
+
+# Many clients report a failure in the result's text, and never set `is_error`.
+_ERROR_TEXT = re.compile(
+    r'\s*(?:error\b|traceback \(|<tool_use_error>|\{\s*"error"\s*:\s*["{])', re.I
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """The calls of one round. Each is a digest of its name, its input and its result."""
+
+    calls: tuple[str, ...] = ()
+    """Sorted, and empty for a round that is no step of the model's loop."""
+    failed: tuple[str, ...] = ()
+
+
+def answered_calls(round: Round, digest: Digest) -> dict[str, tuple[Block, bool]]:
+    """The round's answered calls by their digests, each with whether it failed."""
+    found = {}
+    for call, result in round.answers():
+        # Code that polls is no loop of the model's, and open-call-budget limits it.
+        if not call.from_code:
+            content = normal_form(result.data)["content"]
+            opening = as_text(content[0].get("text")) if content else ""
+            has_failed = result.is_failed or bool(_ERROR_TEXT.match(opening))
+            given = call.data.get("input")
+            found[digest([call.name, given, content, has_failed])] = call, has_failed
+    return found
+
+
+def step_of(round: Round, digest: Digest) -> Step:
+    calls = answered_calls(round, digest)
+    return Step(tuple(sorted(calls)), tuple(key for key, (_, failed) in calls.items() if failed))
