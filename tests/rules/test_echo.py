@@ -19,8 +19,8 @@ from tests.builders import (
     tool,
     user,
 )
-from turnguard_rules.model.delivery import Delivery
 from tests.rules.harness import Watcher, brief, found
+from turnguard_rules.model.delivery import Delivery
 
 ASK = user(QUESTION)
 SECOND = thinking("Then the price.", "sig_2")

@@ -1,10 +1,10 @@
 import pytest
 
-from tests.builders import call
 from tests.builders import (
     QUESTION,
     Exchange,
     assistant,
+    call,
     client_turn,
     code_call,
     mixed_turn,

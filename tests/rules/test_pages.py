@@ -5,7 +5,18 @@ import re
 
 import pytest
 
-from tests.builders import QUESTION, assistant, programmatic_turn, request, response, sse, text, thread_request, tool, user
+from tests.builders import (
+    QUESTION,
+    assistant,
+    programmatic_turn,
+    request,
+    response,
+    sse,
+    text,
+    thread_request,
+    tool,
+    user,
+)
 from tests.rules.harness import Watcher
 from turnguard.redaction import Redactor
 from turnguard_rules import RULES
@@ -27,7 +38,9 @@ def findings_of(rule, heading):
         return Watcher().see_stream(asked, sse(json.loads(rule.example(heading))))
     body, watcher = parse_body(rule.example(heading).encode()), Watcher()
     if rule.id == "thread-forgotten":
-        watcher.see(asked | {"thread": {"type": "create"}}, response("Hi.", usage={"input_tokens": 23000}))
+        watcher.see(
+            asked | {"thread": {"type": "create"}}, response("Hi.", usage={"input_tokens": 23000})
+        )
         return watcher.see(thread_request("msg_1", user("Well?")), body)
     if rule.id == "open-call-budget":
         turn = programmatic_turn()
@@ -81,7 +94,9 @@ def test_the_good_example_does_not(rule):
     assert rules == ALSO.get((rule.id, "Good"), [])
 
 
-@pytest.mark.parametrize("rule", [r for r in RULES.values() if Needs.WIRE not in r.needs], ids=lambda rule: rule.id)
+@pytest.mark.parametrize(
+    "rule", [r for r in RULES.values() if Needs.WIRE not in r.needs], ids=lambda rule: rule.id
+)
 @pytest.mark.parametrize("after", [0, 2])
 def test_having_checked_one_example_changes_no_finding_in_the_other(rule, after):
     """A rule that judges a round by what is outside it would be skipped with that round."""

@@ -78,7 +78,15 @@ async def _play(settings: Settings, screen: Screen) -> Record:
     feed = Feed(screen)
     async with ScriptedAPI().running() as api:
         own = replace(settings, upstream=api.url, host="127.0.0.1", port=0, mode="block")
-        own = replace(own, rule={}, rule_files=[], tag={}, block_status=400, outbound_proxy=None, sign_aws=False)
+        own = replace(
+            own,
+            rule={},
+            rule_files=[],
+            tag={},
+            block_status=400,
+            outbound_proxy=None,
+            sign_aws=False,
+        )
         async with (
             running_proxy(replace(own, tls_cert=None, tls_key=None), recorded.put_nowait) as url,
             anthropic.AsyncAnthropic(

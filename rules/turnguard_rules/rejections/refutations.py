@@ -52,7 +52,11 @@ def has_single_results(sent: Sent, _: Clues) -> str:
 
 def has_few_markers(sent: Sent, _: Clues) -> str:
     count = len(_markers(sent))
-    return f"has only {count} of the {MOST_MARKERS} cache markers allowed" if count <= MOST_MARKERS else ""
+    return (
+        f"has only {count} of the {MOST_MARKERS} cache markers allowed"
+        if count <= MOST_MARKERS
+        else ""
+    )
 
 
 def has_one_lifetime(sent: Sent, _: Clues) -> str:
