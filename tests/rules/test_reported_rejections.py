@@ -106,7 +106,7 @@ MID_SYSTEM = b.request(ASK, b.system("Be brief."))
             "diagnostics.previous_message_id: must be the `id` from a prior response",
             b.request(ASK, diagnostics={"previous_message_id": "gen-1"}),
             "diagnostics.previous_message_id",
-            "The API refused",
+            "is not the id",
         ),
     ],
 )

@@ -52,7 +52,7 @@ class Violation(NamedTuple):
     number: int
     """The event's place in the stream, from 1."""
     event: str
-    index: int | None = None
+    block_index: int | None = None
     """The block's index, as the stream gave it."""
     place: int | None = None
     """The block's place in the assembled content."""

@@ -36,11 +36,11 @@ def of_unchanged_block(
             f"The upstream answered a request for {shown(author.asked)} with "
             f"{shown(author.served)}, which wrote {it}. Claude cannot verify another model's block."
         )
-        hint = f"The gateway must remove such blocks when it changes models. Until then: {drop}"
+        hint = f"The gateway must remove such blocks when it changes models. {drop}"
         return replace(rejection, cause=cause, hint=hint, source=Source.UPSTREAM)
     if is_foreign or (model and model not in author):
         cause = f"Another model, {shown(author.served)}, wrote {it}, and this one cannot verify it."
-        return replace(rejection, cause=cause, hint=f"When you switch models: {drop}")
+        return replace(rejection, cause=cause, hint=drop)
     if edit := next((f for f in findings if f.rule == "thinking-prefix-changed"), None):
         cause = f"The API cannot verify {it}, though the block is as it came. {edit.message}"
         return replace(rejection, cause=cause, hint=edit.hint)

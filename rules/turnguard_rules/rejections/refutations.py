@@ -90,6 +90,15 @@ def lacks_the_field(sent: Sent, clues: Clues) -> str:
     return f"has no `{shown(clues.field)}` anywhere"
 
 
+def has_the_field(sent: Sent, clues: Clues) -> str:
+    """Every block of that type has the key, so no miscounted index can explain the message."""
+    block = sent.blocks.get(clues.within[:-1]) if clues.within[-1:] == (clues.field,) else None
+    alike = (other for other in sent.blocks.values() if block and other.type == block.type)
+    if block is None or any(other.data.get(clues.field) in (None, "") for other in alike):
+        return ""
+    return f"has `{shown(clues.field)}` in every {shown(block.type)} block"
+
+
 def _lacks_the_id(sent: Sent, clues: Clues) -> str:
     named = sorted(filter(_CALL_ID.fullmatch, clues.ids))
     if not named or any(block.id in clues.ids for block in sent.outer_blocks):

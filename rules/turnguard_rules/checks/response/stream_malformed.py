@@ -124,7 +124,7 @@ def stream_malformed(check: RuleContext) -> Iterator[Problem]:
     for violation in reply.delivery.violations:
         block = None if violation.place is None else _block_at(violation, reply)
         fault, effect = _WORDS[violation.breach]
-        where = f"block {violation.index}" + (f", {named(block)}," if block else "")
+        where = f"block {violation.block_index}" + (f", {named(block)}," if block else "")
         event = f"event {violation.number}" + (
             f" ({shown(violation.event)})" if violation.event else ""
         )
@@ -147,7 +147,7 @@ def _call_left_empty(violation: Violation, reply: Reply) -> str:
     """Names the call whose input may have gone astray."""
     strays = as_list(reply.message.get("stray_deltas"))
     inputs = (stray for stray in map(as_object, strays) if "partial_json" in stray)
-    if any(stray.get("index") == violation.index for stray in inputs):
+    if any(stray.get("index") == violation.block_index for stray in inputs):
         for call in reply.blocks:
             if call.is_call and call.data.get("input") == {}:
                 return f" The call to {call.label} is left with no input."

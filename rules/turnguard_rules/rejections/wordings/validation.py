@@ -41,6 +41,7 @@ VALIDATION = (
         "`{key}` is required, and missing from {holder}.",
         "Add `{key}`. A serializer that drops empty or default values may have lost it.",
         rules=SHAPE_RULES,
+        refutation=refutations.has_the_field,
     ),
     Wording(
         r"does not match any of the expected tags",
