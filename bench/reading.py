@@ -209,15 +209,17 @@ def subjects(reader: Reader) -> tuple[dict[str, list[str]], dict[str, str]]:
         "show": ["show", usual["id"]],
         f"show, turn {len(long):,}": ["show", long[-1]],
         "report": ["report"],
+        "issues": ["issues"],
         f"export, turn {len(long):,}": ["export", long[-1]],
     }
     timeline = f"/conversations/{first['conversation']}"
     pages = {
-        "incidents": "/",
-        "incidents, page 40": f"/?page=40&until={reader.latest_sequence()}",
-        "incidents of a rule": f"/?rule={RULES[0]}",
-        "incidents by verdict": "/?verdict=confirmed",
-        "incidents, searched": "/?q=tool_1",
+        "overview": "/",
+        "incidents": "/incidents",
+        "incidents, page 40": f"/incidents?page=40&until={reader.latest_sequence()}",
+        "incidents of a rule": f"/incidents?rule={RULES[0]}",
+        "incidents by verdict": "/incidents?verdict=confirmed",
+        "incidents, searched": "/incidents?q=tool_1",
         "exchanges": "/exchanges",
         "exchanges, last page": f"/exchanges?page={reader.count(Filter()) // 50}",
         "exchanges of a rule": f"/exchanges?rule={RULES[0]}",

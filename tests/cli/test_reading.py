@@ -76,7 +76,6 @@ def test_log_reads_retries_as_one_incident_beside_the_apis_words(session, cli):
     assert text.count("sibling-text") == 1
     assert "3 times since" in text
     assert "API: tool_use ids were found without tool_result" in text
-    assert "No rule explains this rejection." in text
 
 
 def test_show_opens_on_the_block_and_gives_the_diff(session, cli):

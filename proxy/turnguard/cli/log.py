@@ -2,17 +2,26 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import get_args
 
 import click
 
+from turnguard.base.output import inert
 from turnguard.base.record import Record, Verdict
-from turnguard.cli.options import STORE, json_option, since_option, with_settings
-from turnguard.cli.records import nothing_stored, opened_store, print_json, tag_option
+from turnguard.cli.options import STORE, json_option, with_settings
+from turnguard.cli.records import (
+    nothing_stored,
+    opened_store,
+    print_json,
+    warn_of_unknown_names,
+    with_window,
+)
 from turnguard.config.settings import Settings
+from turnguard.explain.issues import find_issue_id
 from turnguard.render.manual import require_rule
 from turnguard.render.terminal.feed import Feed
-from turnguard.render.terminal.listing import newest_incidents, print_incidents
+from turnguard.render.terminal.listing import print_incidents
 from turnguard.render.terminal.screen import Screen
 from turnguard.store.filter import Filter
 from turnguard.store.follow import Follower
@@ -31,8 +40,11 @@ NOTICEABLE_BACKLOG = 5000
 @click.option("--search", metavar="TEXT", default="", help="Those that said this, healthy or not.")
 @click.option("--verdict", type=click.Choice(get_args(Verdict)), help="Only those judged so.")
 @click.option("--conversation", metavar="ID", help="Only this one. The start of its id will do.")
-@tag_option
-@since_option
+@click.option("--issue", metavar="ID", help="Each exchange of this issue, from `turnguard issues`.")
+@click.option(
+    "--call", metavar="TOOL", help="Those whose response calls this tool, healthy or not."
+)
+@with_window
 @click.option(
     "--limit",
     "-n",
@@ -50,30 +62,35 @@ def log(
     search: str,
     verdict: str | None,
     conversation: str | None,
-    tag: str | None,
-    since: float | None,
+    issue: str | None,
+    call: str | None,
+    where: Filter,
     limit: int | None,
     as_json: bool,
 ) -> None:
     """List what went wrong, oldest first, or search what was said.
 
     That is every exchange with an error or a warning, and those that got no whole answer. One
-    fault is shown once, with its count; --all and --json show each exchange.
+    fault is shown once, with its count, and one issue no more than three times. --all, --issue
+    and --json show each exchange.
 
     --search finds all of its words in messages, tool names, errors and ids. A word may be the
     start of a longer one, and "words in quotes" must stand together.
     """
-    everything, most = everything or bool(search), DEFAULT_LIMIT if limit is None else limit
+    everything = everything or bool(search or issue or call)
+    most = DEFAULT_LIMIT if limit is None else limit
     screen, remarks = Screen(), Screen(stderr=True)
     with opened_store(settings) as database:
         reader, feed = Reader(database), Feed(screen)
-        where = Filter(
+        warn_of_unknown_names(reader, where)
+        where = replace(
+            where,
             flagged=not everything,
-            rule=rule_id and require_rule(rule_id),
+            rule=require_rule(rule_id) if rule_id else None,
             verdict=verdict,
-            tag=tag,
-            conversation=conversation and reader.find_conversation(conversation),
-            since=since,
+            issue=find_issue_id(reader, issue) if issue else None,
+            call=call and inert(call),
+            conversation=reader.find_conversation(conversation) if conversation else None,
             search=search,
         )
         if search and (backlog := reader.search_backlog()) > NOTICEABLE_BACKLOG:
@@ -96,7 +113,7 @@ def log(
         elif as_json or everything:
             shown = emit(reader.newest(where, most)[::-1])
         else:
-            shown = print_incidents(screen, newest_incidents(reader, where, most))
+            shown = print_incidents(screen, reader, where, most)
 
         if not reader.latest_sequence():
             remarks.line(nothing_stored(database))

@@ -1,7 +1,15 @@
+import sys
+
 import click
 
-from turnguard.cli.options import STORE, json_option, since_option, with_settings
-from turnguard.cli.records import nothing_stored, opened_store, print_json, tag_option
+from turnguard.cli.options import STORE, json_option, with_settings
+from turnguard.cli.records import (
+    nothing_stored,
+    opened_store,
+    print_json,
+    warn_of_unknown_names,
+    with_window,
+)
 from turnguard.config.settings import Settings
 from turnguard.explain.report import build_report
 from turnguard.render.terminal.report import print_report
@@ -14,17 +22,16 @@ MOST_GROUPED = 1000
 
 
 @click.command()
-@tag_option
-@since_option
+@with_window
+@click.option("--check", is_flag=True, help="Exit with 1 unless blocking is safe.")
 @json_option
 @with_settings(*STORE)
-def report(settings: Settings, tag: str | None, since: float | None, as_json: bool) -> None:
-    """Count findings by rule and verdict: is it safe to block?"""
+def report(settings: Settings, where: Filter, check: bool, as_json: bool) -> None:
+    """Count findings, tokens and cost, and say whether it is safe to block."""
     with opened_store(settings) as database:
         reader = Reader(database)
-        built = build_report(
-            reader, Filter(tag=tag, since=since), None if as_json else MOST_GROUPED
-        )
+        warn_of_unknown_names(reader, where)
+        built = build_report(reader, where, None if as_json else MOST_GROUPED)
         if as_json:
             print_json(built.as_json())
         elif built.requests or built.unchecked or built.losses:
@@ -33,3 +40,5 @@ def report(settings: Settings, tag: str | None, since: float | None, as_json: bo
             click.echo("No checked request matches.")
         else:
             click.echo(nothing_stored(database))
+    if check and not built.safe_to_block:
+        sys.exit(1)

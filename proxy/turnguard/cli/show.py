@@ -5,10 +5,11 @@ from turnguard.cli.options import STORE, json_option, with_settings
 from turnguard.cli.records import opened_store, print_json
 from turnguard.config.settings import Settings
 from turnguard.explain.scene import Scene, as_document
+from turnguard.explain.usage import conversation_usage, exchange_usage
 from turnguard.render.terminal.feed import MOST_FINDINGS
 from turnguard.render.terminal.listing import recurrence
 from turnguard.render.terminal.screen import Screen
-from turnguard.render.terminal.show import print_scene
+from turnguard.render.terminal.show import print_scene, print_usage
 from turnguard.store.reader import Reader
 
 
@@ -24,8 +25,12 @@ def show(settings: Settings, id: str, as_json: bool) -> None:
     with opened_store(settings) as database:
         reader = Reader(database, keeps_contents=True)
         record = reader.find(id)
+        own = exchange_usage(reader, record["id"])
+        whole = conversation_usage(reader, record["conversation"])
         if as_json:
-            return print_json(as_document(reader, record))
+            usage = {"tokens": own.as_json(), "conversation_tokens": whole.as_json()}
+            return print_json(as_document(reader, record) | usage)
         incidents = map(reader.incident, incidents_of(record)[:MOST_FINDINGS])
         remarks = {incident.id: recurrence(incident) for incident in incidents if incident}
-        return print_scene(Screen(), Scene(reader, record), remarks)
+        print_scene(screen := Screen(), Scene(reader, record), remarks)
+        return print_usage(screen, own, whole)

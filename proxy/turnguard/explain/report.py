@@ -9,7 +9,7 @@ from turnguard.base.record import Record
 from turnguard.explain.usage import Usage
 from turnguard.store.counts import REQUESTS, RULES
 from turnguard.store.filter import Filter
-from turnguard.store.losses import Loss
+from turnguard.store.losses import Loss, uncounted_until
 from turnguard.store.reader import Reader
 from turnguard_rules.model.finding import RANKS
 
@@ -17,7 +17,7 @@ MOST_DEAREST = 10
 VERDICTS = ("confirmed", "contradicted", "unexplained")
 _GROUPED_BY = (
     *("status", "action", "verdict", "link", "would_block", "outcome", "unchecked", "cache_cause"),
-    *("tag", "model", "flagged"),
+    *("tag", "model", "flagged", "would_block_built_in"),
 )
 
 Group = Mapping[str, Any]
@@ -61,8 +61,10 @@ class Traffic:
     repaired: int
     would_block: int
     """Forwarded requests that block mode would have refused."""
+    would_block_custom: int
+    """Those of them that only a team's own rules would have refused."""
     would_block_accepted: int
-    """Those of them that the API accepted."""
+    """Those of the others that the API accepted."""
     verdicts: Counter[str]
     outcomes: Counter[str]
     links: Counter[str]
@@ -84,8 +86,7 @@ class Traffic:
 
     @property
     def uncounted_until(self) -> float | None:
-        """The time of the last exchange that is missing from the counts too."""
-        return max((loss.last for loss in self.losses if loss.kind != "records"), default=None)
+        return uncounted_until(self.losses)
 
     @property
     def safe_to_block(self) -> bool | None:
@@ -186,6 +187,7 @@ def _traffic(every_group: list[Group], losses: list[Loss]) -> Traffic:
     verdicts, links, actions = (_tally(groups, key) for key in ("verdict", "link", "action"))
     forwarded = [group for group in groups if group["action"] == "forwarded"]
     would_block = [group for group in forwarded if group["would_block"]]
+    built_in = [group for group in would_block if group["would_block_built_in"]]
     models = {model: Usage.of(own) for model, own in _split(groups, "model").items()}
     return Traffic(
         requests=links.total(),
@@ -196,7 +198,8 @@ def _traffic(every_group: list[Group], losses: list[Loss]) -> Traffic:
         blocked=actions["blocked"],
         repaired=actions["repaired"],
         would_block=_total(would_block),
-        would_block_accepted=_total(filter(_is_accepted, would_block)),
+        would_block_custom=_total(would_block) - _total(built_in),
+        would_block_accepted=_total(filter(_is_accepted, built_in)),
         verdicts=verdicts,
         outcomes=_tally(groups, "outcome"),
         links=links,

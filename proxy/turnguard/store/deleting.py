@@ -3,11 +3,11 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from sqlalchemy import Connection, Select, delete, exists, func, select, update
 
-from turnguard.store.counts import COUNTED, PERIOD_SECONDS
+from turnguard.store.counts import CONVERSATIONS, COUNTED, PERIOD_SECONDS
 from turnguard.store.database import PAUSE_SECONDS, Database, chunks
 from turnguard.store.ids import first_id_at
 from turnguard.store.losses import Loss, save_loss
@@ -25,6 +25,8 @@ from turnguard.store.tables import (
     turns,
     uses,
 )
+
+T = TypeVar("T")
 
 # SQLite has one writer, and requests wait on it. Each step holds it for hundredths of a second.
 ROWS_PER_STEP = 400
@@ -108,6 +110,11 @@ class Deleter:
             self.pruned.turns += len(ids)
             self._has_deleted_turns = True
 
+    def conversation_counts(self, conversations: Sequence[str]) -> None:
+        table = CONVERSATIONS.table
+        for connection, step in self._steps(conversations):
+            connection.execute(delete(table).where(table.c.conversation.in_(step)))
+
     def counts(self, periods: Sequence[int]) -> None:
         self._counts_before(max(periods) + PERIOD_SECONDS, "uncounted")
 
@@ -142,8 +149,8 @@ class Deleter:
         return [key for (key,) in self._database.rows(query)]
 
     def _steps(
-        self, keys: Sequence[int], size: int = ROWS_PER_STEP
-    ) -> Iterator[tuple[Connection, list[int]]]:
+        self, keys: Sequence[T], size: int = ROWS_PER_STEP
+    ) -> Iterator[tuple[Connection, list[T]]]:
         for step in chunks(keys, size):
             with self._database.writing(alone=True) as connection:
                 yield connection, step

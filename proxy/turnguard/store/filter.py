@@ -23,7 +23,8 @@ class Filter:
     would_block: bool = False
     """Only forwarded requests that block mode would have refused."""
     accepted: bool = False
-    """Only those that the API answered with a 2xx status."""
+    """Only those that the API answered with a 2xx status. With `would_block`, only those that
+    a built-in rule would have refused, since a team's own rules are meant to be stricter."""
     rule: str | None = None
     severity: str | None = None
     """A rejected or failed exchange counts as an error."""
@@ -69,7 +70,8 @@ class Filter:
         if self.checked:
             conditions.append(c.link.is_not(None))
         if self.would_block:
-            conditions += [c.would_block, c.action == "forwarded"]
+            refuses = c.would_block_built_in if self.accepted else c.would_block
+            conditions += [refuses, c.action == "forwarded"]
         if self.accepted:
             conditions.append(c.status.between(200, 299))
         if self.call:

@@ -1,5 +1,6 @@
 """What the store no longer holds, or never got, so that a report can say what it lacks."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -24,6 +25,11 @@ class Loss(NamedTuple):
         """A window with no start begins where the store's retention does."""
         has_begun = self.kind != "expired" if since is None else self.last >= since
         return has_begun and (before is None or self.first <= before)
+
+
+def uncounted_until(found: Iterable[Loss]) -> float | None:
+    """The time of the last exchange that is missing from the counts too."""
+    return max((loss.last for loss in found if loss.kind != "records"), default=None)
 
 
 def save_loss(connection: Connection, loss: Loss) -> None:

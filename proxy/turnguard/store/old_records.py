@@ -14,7 +14,7 @@ from turnguard_rules.model.paths import field_at, parse_path
 
 ROWS_PER_STEP = 2000
 
-_NEW_IN_3 = ("model", "calls", "unchecked", "cache_tokens", *USAGE)
+_NEW_IN_3 = ("model", "calls", "unchecked", "cache_tokens", "would_block_built_in", *USAGE)
 _LEFT, _CUT = "the client left", ("the upstream broke off", "the stream ended")
 
 

@@ -15,7 +15,7 @@ from sqlalchemy import (
 from turnguard.base.errors import UserError
 from turnguard.base.record import Record
 from turnguard.store.contents import Bodies, ContentReader, Ending
-from turnguard.store.counts import CONVERSATIONS, PERIOD_SECONDS, Counted
+from turnguard.store.counts import CONVERSATIONS, PERIOD_SECONDS, RELEASES, Counted
 from turnguard.store.database import Database, chunks
 from turnguard.store.filter import Filter
 from turnguard.store.losses import Loss, read_losses
@@ -197,29 +197,63 @@ class Reader:
         return self._index.backlog()
 
     def tags(self) -> list[str]:
-        tag = exchanges.c.tag
-        query = select(tag).where(tag.is_not(None)).distinct().order_by(tag)
-        return [row[0] for row in self._rows(query)]
+        return sorted(row["tag"] for row in self.counts(RELEASES, Filter(), ("tag",)) if row["tag"])
 
-    def incidents(self, where: Filter, limit: int, offset: int = 0) -> list[Incident]:
+    def conversations(
+        self, where: Filter, limit: int, offset: int = 0
+    ) -> tuple[list[tuple[Record, int]], int]:
+        """One page of conversations, newest first, and how many match in all.
+
+        Each comes as its latest matching record, and the number of its records that match.
+        """
+        c = exchanges.c
+        last = func.max(c.sequence).label("last")
+        page = select(last, func.count().label("matches"), func.count().over().label("total"))
+        page = page.where(*self._conditions(where)).group_by(c.conversation)
+        rows = page.order_by(last.desc()).limit(limit).offset(offset).subquery()
+        query = select(*_RECORD, rows.c.matches, rows.c.total).where(c.sequence == rows.c.last)
+        found = self._rows(query.order_by(c.sequence.desc()))
+        listed = [(unpack_record(*row[:2]), row.matches) for row in found]
+        return listed, found[0].total if found else 0
+
+    def incidents(
+        self, where: Filter, limit: int, offset: int = 0, most_per_issue: int | None = None
+    ) -> list[Incident]:
         """The most recently seen first."""
-        return self.counted_incidents(where, limit, offset)[0]
+        return self.counted_incidents(where, limit, offset, most_per_issue)[0]
 
     def counted_incidents(
-        self, where: Filter, limit: int, offset: int = 0
+        self, where: Filter, limit: int, offset: int = 0, most_per_issue: int | None = None
     ) -> tuple[list[Incident], int]:
         """One page of incidents, and how many match in all. That is 0 if the page is empty."""
         incident: ColumnElement[str] = findings.c.incident
-        if where.rule or where.severity:
+        if where.rule or where.severity or most_per_issue:
             # Hides the index, which lacks those columns and is five times slower than a scan.
             incident = incident.concat(literal_column("''"))
         conditions = [incident.is_not(None), *where.on_findings(), *self._on_sightings(where)]
-        last = func.max(findings.c.time).label("last")
-        page = select(incident.label("id"), last, func.count().over().label("total"))
-        page = page.where(*conditions).group_by(incident)
-        page = page.order_by(last.desc(), incident.desc()).limit(limit).offset(offset)
-        rows = self._rows(page)
+        last = func.max(findings.c.time)
+        each = (
+            select(incident.label("id"), last.label("last")).where(*conditions).group_by(incident)
+        )
+        if most_per_issue:
+            newest_first = last.desc(), incident.desc()
+            rank = func.row_number().over(
+                partition_by=func.min(findings.c.issue), order_by=newest_first
+            )
+            ranked = each.add_columns(rank.label("rank")).subquery()
+            each = select(ranked.c.id, ranked.c.last).where(ranked.c.rank <= most_per_issue)
+        c = each.subquery().c
+        page = select(c.id, func.count().over().label("total")).order_by(c.last.desc(), c.id.desc())
+        rows = self._rows(page.limit(limit).offset(offset))
         return self._incidents([row.id for row in rows], where), rows[0].total if rows else 0
+
+    def incidents_by_issue(self, issues: Sequence[str], where: Filter) -> dict[str, int]:
+        c = findings.c
+        query = select(c.issue, func.count(c.incident.distinct())).group_by(c.issue)
+        query = query.where(*where.on_findings(), *self._on_sightings(where))
+        return {
+            i: n for ids in chunks(issues) for i, n in self._rows(query.where(c.issue.in_(ids)))
+        }
 
     def incident(self, id: str, where: Filter | None = None) -> Incident | None:
         return next(iter(self._incidents([id], where or Filter())), None)

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, func, literal, select
+from sqlalchemy import ColumnElement, Select, exists, func, literal, select, union_all
 
-from turnguard.store.counts import COUNTED, REQUESTS
+from turnguard.store.counts import CONVERSATIONS, COUNTED, REQUESTS
 from turnguard.store.database import Database
 from turnguard.store.deleting import Deleter, Pruned
 from turnguard.store.ids import first_id_at
@@ -17,6 +17,8 @@ from turnguard.store.tables import exchanges, segments, turns
 TARGET_SHARE = 0.85
 # A conversation that has been silent for longer is taken to be over.
 OPEN_SECONDS = 3600
+# Their counts last as long as all other counts do, so that a report can name them.
+DEAREST_KEPT = 500
 # Rough sizes on disk, with their index entries. Only their proportions matter.
 RECORD_OVERHEAD_BYTES, TURN_BYTES, COUNT_BYTES = 400, 700, 200
 
@@ -52,16 +54,38 @@ def _stages(deleter: Deleter) -> Iterator[Stage]:
     """In the order in which they go."""
     bare = exchanges.c.segment.is_(None)
     healthy_records = Stage(_records(~exchanges.c.flagged & bare), deleter.records)
+    cheap_conversations = Stage(_cheap_conversations(), deleter.conversation_counts)
     yield Stage(_segments(~segments.c.flagged), deleter.give_up_segments)
     yield healthy_records
+    yield cheap_conversations
     yield Stage(_turns(time.time() - OPEN_SECONDS), deleter.turns)
     yield Stage(_segments(segments.c.flagged), deleter.give_up_segments)
     yield healthy_records
+    yield cheap_conversations
     yield Stage(_turns(time.time()), deleter.turns)
     yield Stage(_records(exchanges.c.flagged), deleter.flagged_records)
-    period = REQUESTS.table.c.period
-    periods = select(period, COUNT_BYTES * func.count()).group_by(period).order_by(period)
-    yield Stage(periods, deleter.counts)
+    yield cheap_conversations
+    yield Stage(_periods(), deleter.counts)
+
+
+def _cheap_conversations() -> Select[Any, Any]:
+    """Those that have no record left, the cheapest first."""
+    c = CONVERSATIONS.table.c
+    cost = func.sum(c.cost), func.sum(c.input_tokens)
+    dearest = select(c.conversation).group_by(c.conversation).order_by(*(n.desc() for n in cost))
+    return (
+        select(c.conversation, COUNT_BYTES * func.count())
+        .where(~exists().where(exchanges.c.conversation == c.conversation))
+        .where(c.conversation.not_in(dearest.limit(DEAREST_KEPT).correlate(None)))
+        .group_by(c.conversation)
+        .order_by(*cost)
+    )
+
+
+def _periods() -> Select[Any, Any]:
+    periodic = (select(counted.table.c.period) for counted in COUNTED if counted.has_periods)
+    period = union_all(*periodic).subquery().c.period
+    return select(period, COUNT_BYTES * func.count()).group_by(period).order_by(period)
 
 
 def _segments(condition: ColumnElement[bool]) -> Select[Any, Any]:

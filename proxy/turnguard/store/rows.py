@@ -26,6 +26,7 @@ def shared_columns(record: Record) -> Row:
         "link": record["link"],
         "flagged": is_flagged(record),
         "would_block": record["would_block"],
+        "would_block_built_in": record.get("would_block_built_in", record["would_block"]),
         "outcome": record["outcome"],
         "tag": _storable(record["tag"]),
         "release": _storable(record["release"]),

@@ -14,6 +14,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
 )
 
 SCHEMA_VERSION = "3"
@@ -142,6 +143,7 @@ exchanges = Table(
     Column("model", Text),
     # The names of the tools that its response calls, each between two newlines.
     Column("calls", Text),
+    Column("would_block_built_in", Boolean, nullable=False, server_default=false()),
     *usage_columns(),
     Index("exchanges_by_id", "id", unique=True),
     Index("exchanges_by_time", "time"),
@@ -197,6 +199,7 @@ request_counts = _counts(
     *(Column(name, Text) for name in ("model", "action", "outcome", "verdict", "link")),
     Column("status", Integer),
     Column("would_block", Boolean, nullable=False),
+    Column("would_block_built_in", Boolean, nullable=False),
     Column("flagged", Boolean, nullable=False),
     Column("unchecked", Text),
     Column("cache_cause", Text),

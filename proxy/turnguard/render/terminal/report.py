@@ -2,18 +2,23 @@
 
 from collections import Counter
 
-from rich import box
-from rich.table import Table
-from rich.text import Text
-
 from turnguard.base.record import Record
 from turnguard.base.words import SHORT_ID, counted
-from turnguard.explain.report import Report
+from turnguard.explain.report import Report, Traffic
+from turnguard.explain.usage import Usage
 from turnguard.render.terminal.feed import clock
 from turnguard.render.terminal.screen import SEVERITY_STYLES, Part, Screen
+from turnguard.render.terminal.table import print_table
 
 # So that all of it fits a screen. --json has the rest.
-MOST_RULES, MOST_CAUSES = 8, 3
+MOST_RULES, MOST_CAUSES, MOST_TAGS, MOST_MODELS, MOST_DEAREST = 8, 3, 10, 4, 3
+
+_USAGE_COLUMNS = ("tokens in", "cached", "tokens out", "cost")
+_SAFETY: dict[bool | None, Part] = {
+    True: ("safe", "green"),
+    False: ("not safe", "red"),
+    None: "cannot say",
+}
 
 _FAILURES = {
     "no_answer": "got no answer from the upstream",
@@ -37,11 +42,13 @@ def print_report(screen: Screen, report: Report) -> None:
         screen.line((f"{more} not checked: ", "bold yellow"), paths)
     if report.rules:
         screen.line()
-        screen.console.print(_rule_table(report))
+        _print_rules(screen, report)
         _print_rest(screen, len(report.rules) - MOST_RULES, "report --json")
     _print_causes(screen, report, "contradicted", report.contradicted)
     _print_causes(screen, report, "unexplained", report.unexplained)
     _print_cache_misses(screen, report)
+    _print_usage(screen, report)
+    _print_tags(screen, report.tags)
     screen.line()
     if report.losses and report.uncounted_until is None:
         until = clock(max(loss.last for loss in report.losses))
@@ -56,6 +63,7 @@ def _counts(report: Report) -> list[tuple[int, str]]:
         (report.blocked, "blocked"),
         (report.repaired, "repaired"),
         (report.would_block, "would have been blocked in block mode"),
+        (report.would_block_custom, "of them only by your own rules, which is no risk to blocking"),
         (report.verdicts["confirmed"], "confirmed: refused for what was found"),
         (report.verdicts["contradicted"], "contradicted: an error, but the API accepted it"),
         (report.verdicts["unexplained"], "unexplained: refused, and no finding accounts for it"),
@@ -71,18 +79,55 @@ def _counts(report: Report) -> list[tuple[int, str]]:
     ]
 
 
-def _rule_table(report: Report) -> Table:
-    table = Table("rule", "severity", box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for name in ("requests", "confirmed", "contradicted"):
-        table.add_column(name, justify="right")
+def _print_rules(screen: Screen, report: Report) -> None:
+    rows: list[list[Part]] = []
     for row in report.rules[:MOST_RULES]:
         # A verdict is about a request's errors, not about the warnings beside them.
         judged = [
             row.verdicts[v] if row.severity == "error" else 0 for v in ("confirmed", "contradicted")
         ]
         counts = [f"{count:,}" if count else "" for count in (row.requests, *judged)]
-        table.add_row(row.rule, Text(row.severity, SEVERITY_STYLES[row.severity]), *counts)
-    return table
+        rows.append([row.rule, (row.severity, SEVERITY_STYLES[row.severity]), *counts])
+    print_table(screen, ("rule", "severity"), ("requests", "confirmed", "contradicted"), rows)
+
+
+def _print_usage(screen: Screen, report: Report) -> None:
+    if not report.usage.tokens:
+        return
+    screen.heading("Tokens and cost", "estimated at list prices")
+    screen.line(report.usage.sentence, indent=2)
+    if why := report.usage.why_unpriced:
+        screen.line((why, "dim"), indent=2)
+    models = [(model, usage) for model, usage in report.models.items() if usage.tokens]
+    rows = [[model, *_usage_cells(usage)] for model, usage in models[:MOST_MODELS]]
+    screen.line()
+    print_table(screen, ("model",), ("requests", *_USAGE_COLUMNS), rows)
+    _print_rest(screen, len(models) - MOST_MODELS, "report --json")
+    if len(report.dearest) > 1:
+        rows = [
+            [each.conversation[:SHORT_ID], each.tag or "", *_usage_cells(each.usage)]
+            for each in report.dearest[:MOST_DEAREST]
+        ]
+        screen.line()
+        print_table(screen, ("dearest conversations", "tag"), ("requests", *_USAGE_COLUMNS), rows)
+
+
+def _print_tags(screen: Screen, tags: dict[str, Traffic]) -> None:
+    if not any(tags):
+        return
+    rows: list[list[Part]] = [
+        [tag or "(no tag)", _SAFETY[traffic.safe_to_block], *_usage_cells(traffic.usage)]
+        for tag, traffic in list(tags.items())[:MOST_TAGS]
+    ]
+    screen.line()
+    print_table(screen, ("tag", "blocking"), ("requests", *_USAGE_COLUMNS), rows)
+    _print_rest(screen, len(tags) - MOST_TAGS, "report --json")
+
+
+def _usage_cells(usage: Usage) -> list[str]:
+    cached = "" if usage.hit_rate is None else f"{usage.hit_rate:.0%}"
+    tokens = f"{usage.input_tokens:,}", cached, f"{usage.output_tokens:,}"
+    return [f"{usage.requests:,}", *tokens, usage.cost_text]
 
 
 def _print_causes(screen: Screen, report: Report, verdict: str, records: list[Record]) -> None:
@@ -112,7 +157,7 @@ def _cause(record: Record) -> str:
 
 def _print_cache_misses(screen: Screen, report: Report) -> None:
     if report.cache_misses:
-        screen.heading("Prompt cache lost", "tokens written again")
+        screen.heading("Prompt cache lost", "tokens written again or paid uncached")
     for loss in report.cache_misses[:MOST_CAUSES]:
         requests = f"  {counted(loss.requests, 'request')}"
         screen.row((f"{loss.tokens:>9,}", "bold"), f"  {loss.cause}", (requests, "dim"))

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 
-from turnguard.base.record import FindingRecord
+from turnguard.base.record import FindingRecord, Record
 from turnguard.base.words import SHORT_ID
 from turnguard.explain import words
 from turnguard.explain.faults import REJECTED
 from turnguard.explain.scene import Scene
+from turnguard.explain.usage import Usage
 from turnguard.render.terminal.diff import print_changes
 from turnguard.render.terminal.excerpt import print_pane
 from turnguard.render.terminal.feed import MOST_FINDINGS, print_answer, print_finding, print_summary
@@ -27,7 +28,7 @@ def print_scene(screen: Screen, scene: Scene, remarks: Mapping[str, str]) -> Non
     if others := scene.others:
         screen.heading("Also found")
         for fault in others[: MOST_FINDINGS - 1]:
-            _print_fault(screen, fault, remarks)
+            _print_fault(screen, record, fault, remarks)
         _print_rest(screen, len(others) - MOST_FINDINGS + 1)
     if record["edits"]:
         screen.heading(words.REPAIRED)
@@ -49,13 +50,26 @@ def print_scene(screen: Screen, scene: Scene, remarks: Mapping[str, str]) -> Non
         print_changes(screen, scene.changes, MOST_CHANGES)
 
 
+def print_usage(screen: Screen, own: Usage, conversation: Usage) -> None:
+    if not conversation.tokens:
+        return
+    screen.heading("Tokens and cost", "estimated at list prices")
+    if own.tokens:
+        screen.line(f"This exchange: {own.sentence}", indent=2)
+    if conversation != own:
+        screen.line(f"Its conversation: {conversation.sentence}", indent=2)
+    if why := conversation.why_unpriced:
+        screen.line((why, "dim"), indent=2)
+
+
 def _print_lead(screen: Screen, scene: Scene, remarks: Mapping[str, str]) -> None:
     record = scene.record
     remark = "" if scene.fault else remarks.get(record["incident"] or "", "")
     is_clean = record["link"] and not scene.faults
     screen.heading(words.what_happened(record), remark or ("no findings" if is_clean else ""))
     if scene.fault:
-        _print_fault(screen, scene.fault, remarks)
+        _print_fault(screen, record, scene.fault, remarks)
+        screen.line(("whose fault: ", "magenta"), words.whose_fault(scene.fault), indent=4)
     if scene.origin:
         screen.line(("origin: ", "magenta"), scene.origin_sentence, indent=4)
         print_changes(screen, scene.origin_changes, MOST_CHANGES)
@@ -64,12 +78,15 @@ def _print_lead(screen: Screen, scene: Scene, remarks: Mapping[str, str]) -> Non
         screen.line(("cache miss: ", "yellow"), words.cache_miss(record["cache_miss"]), indent=2)
 
 
-def _print_fault(screen: Screen, fault: FindingRecord, remarks: Mapping[str, str]) -> None:
+def _print_fault(
+    screen: Screen, record: Record, fault: FindingRecord, remarks: Mapping[str, str]
+) -> None:
     remark = remarks.get(fault["incident"], "")
     if fault["rule"] != REJECTED:
         return print_finding(screen, fault, remark)
     place = f" at {fault['path']}" if fault["path"] else ""
-    screen.line((REJECTED, "bold red"), place, (f"  {remark}".rstrip(), "magenta"), indent=2)
+    kind = words.failure_kind(record)
+    screen.line((kind, "bold red"), place, (f"  {remark}".rstrip(), "magenta"), indent=2)
     screen.line(fault["message"], indent=4)
     return screen.line(("fix: ", "green"), fault["hint"], indent=4)
 

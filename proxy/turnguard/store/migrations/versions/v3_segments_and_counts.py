@@ -1,7 +1,7 @@
 """Moves contents from volumes to shared pieces, and adds counts, losses and limits."""
 
 from alembic import op
-from sqlalchemy import BigInteger, Column, Text
+from sqlalchemy import BigInteger, Boolean, Column, Text, false
 
 from turnguard.store import tables
 from turnguard.store.migrations.volumes import convert
@@ -25,6 +25,7 @@ def upgrade() -> None:
         Column("contents_lost", Text),
         Column("model", Text),
         Column("calls", Text),
+        Column("would_block_built_in", Boolean, nullable=False, server_default=false()),
     ):
         op.add_column("exchanges", column)
     for column in tables.usage_columns():
