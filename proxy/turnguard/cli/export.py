@@ -20,20 +20,28 @@ from turnguard.store.reader import Reader
     help="jsonl is for `turnguard check`; the others are for people.",
 )
 @click.option("--whole", is_flag=True, help="Every exchange, however large that gets.")
+@click.option(
+    "--minimal",
+    is_flag=True,
+    help="The smallest conversation with the same finding, and placeholders for all your text.",
+)
 @with_settings(*STORE)
-def export(settings: Settings, id: str, form: str, whole: bool) -> None:
+def export(settings: Settings, id: str, form: str, whole: bool, minimal: bool) -> None:
     """Print an exchange's conversation, redacted, for a bug report.
 
     Of a conversation that is too large for one, it prints the exchanges that reproduce the finding.
 
     Secrets are masked, but prompts and tool output are not: read it before you share it.
+    For a public tracker, use --minimal.
     """
+    if minimal and (whole or form != "jsonl"):
+        raise click.UsageError("--minimal is JSON Lines for `turnguard check`, and is never whole.")
     # Here, so that `turnguard --help` does not load the templates.
     from turnguard.render.exports import FORMATS
 
     with opened_store(settings) as database:
         reader = Reader(database, keeps_contents=True)
         selection = select(reader, reader.find(id), whole)
-        sys.stdout.buffer.writelines(FORMATS[form].write(reader, selection))
-        if selection.note:
+        sys.stdout.buffer.writelines(FORMATS["minimal" if minimal else form].write(reader, selection))
+        if selection.note and not minimal:
             click.echo(f"turnguard: {selection.note}", err=True)

@@ -60,6 +60,11 @@ def select(reader: Reader, record: Record, whole: bool = False) -> Selection:
     return Selection(record, [id for id in ids if id in needed], len(ids), is_cut)
 
 
+def with_history(reader: Reader, record: Record) -> list[str]:
+    """The exchange, after those that the rules need in order to check it again."""
+    return [*_fitting(reader, list(_carrying(reader, record)))[::-1], record["id"]]
+
+
 def _carrying(reader: Reader, record: Record) -> Iterator[str]:
     """The exchange that it answers, and those whose facts that one carries on. Newest first."""
     step = reader.get(record["parent"] or "")

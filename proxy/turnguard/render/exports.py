@@ -14,7 +14,7 @@ from turnguard.explain.timeline import Timeline
 from turnguard.explain.words import why_it_matters
 from turnguard.render.html.lanes import Lanes
 from turnguard.render.html.templating import ASSETS, own_markdown, templates
-from turnguard.render.jsonl import selected
+from turnguard.render.jsonl import minimal, selected
 from turnguard.render.markdown import markdown
 from turnguard.store.reader import Reader
 
@@ -45,6 +45,7 @@ class Format:
 
 FORMATS = {
     "jsonl": Format(selected, "jsonl"),
+    "minimal": Format(minimal, "minimal.jsonl"),
     "markdown": Format(markdown, "md"),
     "html": Format(html, "html"),
 }

@@ -1,0 +1,130 @@
+"""Removes parts of a conversation for as long as a test still passes: delta debugging.
+
+It works from the outside in, and from large runs of parts to single ones. What several exchanges
+repeat is one part, and goes from all of them at once, so that they still link.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Set
+from typing import Protocol, Self, TypeVar
+
+from turnguard_rules.history.values import digest_of
+from turnguard_rules.model.edit import Remove
+from turnguard_rules.model.message import Message, significant
+from turnguard_rules.model.patch import edit_value
+from turnguard_rules.model.paths import Path, value_at
+from turnguard_rules.model.shape import Json, Object, as_object
+
+# No rule misses all of these, but the API would.
+_REQUIRED = frozenset(
+    {"model", "max_tokens", "messages", "role", "content", "type", "text", "id", "name", "input"}
+    | {"tool_use_id", "input_schema", "schema", "thinking", "signature", "source", "media_type"}
+    | {"data", "budget_tokens", "stop_reason", "previous_message_id", "tool_id"}
+)
+# JSON can nest without end, and a fault seldom lies deeper.
+DEEPEST = 24
+
+
+class Case(Protocol):
+    @property
+    def exchanges(self) -> list[Object]: ...
+
+    def without(self, paths: Set[Path]) -> Self | None:
+        """The paths lead into `exchanges`. None if the case would no longer show its fault."""
+
+
+C = TypeVar("C", bound=Case)
+Part = list[Path]
+"""Each place that holds it."""
+
+
+def shrunk(case: C) -> C:
+    """A removal can free a part that was needed before, so it goes on until nothing changes."""
+    while True:
+        before = case
+        for parts in (_exchanges, *map(_parts_at, range(DEEPEST))):
+            case = _without_most(case, parts(case.exchanges))
+        if case is before:
+            return case
+
+
+def removed(document: Json, paths: Set[Path]) -> Json:
+    return edit_value(document, map(Remove, paths))
+
+
+def moved(path: Path, gone: Set[Path]) -> Path:
+    """Where a value is once others have been removed."""
+
+    def new(depth: int, index: int) -> int:
+        siblings = (p[-1] for p in gone if len(p) == depth + 1 and p[:-1] == path[:depth])
+        return index - sum(isinstance(other, int) and other < index for other in siblings)
+
+    return tuple(new(n, step) if isinstance(step, int) else step for n, step in enumerate(path))
+
+
+def _without_most(case: C, groups: list[list[Part]]) -> C:
+    best, gone = case, set[Path]()
+    for parts in groups:
+        # Powers of two, from the end, keep a call beside its result.
+        size = 1 << len(parts).bit_length()
+        while size := size // 2:
+            runs, parts = [parts[n : n + size] for n in range(0, len(parts), size)], []
+            for run in runs:
+                paths = gone.union(*run)
+                if smaller := case.without(paths):
+                    best, gone = smaller, paths
+                else:
+                    parts += run
+    return best
+
+
+def _exchanges(exchanges: list[Object]) -> list[list[Part]]:
+    earlier: list[Part] = [[(n,)] for n in range(len(exchanges) - 1)]
+    answer: list[Part] = [[(len(exchanges) - 1, "response")]] if "response" in exchanges[-1] else []
+    return [earlier, answer]
+
+
+def _parts_at(depth: int) -> Callable[[list[Object]], list[list[Part]]]:
+    """The parts at one depth, grouped by the key that holds them, each group last first."""
+
+    def parts(exchanges: list[Object]) -> list[list[Part]]:
+        groups = defaultdict[Hashable, dict[Hashable, Part]](dict)
+        for owner, value in reversed(list(_containers(exchanges, depth))):
+            for step, item in reversed(_items(value)):
+                if step not in _REQUIRED or (step == "thinking" and depth == 0):
+                    name = step if isinstance(step, str) else None
+                    part = groups[name is None and owner[-1]].setdefault((name, _key(item)), [])
+                    part.append((*owner, step))
+        return [list(group.values()) for group in groups.values()]
+
+    return parts
+
+
+def _containers(exchanges: list[Object], depth: int) -> Iterator[tuple[Path, Json]]:
+    """A response stands as deep as the message that echoes it."""
+    for n in range(len(exchanges)):
+        roots = (("request", "headers"), 0), (("request", "body"), 0), (("response", "body"), 2)
+        for root, start in roots:
+            is_error = root[0] == "response" and "error" in as_object(value_at(exchanges[n], root))
+            if depth >= start and not is_error:
+                yield from _below((n, *root), value_at(exchanges[n], root), depth - start)
+
+
+def _below(path: Path, value: Json, depth: int) -> Iterator[tuple[Path, Json]]:
+    if depth == 0:
+        yield path, value
+        return
+    for step, item in _items(value):
+        yield from _below((*path, step), item, depth - 1)
+
+
+def _items(value: Json) -> list[tuple[str | int, Json]]:
+    if isinstance(value, dict):
+        return list(value.items())
+    return list(enumerate(value)) if isinstance(value, list) else []
+
+
+def _key(value: Json) -> Hashable:
+    """Cache markers move from one request to the next."""
+    is_object = isinstance(value, dict)
+    return digest_of(significant(Message(0, value).unmarked) if is_object else value)
