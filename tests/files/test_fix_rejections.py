@@ -105,7 +105,7 @@ def test_a_rejection_that_the_conversation_got_past_fails_nothing(run, save):
 def test_a_session_is_revived_once(run, save):
     *lines, _ = session(thoughts())
     words = f"API Error: 400 {json.dumps(refusal(BAD_SIGNATURE.format(0)))}"
-    shown = b.assistant(words) | {"model": "<synthetic>"}
+    shown = b.assistant(b.text(words)) | {"model": "<synthetic>"}
     error = node("error", lines[-1]["uuid"], shown, isApiErrorMessage=True)
 
     done = run("fix", "--unsafe", save(jsonl([*lines, error])))

@@ -245,3 +245,19 @@ BODIES = st.fixed_dictionaries({"messages": MESSAGES}, optional=dict.fromkeys(KE
 def test_any_json_can_be_compared(before, after, content):
     assert diff(before, deepcopy(before)) == []
     assert all(change.summary for change in diff(before, after, {"content": content}))
+
+
+@pytest.mark.parametrize(
+    ("later", "is_edit"),
+    [
+        ("Use [redacted:password:aaaaaa] and [redacted:token:bbbbbb] now.", False),
+        ("Use hunter2 and abc now.", False),
+        ("Use [redacted:password:cccccc] and abc now.", True),
+        ("Use [redacted:password:aaaaaa] and abc later.", True),
+    ],
+)
+def test_a_mask_that_came_late_is_no_edit(later, is_edit):
+    texts = "Use [redacted:password:aaaaaa] and abc now.", later
+    before, after = (request(user(text), system=text) for text in texts)
+
+    assert len(diff(before, after)) == 2 * is_edit

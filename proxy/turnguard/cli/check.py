@@ -56,7 +56,9 @@ def check(
             sys.stdout.buffer.write(json_line(_as_json(file, outcome)))
         elif isinstance(outcome, Result):
             lint.print_result(screen, shown_name(file), outcome)
+            tally.add_cache_miss(shown_name(file), outcome)
     if tally.kinds and not as_json:
+        lint.print_cache_misses(screen, tally)
         screen.line((lint.summary(tally), "bold"))
     lint.print_unchecked(complaints if as_json or not tally.kinds else screen, tally)
     if results:
@@ -75,4 +77,5 @@ def _as_json(file: str, result: Result) -> object:
         "request": result.number,
         "findings": list(map(result.finding_json, result.replayed.findings)),
         "rejection": result.rejection_json(),
+        "cache_miss": result.cache_miss,
     }

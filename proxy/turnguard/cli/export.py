@@ -42,6 +42,8 @@ def export(settings: Settings, id: str, form: str, whole: bool, minimal: bool) -
     with opened_store(settings) as database:
         reader = Reader(database, keeps_contents=True)
         selection = select(reader, reader.find(id), whole)
-        sys.stdout.buffer.writelines(FORMATS["minimal" if minimal else form].write(reader, selection))
+        sys.stdout.buffer.writelines(
+            FORMATS["minimal" if minimal else form].write(reader, selection)
+        )
         if selection.note and not minimal:
             click.echo(f"turnguard: {selection.note}", err=True)

@@ -7,6 +7,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path as FilePath
 from typing import BinaryIO, NamedTuple
 
+from turnguard.base.record import CacheMissRecord
 from turnguard.config.settings import Settings
 from turnguard.files.complaints import BrokenFileError, NoRequestError, Unchecked
 from turnguard.files.documents import read_documents
@@ -15,6 +16,7 @@ from turnguard.files.names import STDIN, file_named, files_in
 from turnguard.files.recorded import Recorded
 from turnguard.files.replay import Replay
 from turnguard.files.text import Text
+from turnguard.pipeline.cache_miss import cache_miss_record
 from turnguard.pipeline.custom.loading import load_custom_rules
 from turnguard.pipeline.local import Finished
 from turnguard.redaction import SecretMemory
@@ -53,6 +55,11 @@ class Result(NamedTuple):
     def finding_json(self, finding: Finding) -> Object:
         place = {"path": self.location(finding.path), "line": self.line(finding.path)}
         return finding.as_json(self.replayed.redactor.text) | place
+
+    @property
+    def cache_miss(self) -> CacheMissRecord | None:
+        loss = self.replayed.exchange.cache_loss
+        return cache_miss_record(loss, self.replayed.redactor) if loss else None
 
     def rejection_json(self) -> Object | None:
         rejection = self.replayed.rejection

@@ -44,6 +44,7 @@ class Recorded:
     note: AnswerNote | None = None
     """Where `fix` says what became of a recorded rejection."""
     time: float | None = None
+    is_export: bool = False
     findings: list[Json] = field(default_factory=list)
     """What the proxy found at the time, if this is its own export."""
     kind: str = "request"

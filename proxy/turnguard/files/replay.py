@@ -19,7 +19,7 @@ from turnguard_rules import RULES, Finding
 from turnguard_rules.checks.rule import Needs
 from turnguard_rules.engine import by_severity
 from turnguard_rules.model.finding import Severity, Source
-from turnguard_rules.model.paths import parse_path
+from turnguard_rules.model.paths import parse_path, value_at
 from turnguard_rules.model.shape import Json, as_object, as_text
 from turnguard_rules.policy import RuleAction
 from turnguard_rules.wire import bedrock, sse
@@ -29,8 +29,11 @@ from turnguard_rules.wire.route import Endpoint, Route
 _NOT_SAVED = Unreadable(
     "the file does not hold it", "Record the traffic again, with its request bodies."
 )
-# An export holds no secret and no unreadable body, so what these found is carried over.
-_NOT_EXPORTED = Needs.SCAN | Needs.UNREADABLE
+# An export holds no secret, no unreadable body and no events, so what these found is carried over.
+_NOT_EXPORTED = Needs.SCAN | Needs.UNREADABLE | Needs.WIRE
+# By default it holds a note in place of an image's bytes.
+_READ_MEDIA = ("media-invalid", "image-too-large")
+_COMPARE_ECHOES = ("thinking-changed", "assistant-content-changed")
 
 
 class Replay:
@@ -59,7 +62,8 @@ class Replay:
             pipeline.remember(exchange)
 
         found = exchange.findings if is_readable or not recorded.findings else []
-        carried = [f for f in _carried(recorded) if exchange.policy.runs(f.rule)]
+        found = [f for f in found if not _may_be_our_mask(f, recorded)]
+        carried = _carried(recorded, exchange)
         exchange.findings = by_severity(map(recorded.judge, [*found, *carried]))
         finished = Finished(pipeline, exchange)
         if note and (moved := note.moved):
@@ -127,12 +131,27 @@ def _bytes(payload: str | bytes, headers: Headers) -> bytes:
     return payload
 
 
-def _carried(recorded: Recorded) -> list[Finding]:
-    found = map(as_object, recorded.findings)
-    return [_finding(record) for record in found if _cannot_be_redone(as_text(record.get("rule")))]
+def _carried(recorded: Recorded, exchange: Exchange) -> list[Finding]:
+    found = ((as_text(each.get("rule")), each) for each in map(as_object, recorded.findings))
+    return [
+        _finding(record)
+        for rule, record in found
+        if exchange.policy.runs(rule) and _cannot_be_redone(rule, exchange)
+    ]
 
 
-def _cannot_be_redone(rule: str) -> bool:
+def _may_be_our_mask(finding: Finding, recorded: Recorded) -> bool:
+    """An export may mask a reply and its echo differently. The proxy compared the originals."""
+    if not recorded.is_export or finding.rule not in _COMPARE_ECHOES:
+        return False
+    if any(as_object(record).get("rule") == finding.rule for record in recorded.findings):
+        return False
+    return "[redacted:" in json.dumps(value_at(recorded.body, finding.path[:2]), default=str)
+
+
+def _cannot_be_redone(rule: str, exchange: Exchange) -> bool:
+    if rule in _READ_MEDIA and exchange.checked:
+        return not any(media.is_inline for media in exchange.checked.conversation.media)
     if "/" in rule:
         return rule not in CUSTOM_PAGES
     return rule in RULES and bool(RULES[rule].needs & _NOT_EXPORTED)

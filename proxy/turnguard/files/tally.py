@@ -1,10 +1,21 @@
 """What a run of `check` or `fix` came to."""
 
 from collections import Counter
+from dataclasses import dataclass
 
+from turnguard.base.record import CacheMissRecord
 from turnguard.files.checking import Outcome, Result
 from turnguard.files.complaints import Unchecked
 from turnguard_rules import Severity
+
+
+@dataclass(slots=True)
+class CacheCause:
+    first: CacheMissRecord
+    place: str
+    """The file and line of the first."""
+    requests: int = 0
+    tokens: int = 0
 
 
 class Tally:
@@ -12,6 +23,7 @@ class Tally:
         self.kinds = Counter[str]()
         """Of the requests checked."""
         self.severities = Counter[Severity]()
+        self.cache_causes: dict[str, CacheCause] = {}
         self.unchecked = Counter[str]()
         self.rejections = self.failures = self.broken = self.would_block = 0
 
@@ -27,6 +39,14 @@ class Tally:
             self.unchecked[outcome.api] += 1
         else:
             self.broken += outcome.is_failure
+
+    def add_cache_miss(self, file: str, result: Result) -> None:
+        if (miss := result.cache_miss) is None:
+            return
+        if miss["cause"] not in self.cache_causes:
+            self.cache_causes[miss["cause"]] = CacheCause(miss, f"{file}:{result.line()}")
+        self.cache_causes[miss["cause"]].requests += 1
+        self.cache_causes[miss["cause"]].tokens += miss["tokens"]
 
     @property
     def status(self) -> int:

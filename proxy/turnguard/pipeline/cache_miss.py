@@ -60,7 +60,7 @@ class CacheMisses:
 
     def of(self, draft: Draft, response: Json, prompts: Prompts) -> Loss | None:
         """It must be given every exchange that has a `usage`, in order."""
-        use = CacheUse.of(as_object(response))
+        use = CacheUse.of(as_object(response), draft.first_usage)
         now = _Seen(use, draft.quoted["model"], frozenset(draft.quoted["betas"]))
         if use.held:
             self._seen[draft.own["id"]] = now

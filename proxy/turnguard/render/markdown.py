@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Iterable, Iterator
 
 from turnguard.base.output import inert
-from turnguard.base.record import FindingRecord, Record
+from turnguard.base.record import EditRecord, FindingRecord, Record
 from turnguard.base.words import SHORT_ID, counted
 from turnguard.explain import words
 from turnguard.explain.change_lines import change_lines, shortened
@@ -61,7 +61,7 @@ def _incident(scene: Scene) -> Iterator[str]:
     if scene.origin:
         lines += _wrapped(f"origin: {scene.origin_sentence}", "  ")
     lines += [line for other in scene.others for line in _fault(other)]
-    yield fenced(lines + _answer(record))
+    yield fenced(lines + _answer(record, record["edits"]))
     yield from map(_change, scene.origin_changes)
     yield words.verdict_sentence(record) or ""
     yield words.why_it_matters(fault["rule"]) if fault else ""
@@ -92,7 +92,9 @@ def _step(step: Step, subject: Record) -> Iterator[str]:
     lines += _items(step.sent + step.received)
     lines += [line for fault in step.findings for line in _fault(fault)]
     lines += [f"{_title(fault)}, again" for fault in step.repeated]
-    yield fenced(lines + _answer(record))
+    if step.repairs.repeated:
+        lines.append(f"{counted(len(step.repairs.repeated), 'earlier repair')}, again")
+    yield fenced(lines + _answer(record, [repaired.edit for repaired in step.repairs.own]))
 
 
 def _title(fault: FindingRecord) -> str:
@@ -100,13 +102,13 @@ def _title(fault: FindingRecord) -> str:
 
 
 def _fault(fault: FindingRecord) -> list[str]:
-    told = [fault["message"], f"fix: {fault['hint']}"]
+    told = [fault["message"], f"source: {fault['source']}", f"fix: {fault['hint']}"]
     return [_title(fault), *(line for sentence in told for line in _wrapped(sentence, "  "))]
 
 
-def _answer(record: Record) -> list[str]:
+def _answer(record: Record, edits: list[EditRecord]) -> list[str]:
     said = [
-        *(("repaired", words.repair(edit)) for edit in record["edits"]),
+        *(("repaired", words.repair(edit)) for edit in edits),
         ("API", record["api_error"]),
         ("failure", record["failure"]),
         ("cache miss", record["cache_miss"] and words.cache_miss(record["cache_miss"])),

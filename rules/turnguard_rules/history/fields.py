@@ -7,7 +7,7 @@ import orjson
 
 from turnguard_rules.history.change import Change, Part
 from turnguard_rules.history.sequences import line_up, matches
-from turnguard_rules.history.values import Leaf, is_same, leaves
+from turnguard_rules.history.values import Leaf, differ_in_masks, is_same, leaves
 from turnguard_rules.model.digest import Digest
 from turnguard_rules.model.message import Block, read_blocks
 from turnguard_rules.model.paths import dotted
@@ -82,6 +82,8 @@ def system_changes(before: Json, after: Json) -> Iterator[Change]:
         for n in range(max(len(olds), len(news))):
             block = news[n] if n < len(news) else olds[n]
             was, now = (side[n].text if n < len(side) else None for side in (olds, news))
+            if was and now and differ_in_masks(was, now):
+                continue
             leaf = Leaf(block.path, was, now)
             yield Change(leaf.op, leaf.path, f"{name(block)} {leaf.verb}", Part.SYSTEM, was, now)
 

@@ -23,6 +23,7 @@ _CLOCK = re.compile(
     r"|\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]* +\d\d?\b"
     r"|\b(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day\b"
 )
+_MASK = re.compile(r"\[redacted:[a-z0-9-]+:[0-9a-f]{6}\]")
 
 
 class Leaf(NamedTuple):
@@ -72,8 +73,32 @@ def leaves(old: Json, new: Json, path: Path = ()) -> Iterator[Leaf]:
     elif may_descend and isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for index, item in enumerate(old):
             yield from leaves(item, new[index], (*path, index))
+    elif isinstance(old, str) and isinstance(new, str):
+        if not differ_in_masks(old, new):
+            yield Leaf(path, old, new)
     elif {type(old), type(new)} != {int, float} or old != new:
         yield Leaf(path, old, new)
+
+
+def differ_in_masks(old: str, new: str) -> bool:
+    """Whether one text is the other with more of it masked, as when a secret is learned late."""
+    if "[redacted:" not in old and "[redacted:" not in new:
+        return False
+    olds, news = _MASK.split(old), _MASK.split(new)
+    # Another mask in the same place stands for another secret.
+    return olds != news and (_has_in_order(new, olds) or _has_in_order(old, news))
+
+
+def _has_in_order(text: str, parts: list[str]) -> bool:
+    """Whether the text is these parts, with something between each two."""
+    if len(parts) < 2 or not text.startswith(parts[0]):
+        return False
+    at = len(parts[0])
+    for part in parts[1:-1]:
+        if (found := text.find(part, at + 1)) < 0:
+            return False
+        at = found + len(part)
+    return text[at + 1 :].endswith(parts[-1]) and len(text) > at
 
 
 def differ_in_time(old: str, new: str) -> bool:

@@ -46,6 +46,7 @@ def read(value: Json, position: Position, where: Path) -> Recorded | Unchecked |
         response_headers=answer_headers,
         note=AnswerNote.of(exchange, position, where),
         time=_time(exchange.get("startedDateTime") or record.get("time")),
+        is_export="findings" in record,
         findings=as_list(record.get("findings")),
     )
 

@@ -24,7 +24,9 @@ def without_user_words(message: str, placeholders: Placeholders, others: Iterabl
 
     A word stays if the conversation lacks it, or if it is one that the API is known to use.
     """
-    used = {word.lower() for text in (*placeholders.replaced, *others) for word in _WORD.findall(text)}
+    used = {
+        word.lower() for text in (*placeholders.replaced, *others) for word in _WORD.findall(text)
+    }
     indexes = {index for path in _PATH.findall(message) for index in _INDEX.findall(path)}
 
     def replaced(match: re.Match[str]) -> str:

@@ -101,8 +101,9 @@ class Placeholders:
         if key == "metadata" and "user_id" in as_object(value):
             return {self._keep("user_id"): self._data(value["user_id"])}
         if isinstance(value, dict | list) and _CONTAINERS.fullmatch(key):
-            is_list = isinstance(value, list)
-            return [self._field(key, item) for item in value] if is_list else self.body(value)
+            if isinstance(value, list):
+                return [self._field(key, item) for item in value]
+            return self.body(value)
         if isinstance(value, str):
             return self._string(key, value)
         is_setting = isinstance(value, int | float) and _NUMBERS.fullmatch(key)
@@ -160,7 +161,9 @@ class Placeholders:
         if document != "#":
             return f"https://example.com/{self._name(value, 'schema')}"
         is_kept = [s in _NAMED_SCHEMAS or s.isdecimal() or _SUBSCHEMAS.fullmatch(s) for s in steps]
-        named = (s if kept else self._name(s, "key") for s, kept in zip(steps, is_kept, strict=True))
+        named = (
+            s if kept else self._name(s, "key") for s, kept in zip(steps, is_kept, strict=True)
+        )
         return "/".join(["#", *named])
 
     def _data(self, value: Json) -> Json:
@@ -179,7 +182,9 @@ class Placeholders:
     def _name(self, name: str, kind: str) -> str:
         if name and name not in self.names:
             self._counts[kind] += 1
-            odd = {c if c in punctuation else " " for c in re.sub(r"[\w-]", "", name, flags=re.ASCII)}
+            odd = {
+                c if c in punctuation else " " for c in re.sub(r"[\w-]", "", name, flags=re.ASCII)
+            }
             short = f"{kind}_{self._counts[kind]}{''.join(sorted(odd))}"
             self.names[name] = short.ljust(len(name) * (len(name) > LONGEST_LEGAL_NAME), "x")
         return self.names.get(name, name)

@@ -10,6 +10,7 @@ from turnguard.files.tally import Tally
 from turnguard.redaction import Redactor
 from turnguard.render.terminal.screen import SEVERITY_STYLES, Part, Screen
 from turnguard_rules import Severity
+from turnguard_rules.history.cache_losses import PAID_UNCACHED
 from turnguard_rules.model.finding import Source
 from turnguard_rules.model.paths import Path
 
@@ -80,6 +81,16 @@ def print_unplaced_answer(screen: Screen, result: Result) -> None:
         screen.line()
 
 
+def print_cache_misses(screen: Screen, tally: Tally) -> None:
+    """One entry for each cause, since most causes strike on every request."""
+    for cause, seen in sorted(tally.cache_causes.items(), key=lambda item: -item[1].tokens):
+        paid = "paid uncached" if cause in PAID_UNCACHED else "written again"
+        cost = f"{counted(seen.tokens, 'token')} {paid} in {counted(seen.requests, 'request')}"
+        screen.line((f"{seen.place}: ", "bold"), ("cache miss", "yellow"), f": {cause}")
+        screen.line(f"{cost}. First at {seen.first['path']}: {seen.first['summary']}.", indent=2)
+        screen.line()
+
+
 def print_complaint(screen: Screen, file: str, error: BrokenFileError, redactor: Redactor) -> None:
     screen.line((f"{file}{error.position}: ", "bold"), redactor.text(str(error)))
 
@@ -87,7 +98,10 @@ def print_complaint(screen: Screen, file: str, error: BrokenFileError, redactor:
 def findings_of(tally: Tally) -> str:
     counts = {severity.value: tally.severities[severity] for severity in Severity}
     counts |= {"recorded rejection": tally.rejections, "other recorded failure": tally.failures}
-    return ", ".join(counted(count, noun) for noun, count in counts.items() if count)
+    found = [counted(count, noun) for noun, count in counts.items() if count]
+    if misses := sum(cause.requests for cause in tally.cache_causes.values()):
+        found.append(f"{misses:,} cache {'miss' if misses == 1 else 'misses'}")
+    return ", ".join(found)
 
 
 def summary(tally: Tally) -> str:
