@@ -45,7 +45,7 @@ def rule_file(tmp_path):
 
 @pytest.fixture(autouse=True)
 def _upstream_answers(api):
-    api.otherwise = response()
+    api.otherwise = response("Four.")
 
 
 async def test_the_example_blocks_a_model_and_warns_of_a_long_result(api, start_proxy):
@@ -251,9 +251,9 @@ def test_check_runs_them_and_claims_nothing_of_fields_that_a_file_lacks(cli, tmp
 
 
 def test_check_does_not_pass_a_request_whose_rule_raised(cli, rule_file):
-    done = cli(
-        "check", "--rule-file", rule_file(typo='body["modle"]'), "-", input='{"messages":[]}'
-    )
+    file = rule_file(typo='body["modle"]')
+
+    done = cli("check", "--rule-file", file, "-", input=orjson.dumps(HELLO).decode())
 
     said = "turnguard: the rule team/typo raised KeyError at team_rules.py:5\n"
     assert (done.returncode, done.stderr) == (2, said)

@@ -24,7 +24,7 @@ def tagged(tag):
 
 
 async def test_each_tag_has_its_own_policy_whatever_was_cached_for_another(api, start_proxy):
-    proxy, api.otherwise = await start_proxy(mode="log", tag=TAGS), response()
+    proxy, api.otherwise = await start_proxy(mode="log", tag=TAGS), response("Four.")
     old_error = request(*ERROR["messages"], {"role": "assistant", "content": "Fine."}, user("Bye."))
 
     async def sent(body, tag):
@@ -43,7 +43,7 @@ async def test_each_tag_has_its_own_policy_whatever_was_cached_for_another(api, 
 @pytest.mark.parametrize("own", [{"mode": "log"}, {"mode": "repair"}, {"strict": False}])
 @pytest.mark.parametrize("guard", [{"strict": True}, {"rule": "secret-in-request=block"}])
 async def test_a_lenient_tag_still_has_its_secrets_refused(api, start_proxy, guard, own):
-    proxy, api.otherwise = await start_proxy(**guard, tag={"lax": own}), response()
+    proxy, api.otherwise = await start_proxy(**guard, tag={"lax": own}), response("Four.")
 
     leak = await proxy.post(LEAK, headers=tagged("lax"))
     assert (leak.action, api.received) == ("blocked", [])
@@ -58,7 +58,7 @@ async def test_strict_block_mode_refuses_a_secret_that_a_tag_would_only_log(star
 
 async def test_a_tag_may_tighten_the_guard_for_itself(api, start_proxy):
     tags = {"bank": {"rule": {"secret-in-request": "block"}}}
-    proxy, api.otherwise = await start_proxy(mode="log", tag=tags), response()
+    proxy, api.otherwise = await start_proxy(mode="log", tag=tags), response("Four.")
 
     for path in ("/v1/messages", "/v1/messages/count_tokens"):
         assert (await proxy.post(LEAK, path)).status == 200
