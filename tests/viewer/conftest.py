@@ -7,6 +7,7 @@ from yarl import URL
 from tests.harness import Answer
 from tests.viewer.stories import Story
 from turnguard.store.database import Database, store_url
+from turnguard.store.issues import faults_by_issue
 from turnguard.viewer.app import running_viewer
 
 TOKEN = "test-token"
@@ -39,10 +40,16 @@ class Viewer:
         return answer.data.decode()
 
     def pages_of(self, record):
+        """Every page that shows the exchange or counts it."""
+        issues = [f"/issues/{id}" for id in faults_by_issue(record)]
+        lists = ["/overview", "/issues", "/incidents", "/exchanges", "/conversations"]
+        return lists + issues + self.own_pages_of(record)
+
+    def own_pages_of(self, record):
         own = f"/exchanges/{record['id']}"
         views = [own + view for view in ("", "/request", "/json", "/diff")]
         findings = [f"{own}?finding={n}" for n in range(1, len(record["findings"]))]
-        return ["/", "/exchanges", f"/conversations/{record['conversation']}", *views, *findings]
+        return [f"/conversations/{record['conversation']}", *views, *findings]
 
     def exports_of(self, record):
         forms = ("jsonl", "markdown", "html")

@@ -8,7 +8,9 @@ from yarl import URL
 from tests import builders as b
 from tests.harness import PATIENCE
 from tests.viewer import stories
+from turnguard.explain import timeline
 from turnguard.store.database import Database, store_url
+from turnguard.testing.api import error
 from turnguard.viewer.app import running_viewer
 
 expect.set_options(timeout=PATIENCE * 1000)
@@ -25,11 +27,11 @@ async def test_one_click_leads_from_the_list_to_the_broken_block(story, open_tab
     turn = await story.play(b.mixed_turn())
     await story.send(turn.reply(b.result(), "Be brief."))
     await story.end()
-    tab = await open_tab(java_script_enabled=scripted)
+    tab = await open_tab("/incidents", java_script_enabled=scripted)
 
     await tab.get_by_role("searchbox").fill("sibling")
     await tab.get_by_role("button", name="Filter").click()
-    await tab.wait_for_url("**/?q=sibling*")
+    await tab.wait_for_url("**/incidents?q=sibling*")
     await tab.get_by_role("link", name="sibling-text").click()
 
     offending, still_open = tab.locator(".offending"), tab.locator(".block.open")
@@ -54,10 +56,10 @@ async def test_the_token_can_be_typed_in(browser, viewer, typed):
 
 async def test_hostile_content_stays_text_and_fits_a_narrow_window(start_story, viewer, open_tab):
     record = await stories.hostile(await start_story(mode="log"))
-    own, timeline = f"/exchanges/{record['id']}", f"/conversations/{record['conversation']}"
+    own, steps = f"/exchanges/{record['id']}", f"/conversations/{record['conversation']}"
     tab = await open_tab(viewport={"width": 380, "height": 700})
 
-    for path in ("/", "/exchanges", own, f"{own}/request", timeline):
+    for path in ("/", "/incidents", "/exchanges", own, f"{own}/request", steps):
         await tab.goto(viewer.url + path)
         assert "<script>window.pwned=1</script>" in await tab.inner_text("main")
         assert await tab.locator(FOREIGN).count() == 0
@@ -265,3 +267,71 @@ async def test_search_results_are_in_view_and_a_long_reply_can_be_read_from_its_
     await expect(tab.locator(":target")).to_contain_text("Sentence 10.")
     visible = await tab.inner_text("main")
     assert [url for url in urls if url not in visible] == []
+
+
+async def test_a_new_tag_reaches_the_menu_and_enter_applies_it(story, viewer, open_tab):
+    await stories.dropped_result(story)
+    tab = await open_tab("/exchanges")
+    await story.send(
+        b.request(b.user("Hi")), b.response("Hello."), headers={"x-turnguard-tag": "ci"}
+    )
+    await expect(tab.get_by_label("Tag")).to_contain_text("ci")
+
+    await tab.get_by_label("Tag").focus()
+    await tab.keyboard.press("ArrowDown")
+    await tab.keyboard.press("Enter")
+
+    await tab.wait_for_url(f"{viewer.url}/exchanges?tag=ci")
+
+
+async def test_long_tool_names_hide_no_badge(start_story, open_tab):
+    story = await start_story(mode="log")
+    calls = [b.call(f"toolu_{n}", f"mcp__warehouse__{'stock_' * 7}{n}") for n in range(3)]
+    await story.send(b.request(b.user(b.result("toolu_9"))), b.response(*calls))
+    await story.end()
+    tab = await open_tab("/exchanges", viewport={"width": 1280, "height": 700})
+
+    await expect(tab.locator(".what .badge.error")).to_be_in_viewport(ratio=1)
+
+
+async def test_a_result_leads_to_a_server_call_that_was_made_pages_earlier(
+    story, open_tab, monkeypatch
+):
+    monkeypatch.setattr(timeline, "STEPS_PER_PAGE", 2)
+    turn = await story.play(b.programmatic_turn())
+    for n in range(2, 7):
+        more = b.response(b.code_call(f"toolu_{n}"), id=f"msg_{n}", container=b.CONTAINER)
+        turn = await story.turn(turn.reply(), more)
+    await story.turn(turn.reply(), b.response(b.code_result(), id="msg_7"))
+    await story.end()
+    tab = await open_tab(f"/conversations/{story.ids[0]}?from={story.ids[-1]}")
+
+    await tab.get_by_role("link", name="↑ code_execution").click()
+
+    await expect(tab.locator(":target")).to_contain_text("print(await stock())")
+
+
+async def test_a_result_leads_to_a_call_that_was_folded_away(story, open_tab):
+    turn = await story.play(b.client_turn(*(f"toolu_{n}" for n in range(70))))
+    await story.send(turn.reply(*turn.results[::-1]), b.response("Done.", id="msg_2"))
+    await story.end()
+    tab = await open_tab(f"/conversations/{story.ids[0]}")
+
+    await tab.locator("[data-call=toolu_69]").get_by_role("link", name="↑ stock").click()
+
+    await expect(tab.locator(":target")).to_have_attribute("data-call", "toolu_69")
+    await expect(tab.locator(":target .title")).to_contain_text("↓ result")
+
+
+async def test_a_count_of_repeats_keeps_the_lists_filter(story, open_tab):
+    for tag in ("shop", "shop", "ci"):
+        await story.send(
+            b.request(b.user("Hi")), error(529, "Busy"), headers={"x-turnguard-tag": tag}
+        )
+    await story.end()
+    tab = await open_tab("/incidents?tag=shop")
+
+    await tab.get_by_role("link", name="× 2").click()  # noqa: RUF001
+
+    await expect(tab.get_by_label("Tag")).to_have_value("shop")
+    await expect(tab.locator(".rows li")).to_have_count(2)

@@ -79,7 +79,7 @@ async def test_check_agrees_on_the_reported_cases_and_each_can_be_viewed(start_s
 
     assert_check_agrees(cli, story, records)
     for record in records:
-        for path in viewer.pages_of(record)[2:] + viewer.exports_of(record):
+        for path in viewer.own_pages_of(record) + viewer.exports_of(record):
             await viewer.text(path)
 
 

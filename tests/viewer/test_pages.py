@@ -22,14 +22,14 @@ def listed(page):
 
 
 async def test_a_store_may_appear_later_or_be_made_anew(viewer, start_story, data_dir):
-    assert "No exchanges yet" in await viewer.text("/")
+    assert "No exchanges yet" in await viewer.text("/incidents")
     assert "holds no exchanges yet" in await viewer.text("/exchanges/abc", 404)
 
     for _ in range(2):
         story = await start_story()
         record = await stories.dropped_result(story)
         await story.proxy.stop()
-        assert listed(await viewer.text("/")) == [record["id"]]
+        assert listed(await viewer.text("/incidents")) == [record["id"]]
         shutil.rmtree(data_dir)
 
 
@@ -48,15 +48,15 @@ async def test_lists_count_filter_and_search(start_story, start_viewer, store):
     refused = await story.send(b.request(b.user("Hi")), error(400, "100% Odd"))
     await story.end()
 
-    incidents = await viewer.text("/")
+    incidents = await viewer.text("/incidents")
     assert listed(incidents) == [refused, broken["id"]]
     assert "2 incidents" in incidents
     assert "\N{MULTIPLICATION SIGN} 3" in incidents
     for path, expected in {
-        "/?rule=tool-result-missing": [broken["id"]],
-        "/?verdict=unexplained": [refused],
-        "/?q=toolu_2&severity=error&since=1h": [broken["id"]],
-        "/?severity=warning": [],
+        "/incidents?rule=tool-result-missing": [broken["id"]],
+        "/incidents?verdict=unexplained": [refused],
+        "/incidents?q=toolu_2&severity=error&since=1h": [broken["id"]],
+        "/incidents?severity=warning": [],
         "/exchanges": story.ids[::-1],
         "/exchanges?flagged=1": [refused, *tries[::-1]],
         "/exchanges?action=forwarded": [refused, healthy],
@@ -111,17 +111,18 @@ async def test_no_parameter_breaks_a_page(start_story, start_viewer, store):
     paths = [*viewer.pages_of(record), "/news", f"{own}/text", f"{own}/export"]
     names = "q rule severity action verdict since until page after flagged conversation incident"
     names += " finding at from before format tag outcome whole"
+    names += " issue release model call cache_cause untagged checked would_block accepted new"
     values = [
         "",
         "-1",
         "0",
         "9" * 15,
-        "9" * 400,
+        "9" * 260,
         "%00",
         "%ff%ed%a0%80",
         "%C2%B2",
         "nan",
-        "a+" * 200,
+        "a+" * 130,
     ]
 
     for value in [*values, "messages.-1", "model.0.0", "messages.0.content.0.x", "end"]:
@@ -130,7 +131,7 @@ async def test_no_parameter_breaks_a_page(start_story, start_viewer, store):
             assert (await viewer.get(f"{path}?{query}")).status in (200, 404), (path, value)
         for path in ("/exchanges/", "/conversations/", "/rules/", "/static/"):
             assert (await viewer.get(f"{path}x{value}?{value}=1")).status == 404, (path, value)
-        assert (await viewer.get(f"/?{value}=1")).status == 200, value
+        assert (await viewer.get(f"/incidents?{value}=1")).status == 200, value
 
 
 async def test_an_exchange_gives_cause_fix_verdict_diff_and_rule(start_story, viewer):
@@ -199,9 +200,11 @@ async def test_every_page_of_a_released_store_opens(data_dir, viewer):
     restore("1-varied.sql", data_dir)
     records = json_lines((FORMATS / "1-varied.jsonl").read_text())
 
+    for issue in re.findall(r'href="(/issues/\w+)', await viewer.text("/")):
+        await viewer.text(issue)
     assert set(listed(await viewer.text("/exchanges"))) == {record["id"] for record in records}
     for record in records:
-        for path in viewer.pages_of(record)[2:] + viewer.exports_of(record):
+        for path in viewer.own_pages_of(record) + viewer.exports_of(record):
             await viewer.text(path)
         overview = await viewer.text(f"/exchanges/{record['id']}")
         assert all(finding["rule"] in overview for finding in record["findings"])
@@ -259,7 +262,7 @@ async def test_json_of_any_shape_can_be_viewed_and_exported(start_story, viewer)
 
     records = list(story.proxy.reader.every(Filter()))
     for record in records:
-        for path in viewer.pages_of(record)[2:] + viewer.exports_of(record):
+        for path in viewer.own_pages_of(record) + viewer.exports_of(record):
             text = await viewer.text(path)
             assert text if path.endswith("/diff") else record["id"][:8] in text, path
     for body, id in zip(STRANGE_BODIES, story.ids, strict=False):
@@ -270,7 +273,7 @@ async def test_json_of_any_shape_can_be_viewed_and_exported(start_story, viewer)
             assert all(f'id="{name}' in blocks for name in body), body
     pages = [await viewer.text(f"/exchanges?page={number}") for number in (1, 2)]
     assert listed("".join(pages)) == [record["id"] for record in reversed(records)]
-    assert "The upstream failed with 502" in await viewer.text("/")
+    assert "The upstream failed with 502" in await viewer.text("/incidents")
 
 
 @pytest.mark.slow

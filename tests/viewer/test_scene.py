@@ -55,7 +55,7 @@ async def test_a_harmless_note_does_not_hide_a_failure(story, viewer, answer, he
     for text in await renderings(story, viewer):
         assert text.index(headline) < text.index(note["rule"])
         assert "answered 200" not in text
-    assert headline in await viewer.text("/")
+    assert headline in await viewer.text("/incidents")
 
 
 async def test_a_failure_without_a_place_still_shows_where_a_note_points(story):
@@ -76,7 +76,7 @@ async def test_our_own_502_is_not_the_apis_answer(start_story, viewer):
         story = await start_story(upstream=url)
         for question in ("One?", "Two?", "Three?"):
             await story.send(b.request(b.user(question)))
-        texts = [*await renderings(story, viewer), incidents := await viewer.text("/")]
+        texts = [*await renderings(story, viewer), incidents := await viewer.text("/incidents")]
 
     assert "1 incident<" in incidents
     for text in texts:

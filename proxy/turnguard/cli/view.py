@@ -7,6 +7,7 @@ from sqlalchemy.exc import OperationalError
 from turnguard.cli.options import STORE, with_settings
 from turnguard.cli.records import opened_store
 from turnguard.config.settings import Settings
+from turnguard.pipeline.custom.loading import load_custom_rules
 from turnguard.store.database import Database, reason_of
 
 # A browser cannot open an address that stands for all of them.
@@ -14,12 +15,17 @@ _REACHABLE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
 @click.command()
-@with_settings(*STORE, view_host="host", view_port="port", view_allowed_hosts="allow_host")
+@with_settings(
+    *STORE, "rule_files", view_host="host", view_port="port", view_allowed_hosts="allow_host"
+)
 def view(settings: Settings) -> None:
-    """Browse incidents and conversations in a web viewer.
+    """Browse issues, incidents and conversations in a web viewer.
 
     It prints a link with a token, which every page needs. TURNGUARD_VIEW_TOKEN fixes the token.
     """
+    if settings.rule_files:
+        # Only for the rules' pages.
+        load_custom_rules(settings)
     with opened_store(settings) as database:
         _try_store(database)
         asyncio.run(_view(settings, database))

@@ -54,10 +54,10 @@ def items_at(
     holder = path[:2] if path[0] in _LISTS else path[:1]
     value = value_at(request, holder)
     # With its name, which can be all that marks a value as secret.
-    value = redact({holder[0]: value}).popitem()[1]
+    name, value = redact({holder[0]: value}).popitem()
     if path[0] == "messages" and isinstance(path[1], int) and value is not None:
         return message_items(exchange, path[1], value)
-    item = Item.of(exchange, holder, "", value)
+    item = Item.of(exchange, (name, *holder[1:]), "", value)
     if value is None:
         item.is_stored, item.state = False, "missing"
     return [item]

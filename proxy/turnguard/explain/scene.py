@@ -11,7 +11,7 @@ from turnguard.base.record import CallRecord, Record, shown_findings
 from turnguard.base.words import SHORT_ID
 from turnguard.explain.causes import causes, narrowed
 from turnguard.explain.echoes import answering_rounds
-from turnguard.explain.faults import faults_of, gravest, has_reply, leading_fault, path_of
+from turnguard.explain.faults import REJECTED, faults_of, gravest, has_reply, leading_fault, path_of
 from turnguard.explain.history import History, headline
 from turnguard.explain.items import (
     RESPONSE,
@@ -28,6 +28,7 @@ from turnguard.explain.place import Pane, items_at
 from turnguard.explain.repairs import Repairs, repairs_of
 from turnguard.explain.words import no_content, outcome, request_size, stopping
 from turnguard.store.contents import NOT_STORED
+from turnguard.store.issues import cache_fault, failure_fault, finding_fault
 from turnguard.store.reader import Incident, Reader
 from turnguard_rules.history.change import Change
 from turnguard_rules.model.conversation import Conversation
@@ -89,6 +90,15 @@ class Scene:
     def incident(self) -> Incident | None:
         id = self.fault["incident"] if self.fault else self.record["incident"]
         return self._reader.incident(id) if id else None
+
+    @property
+    def issue(self) -> str | None:
+        """The id of the issue that the page opens on."""
+        if self.fault and self.fault["rule"] != REJECTED:
+            found = finding_fault(self.record, self.fault)
+        else:
+            found = failure_fault(self.record) or cache_fault(self.record)
+        return found.issue if found else None
 
     @cached_property
     def origin(self) -> Origin | None:

@@ -12,7 +12,8 @@ from turnguard.base.record import (
 )
 from turnguard.base.words import SHORT_ID, counted
 from turnguard.explain.items import State
-from turnguard_rules import RULES
+from turnguard.pipeline.custom.pages import KNOWN_RULES
+from turnguard_rules.history.cache_losses import PAID_UNCACHED
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.wire.other_apis import other_api
 
@@ -89,7 +90,11 @@ def _is_unavailable(record: Record) -> bool:
 
 
 def whose_fault(fault: FindingRecord) -> str:
-    return _SOURCES.get(fault["source"], fault["source"])
+    return source(fault["source"])
+
+
+def source(name: str) -> str:
+    return _SOURCES.get(name, name)
 
 
 def handling(record: Record) -> str:
@@ -135,7 +140,8 @@ def repair(edit: EditRecord) -> str:
 
 
 def cache_miss(miss: CacheMissRecord) -> str:
-    return f"{counted(miss['tokens'], 'token')} written again, at {miss['path']}: {miss['summary']}"
+    paid = "paid uncached" if miss["cause"] in PAID_UNCACHED else "written again"
+    return f"{counted(miss['tokens'], 'token')} {paid}, at {miss['path']}: {miss['summary']}"
 
 
 def facts(record: Record) -> list[tuple[str, str]]:
@@ -168,7 +174,7 @@ def facts(record: Record) -> list[tuple[str, str]]:
 
 def why_it_matters(rule: str) -> str:
     """That section of the rule's page, in Markdown. A newer proxy's rule has none."""
-    page = RULES[rule].page if rule in RULES else ""
+    page = KNOWN_RULES[rule].page if rule in KNOWN_RULES else ""
     section = re.search(r"^## Why it matters\n(.*?)(?=^## |\Z)", page, re.MULTILINE | re.DOTALL)
     return section[1].strip() if section else ""
 

@@ -12,7 +12,7 @@ from turnguard.base.errors import UserError
 from turnguard.base.listening import listen
 from turnguard.render.html.templating import ASSETS
 from turnguard.store.database import Database, reason_of
-from turnguard.viewer import conversation, downloads, exchange, lists, rules
+from turnguard.viewer import conversation, downloads, exchange, issues, lists, overview, rules
 from turnguard.viewer.gate import TOKEN_PARAMETER, Gate
 from turnguard.viewer.pages import notice, page
 from turnguard.viewer.visit import NotFoundError, Records, Visit
@@ -34,7 +34,10 @@ HEADERS = {
 
 View = Callable[[Visit], web.Response]
 VIEWS: dict[str, View] = {
-    "/": lists.incidents,
+    "/": overview.home,
+    "/overview": overview.overview,
+    "/issues": issues.index,
+    "/issues/{id}": issues.detail,
     "/incidents": lists.incidents,
     "/exchanges": lists.exchanges,
     "/news": lists.news,
@@ -43,6 +46,7 @@ VIEWS: dict[str, View] = {
     "/exchanges/{id}/json": downloads.raw_json,
     "/exchanges/{id}/text": downloads.whole_text,
     "/exchanges/{id}/diff": downloads.whole_diff,
+    "/conversations": lists.conversations,
     "/conversations/{id}": conversation.timeline,
     "/rules": rules.index,
     # A custom rule's id holds a slash.

@@ -4,6 +4,7 @@ from aiohttp import web
 
 from turnguard.base.errors import UserError
 from turnguard.explain.timeline import Page, Timeline
+from turnguard.explain.usage import conversation_usage
 from turnguard.render.html.lanes import Lanes
 from turnguard.viewer.pages import page
 from turnguard.viewer.visit import NotFoundError, Visit
@@ -23,6 +24,7 @@ def timeline(visit: Visit) -> web.Response:
         "conversation.html",
         id=id,
         total=len(conversation.ids),
+        usage=conversation_usage(visit.reader, id),
         page=shown,
         lanes=Lanes(shown.steps, wanted=visit.text("call")),
         current=visit.text("at"),

@@ -1,8 +1,6 @@
-"""The lists of incidents and of exchanges."""
+"""The lists of incidents, exchanges and conversations."""
 
 import math
-import time
-from contextlib import suppress
 from dataclasses import replace
 from http import HTTPStatus
 from typing import get_args
@@ -10,22 +8,24 @@ from typing import get_args
 from aiohttp import web
 
 from turnguard.base.record import Action, Outcome, Record
-from turnguard.config.units import parse_duration
 from turnguard.explain.report import VERDICTS
+from turnguard.pipeline.custom.pages import KNOWN_RULES
 from turnguard.store.filter import Filter
+from turnguard.viewer import filters
 from turnguard.viewer.pages import page
 from turnguard.viewer.visit import Visit
-from turnguard_rules import RULES, Severity
+from turnguard_rules import Severity
 
 ROWS_PER_PAGE = 50
 MENUS = {
-    "rule": sorted(RULES),
     "severity": [severity.value for severity in Severity],
     "outcome": list(get_args(Outcome)),
     "action": list(get_args(Action)),
     "verdict": list(VERDICTS),
     "since": ["15m", "1h", "24h", "7d"],
 }
+# The list of exchanges has a checkbox for the one that is missing here.
+_FILTERS = (*filters.TEXTS, *filters.TIMES, filters.UNTAGGED, "checked", "would_block", "accepted")
 
 
 def incidents(visit: Visit) -> web.Response:
@@ -40,6 +40,12 @@ def exchanges(visit: Visit) -> web.Response:
     return listing.render("exchanges.html", rows, rows, visit.reader.count(listing.where))
 
 
+def conversations(visit: Visit) -> web.Response:
+    listing = _Listing(visit)
+    rows, total = visit.reader.conversations(listing.where, ROWS_PER_PAGE, listing.offset)
+    return listing.render("conversations.html", rows, [], total)
+
+
 def news(visit: Visit) -> web.Response:
     """Whether a page still stands, and how many matching exchanges have been stored since."""
     # Sequences start again in a new store, so only an exchange's id can tell it from the old.
@@ -47,7 +53,7 @@ def news(visit: Visit) -> web.Response:
         return web.Response(status=HTTPStatus.GONE)
     if (after := visit.number("after")) is None:
         return web.json_response({"count": 0})
-    where = replace(_filter(visit), until=None, after=after)
+    where = replace(filters.filter_of(visit), until=None, after=after)
     tags = visit.reader.tags() if visit.reader.latest_sequence() > after else []
     return web.json_response({"count": visit.reader.count(where), "tags": tags})
 
@@ -57,9 +63,15 @@ class _Listing:
         self._visit = visit
         # Before the rows are read, so that nothing can be stored unnoticed between the two.
         self._sequence = visit.reader.latest_sequence()
-        self.where = _filter(visit)
+        self.where = filters.filter_of(visit)
         self._number = visit.number("page") or 1
         self.offset = (self._number - 1) * ROWS_PER_PAGE
+
+    def _calling(self) -> int:
+        """How many exchanges call the tool that is searched for. Many more may only offer it."""
+        name = self.where.search
+        is_a_name = name and " " not in name and not self.where.call
+        return self._visit.reader.count(replace(self.where, call=name)) if is_a_name else 0
 
     def render(
         self, template: str, rows: object, records: list[Record], total: int, flagged: bool = False
@@ -70,6 +82,7 @@ class _Listing:
         only_flagged = 1 if flagged or self.where.flagged else None
         newest = next((record["id"] for record in visit.reader.newest(Filter(), 1)), None)
         search, ids = self.where.search, [record["id"] for record in records]
+        menus = {"rule": sorted(KNOWN_RULES)} | MENUS | {"tag": visit.reader.tags()}
         return page(
             template,
             visit=visit,
@@ -78,30 +91,15 @@ class _Listing:
             number=self._number,
             pages=math.ceil(total / ROWS_PER_PAGE),
             link_to=lambda number: visit.link(page=number, until=until),
-            menus=MENUS | {"tag": visit.reader.tags()},
+            menus=menus,
+            chips=filters.labels(visit, (name for name in _FILTERS if name not in menus)),
+            calling=self._calling(),
+            losses=visit.reader.losses(self.where) if self.where.since else [],
+            time_label=filters.time_label,
+            exchange_at=filters.exchange_at,
             excerpts=visit.reader.excerpts(ids, search) if search else {},
-            is_since_bad=bool(visit.text("since")) and self.where.since is None,
+            bad_times=filters.bad_times(visit),
             is_filtered=replace(self.where, until=None) != Filter(),
             is_empty=not self._sequence,
             news=visit.link("/news", after=self._sequence, flagged=only_flagged, shown=newest),
         )
-
-
-def _filter(visit: Visit) -> Filter:
-    since = None
-    with suppress(ValueError):
-        since = max(time.time() - parse_duration(visit.text("since")), 0)
-    return Filter(
-        flagged=bool(visit.number("flagged")),
-        rule=visit.text("rule") or None,
-        severity=visit.text("severity") or None,
-        action=visit.text("action") or None,
-        outcome=visit.text("outcome") or None,
-        tag=visit.text("tag") or None,
-        verdict=visit.text("verdict") or None,
-        conversation=visit.text("conversation") or None,
-        incident=visit.text("incident") or None,
-        since=since,
-        until=visit.number("until") or None,
-        search=visit.text("q"),
-    )

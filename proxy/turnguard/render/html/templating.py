@@ -19,7 +19,6 @@ from turnguard.explain.faults import REJECTED, faults_of, leading_fault, shown_f
 from turnguard.explain.history import headline
 from turnguard.explain.values import preview
 from turnguard.render.html import cutting
-from turnguard_rules import RULES
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,7 +58,6 @@ def templates(live: bool) -> Environment:
     environment.globals.update(
         live=live,
         assets=ASSETS,
-        RULES=RULES,
         REJECTED=REJECTED,
         words=words,
         counted=counted,
@@ -75,6 +73,7 @@ def templates(live: bool) -> Environment:
     environment.filters.update(
         short=lambda id: id[:SHORT_ID],
         thousands="{:,}".format,
+        percent=_percent,
         iso_time=iso_time,
         preview=preview,
         with_code=_with_code,
@@ -86,6 +85,15 @@ def _visible(value: object) -> object:
     """Spells out the characters that would hide or reorder the text around them."""
     is_raw_text = isinstance(value, str) and not isinstance(value, Markup)
     return inert(str(value).replace("\r\n", "\n")) if is_raw_text else value
+
+
+def _percent(share: float) -> str:
+    """Never 0% of something that happened, nor 100% of something that did not always."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.999 < share < 1:
+        return ">99.9%"
+    return f"{share:.1%}".replace(".0%", "%")
 
 
 def _with_code(sentence: str) -> Markup:

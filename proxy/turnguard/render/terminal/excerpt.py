@@ -21,7 +21,9 @@ def print_place(
     redact: Callable[[Json], Json],
 ) -> None:
     """For bodies that come from no store. Only the part that holds the path is redacted."""
-    print_pane(screen, Pane("", items_at("", path, request, response, redact), path))
+    # A key can be a secret too.
+    focus = tuple(redact(step) if isinstance(step, str) else step for step in path)
+    print_pane(screen, Pane("", items_at("", path, request, response, redact), focus))
 
 
 def print_pane(screen: Screen, whole: Pane) -> None:

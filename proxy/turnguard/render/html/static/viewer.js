@@ -10,6 +10,7 @@ const STALE = {
   410: "The store was replaced or pruned, so this page is out of date.",
   503: "The store does not answer, so this page may be out of date.",
 };
+const ARROWS = { ArrowLeft: "previousElementSibling", ArrowRight: "nextElementSibling" };
 const root = document.documentElement;
 const one = (selector) => document.querySelector(selector);
 const all = (selector) => [...document.querySelectorAll(selector)];
@@ -31,13 +32,17 @@ function switchTheme() {
   root.dataset.theme = remembered(next === system ? "" : next);
 }
 
+function localTime(iso) {
+  const moment = new Date(iso);
+  const day = moment.toLocaleDateString([], { month: "short", day: "numeric" });
+  const clock = moment.toLocaleTimeString([], { hourCycle: "h23" });
+  return moment.toDateString() === new Date().toDateString() ? clock : `${day}, ${clock}`;
+}
+
 function showLocalTimes() {
-  const today = new Date().toDateString();
-  for (const time of all("time")) {
-    const moment = new Date(time.dateTime);
-    const day = moment.toLocaleDateString([], { month: "short", day: "numeric" });
-    const clock = moment.toLocaleTimeString([], { hourCycle: "h23" });
-    time.textContent = moment.toDateString() === today ? clock : `${day}, ${clock}`;
+  for (const time of all("time")) time.textContent = localTime(time.dateTime);
+  for (const title of all("[data-from]")) {
+    title.textContent = title.textContent.replace(/from .*/, `from ${localTime(title.dataset.from)}`);
   }
 }
 
@@ -58,6 +63,7 @@ function onKey(event) {
   }
   if (event.key === "j" || event.key === "k") move(event.key === "j" ? 1 : -1);
   else if (event.key === "/") search();
+  else if (event.key in ARROWS && event.target.closest(".bars")) event.target[ARROWS[event.key]]?.focus();
   else if (!press(event.key)) return;
   event.preventDefault();
 }
@@ -148,15 +154,21 @@ function restore() {
   stop?.focus({ preventScroll: true });
 }
 
+function applyMenu(event) {
+  const menu = event.target;
+  if (event.key !== "Enter" || !menu.matches("select")) return;
+  const applied = menu.querySelector("[selected]")?.value ?? "";
+  if (menu.value === applied) return;
+  // Enter would open a closed menu, and it sets an open one's value only after the key goes down.
+  if (event.type === "keydown") event.preventDefault();
+  else menu.form.requestSubmit();
+}
+
 function wireFilters(form) {
   // Arrow keys change a menu at every step, so someone who types submits the form themselves.
   let isTyping = false;
   form.addEventListener("keydown", () => (isTyping = true));
-  // On release, because Enter in an open menu sets its value only after the key goes down.
-  form.addEventListener("keyup", ({ key, target }) => {
-    const applied = new URLSearchParams(location.search).get(target.name) ?? "";
-    if (key === "Enter" && target.matches("select") && target.value !== applied) form.requestSubmit();
-  });
+  for (const type of ["keydown", "keyup"]) form.addEventListener(type, applyMenu);
   form.addEventListener("pointerdown", () => (isTyping = false));
   form.addEventListener("change", ({ target }) => {
     if (target.type !== "search" && !isTyping) form.requestSubmit();
