@@ -1,6 +1,6 @@
 """Recall and false masks, beside an established scanner: `python -m bench.detection [FOLDER…]`.
 
-Every mask in a folder of published code, or in a recording of traffic, is counted as false.
+Published code and recorded traffic hold no real secret, so each mask there only costs readability.
 `--peer` is the `detect-secrets` command, from an environment of its own.
 """
 
@@ -76,12 +76,16 @@ def main() -> None:
 
     masked = sum(redactor.text(text) != text for text in look_alikes())
     print(f"look_alikes.txt: {len(look_alikes())} texts, {masked} masked")
+    innocent = look_alikes() + look_alikes("doubtful.txt")
+    reported = sum(any(redactor.find(text)) for text in innocent)
+    print(f"with doubtful.txt: {len(innocent)} texts, {reported} with a finding")
 
     for folder in arguments.folders:
         texts = texts_in(Path(folder))[:: arguments.every]
         masks = [digest for text in texts for digest in MASK.findall(redactor.text(text))]
         size = sum(map(len, texts)) / 1e6
         print(f"{folder}: {size:.1f} MB, {len(masks)} masks of {len(set(masks))} values", end="")
+        print(f", {sum(len(list(redactor.find(text))) for text in texts)} certain", end="")
         if arguments.peer:
             print(f", {sum(map(len, lines_flagged(arguments.peer, texts)))} by the peer", end="")
         print()

@@ -78,10 +78,9 @@ def test_guard(api, caplog, secret):
 def test_the_pytest_plugin(run, tmp_path, secret):  # noqa: F811
     (tmp_path / "requests.json").write_bytes(orjson.dumps(broken_requests(secret)))
     test = f"""
-import json, pathlib, anthropic, pytest
+import json, pathlib, anthropic
 import {httpx.__name__} as httpx
 
-@pytest.mark.turnguard
 def test_broken():
     http = httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(200, json=dict())))
     client = anthropic.Anthropic(api_key="dummy", base_url="http://127.0.0.1", http_client=http)
@@ -89,6 +88,6 @@ def test_broken():
         client.messages.create(**body)
 """
 
-    printed, _ = run(test=test)
+    printed, _ = run("--turnguard", test=test)
 
     assert (secret in printed, "[redacted:" in printed) == (False, True)

@@ -105,8 +105,8 @@ def _piped(regex: Regex, data: bytes) -> Iterator[Range | Span]:
 _chosen = where(lambda value: look_of_password(value) >= Look.NUMBERED)
 
 
-def _family(cue: str, rest: str, read: Reader = passwords) -> Family:
-    return Family(cue, [Detector(KIND, f"(?:{cue}){rest}", read)])
+def _family(cue: str, rest: str, read: Reader = passwords, kind: str = KIND) -> Family:
+    return Family(cue, [Detector(kind, f"(?:{cue}){rest}", read)])
 
 
 _FLAG = "-(?:pw|[pPwaAXkN])"
@@ -135,12 +135,17 @@ FAMILIES = (
     _family(rf" <<-? ?{QUOTE}?EO[A-Z]", rf"{QUOTE}?{NEWLINE}({_WORD}){NEWLINE}EO", _piped),
     _family(" pass:|encrypt_string |::add-mask::", _ARGUMENT, _chosen),
     _family("(?i:identified (?:with \\w+ )?by) ", rf"{QUOTE}({_WORD}){QUOTE}"),
-    _family("(?i:identified by) | /p[: ]|rootpw (?:--plaintext )?", r"""([^\s;"'`\\]+)""", _chosen),
+    _family(
+        "(?i:identified by) | /p[: ]|rootpw (?:--plaintext )?",
+        r"""([^\s;"'`\\]+)""",
+        _chosen,
+        POSSIBLE,
+    ),
     _family("ConvertTo-SecureString ", rf"(?:-\w+ )*{QUOTE}({_WORD})"),
     _family(r"htpasswd -\w*b\w* ", rf"(?:-\w+ )*(?:\S*[./]\S* )?{_WORD} {_ARGUMENT}"),
     _family("(?:add_user|change_password|net user|wpa_passphrase) ", rf"\S+ {_ARGUMENT}", _chosen),
     _family("(?:sqlplus|expdp|impdp|rman target) ", rf"(?:-\w+ )*\w+/{QUOTE}?([^\s\"'@]+)"),
-    _family("AUTH ", rf"(?:[a-z]+ )?{_ARGUMENT}", _chosen),
+    _family("AUTH ", rf"(?:[a-z]+ )?{_ARGUMENT}", _chosen, POSSIBLE),
     # Redis's ACL, as a command or in its settings.
     _family(r"(?i:user) [\w-]+ on ", rf"(?:[^>\s]+ )*>({_WORD})"),
     _family("mc (?:alias set|config host add) ", rf"(?:\S+ ){{3}}{_ARGUMENT}", _chosen),

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from turnguard.redaction.detect.detector import POSSIBLE, Regex, Span, compiled, lazy_pattern
-from turnguard.redaction.detect.layout import LINE_NUMBER, NEWLINE, QUOTE
+from turnguard.redaction.detect.layout import QUOTE, WIDTHS, WRAPPED_LINE
 from turnguard.redaction.detect.values import Look, look_of
 
 ENCODED = "encoded-secret"
@@ -42,11 +42,7 @@ def _without_codes(regex: Regex, data: bytes, scan: Scan) -> Iterator[Span]:
         yield Span(start, end, kind)
 
 
-# The widths at which encoders wrap their output.
-_WIDTHS = (64, 76)
-_WRAPPED_LINE = lazy_pattern(
-    rf"""{NEWLINE}{LINE_NUMBER}? *+([A-Za-z0-9+/]++)=*+(?=[\r\n\\"']|$)""".encode()
-)
+_WRAPPED_LINE = lazy_pattern(WRAPPED_LINE.encode())
 _BINARY = lazy_pattern(rb"[\x00-\x08\x0e-\x1a]")
 
 
@@ -66,7 +62,7 @@ def _in_base64(regex: Regex, data: bytes, scan: Scan) -> Iterator[Span]:
         # The letter of an escape is no part of it.
         is_escaped = data[start - 1 : start] == b"\\"
         lines = [first[is_escaped:]]
-        while len(lines[-1]) in _WIDTHS and (line := _WRAPPED_LINE.match(data, end)):
+        while len(lines[-1]) in WIDTHS and (line := _WRAPPED_LINE.match(data, end)):
             lines.append(line[1])
             end = line.end()
         if any(span.kind != POSSIBLE for span in scan(_decoded(b"".join(lines)))):

@@ -1,4 +1,4 @@
-"""How tools lay text out, as pieces of patterns that both RE2 and `re` read."""
+"""How tools lay text out, as pieces of patterns that RE2 and `re` read."""
 
 # Each of these may be escaped, as in JSON inside a string.
 QUOTE = r"""(?:\\*["'])"""
@@ -7,5 +7,8 @@ NEWLINE = r"(?:\r?\n|(?:\\+r)?\\+n)"
 LINE_NUMBER = r"(?: *[0-9]+(?:\t|\\+t|\xe2\x86\x92|[:|-]))"
 # A line break, and the next line's number, diff mark and indentation.
 NEXT_LINE = rf"(?:[ \t]*{NEWLINE}{LINE_NUMBER}?[ \t+>-]*)"
+# The next line of base64 that an encoder has wrapped, and the widths at which encoders do so.
+WRAPPED_LINE = rf"""{NEWLINE}{LINE_NUMBER}? *+([A-Za-z0-9+/]++)=*+(?=[\r\n\\"']|$)"""
+WIDTHS = (60, 64, 70, 76)
 # Between two tokens that may or may not share a line.
 GAP = rf"(?:{NEXT_LINE}+|[ \t]*)"

@@ -45,26 +45,30 @@ _FLAG = lazy_pattern(rb"-[a-zA-Z]")
 
 
 def _near_cues(regex: Regex, data: bytes) -> Iterator[Range]:
-    searched = 0
+    windows: list[list[int]] = []
     for cue in regex.finditer(data):
         start, end = cue.span()
-        hint = _hint(data, start, end)
-        if hint is Hint.NONE:
+        if (hint := _hint(data, start, end)) is Hint.NONE:
             continue
-        if introduced := _introduced(data, end, hint, names.is_password(data[start:end])):
+        is_password = names.is_password(data[start:end].lstrip(b"_"))
+        if introduced := _introduced(data, end, hint, is_password):
             yield introduced
-        # Code is full of tokens and keys, so a weak name counts on its own line only.
-        is_weak = hint is Hint.WEAK and not names.is_password(data[start:end].lstrip(b"_"))
-        line_end = _LINE_BREAK.search(data, end, end + _AFTER) if is_weak else None
-        first = max(searched, end if is_weak else start - _BEFORE)
-        last = line_end.start() if line_end else end + _AFTER
-        for word in _WORD.finditer(data, first, last + _AFTER) if first < last else ():
+        first, last = max(0, start - _BEFORE), end + _AFTER
+        if hint is Hint.WEAK and not is_password:
+            # Code is full of tokens and keys, so such a name counts on its own line only.
+            line_end = data.find(b"\n", end, last)
+            first, last = end, last if line_end < 0 else line_end
+        if windows and first <= windows[-1][1]:
+            windows[-1] = [min(first, windows[-1][0]), max(last, windows[-1][1])]
+        else:
+            windows.append([first, last])
+    for first, last in windows:
+        for word in _WORD.finditer(data, first, last + _AFTER):
             if word.start() >= last:
                 break
             left, right = _trimmed(data, word)
-            if _look(data, left, right) >= _needed(data, left):
+            if (look := _look(data, left, right)) and look >= _needed(data, left):
                 yield left, right
-            searched = word.end()
 
 
 def _hint(data: bytes, start: int, end: int) -> Hint:

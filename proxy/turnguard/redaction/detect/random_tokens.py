@@ -5,7 +5,7 @@ from itertools import pairwise
 from string import ascii_letters, digits
 
 from turnguard.redaction.detect.detector import Range, lazy_pattern
-from turnguard.redaction.detect.layout import LINE_NUMBER, NEWLINE
+from turnguard.redaction.detect.layout import WIDTHS, WRAPPED_LINE
 
 SHORTEST = 16
 # Our own ids and digests have 16 digits.
@@ -14,15 +14,16 @@ _SHORTEST_HEX = 20
 _JUDGED = 64
 # Of its pairs of neighbours. A name has about a tenth, and a random token two thirds.
 _FEWEST_ODD_PAIRS = 0.33
-# Encoders wrap their output at these widths.
-_WIDTHS = (60, 64, 70, 76)
 
 # `re` finds runs in a translated text twenty times as fast as it matches a character class.
 _ALPHABET = (ascii_letters + digits + "+/_-%!@#$^&*~").encode()
 _CLASSES = bytes(ord("a" if byte in _ALPHABET else " ") for byte in range(256))
 _RUN = lazy_pattern(b"a" * SHORTEST + b"a*")
 # Most runs are names in snake case or paths, and this rules them out at once.
-_LETTERS_AND_JOINTS = lazy_pattern(rb"(?:(?:[A-Z]?[a-z]{2,15}+|[A-Z]{2,15}+)(?![a-z])|[/_*@-])*+")
+_PLAINLY_A_NAME = lazy_pattern(
+    rb"n?(?:(?:[A-Z]?[a-z]{2,15}+|[A-Z]{2,15}+)(?![a-z])|[/_*@#~^-]++|"
+    rb"(?:[A-Za-z]|\d{1,4})(?![^/_-]))*+"
+)
 _ESCAPE = lazy_pattern(rb"(?<=\\)(?:[nrtbf]|u[0-9a-fA-F]{4})|(?:(?<=\[)|(?<=[\[\d];))\d{0,3}[mK]")
 # The ids of this API, and those that gateways and other vendors give to calls.
 PUBLIC_ID = (
@@ -39,9 +40,7 @@ _HEX = lazy_pattern(rb"(?:0x)?(?:[0-9a-f]+|[0-9A-F]+)")
 _JOINTS = b"/_-@&"
 _CAPITALISED = lazy_pattern(rb"[A-Z][a-z]{2,}")
 _PADDING = lazy_pattern(rb"(?:={1,6}+(?![\w=]))?")
-_NEXT_LINE = lazy_pattern(
-    rf"""{NEWLINE}{LINE_NUMBER}? *+([A-Za-z0-9+/]++)=*+(?=[\r\n\\"']|$)""".encode()
-)
+_NEXT_LINE = lazy_pattern(WRAPPED_LINE.encode())
 
 # Each letter, and those that commonly follow it in the words of programs and their comments.
 _FOLLOWERS = """
@@ -63,7 +62,7 @@ def random_tokens(data: bytes) -> Iterator[Range]:
     position = 0
     for run in _RUN.finditer(data.translate(_CLASSES)):
         start, end = run.span()
-        if start < position or _LETTERS_AND_JOINTS.fullmatch(data, start, end):
+        if start < position or _PLAINLY_A_NAME.fullmatch(data, start, end):
             continue
         escape = _ESCAPE.match(data, start)
         for left, right in _between_words(data, escape.end() if escape else start, end):
@@ -109,7 +108,7 @@ def _without_joints(run: bytes, left: int, right: int, offset: int) -> Range:
 def _end_of_token(data: bytes, start: int, end: int) -> int:
     """Wrapped base64 goes on over several lines, and its last may be short."""
     width = end - start
-    while width in _WIDTHS and not _HEX.fullmatch(data, start, end):
+    while width in WIDTHS and not _HEX.fullmatch(data, start, end):
         if not (line := _NEXT_LINE.match(data, end)):
             break
         width, end = len(line[1]), line.end(1)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import compress
 
 from turnguard.redaction.detect import names
 from turnguard.redaction.detect.detector import POSSIBLE, Detector, Range, Regex, lazy_pattern
@@ -45,22 +46,19 @@ def _after_number(data: bytes, start: int) -> int:
     return number.end() if number else start
 
 
-def _needs(data: bytes, headings: Sequence[Range]) -> list[Look]:
-    """How a value must look in each column, to be a secret."""
-    needs = []
-    for start, end in headings:
-        heading = data[start:end]
-        hint = names.hint(heading.decode(errors="replace"))
-        is_password = hint is Hint.STRONG or (hint is Hint.WEAK and names.is_password(heading))
-        weak = Look.GENERATED if hint is Hint.WEAK else Look.NEVER
-        needs.append(Look.NUMBERED if is_password else weak)
-    return needs
+def _of_secrets(data: bytes, headings: Sequence[Range]) -> list[bool]:
+    """Whether each column holds passwords. A column of tokens needs no heading to be masked."""
+    return [_names_a_password(data[start:end]) for start, end in headings]
 
 
-def _secrets(data: bytes, cells: Sequence[Range], needs: Sequence[Look]) -> Iterator[Range]:
-    for (start, end), needed in zip(cells, needs, strict=False):
-        value = data[start:end]
-        if needed is not Look.NEVER and b" " not in value and look_of(value) >= needed:
+def _names_a_password(heading: bytes) -> bool:
+    hint = names.hint(heading.decode(errors="replace"))
+    return hint is Hint.STRONG or (hint is Hint.WEAK and names.is_password(heading))
+
+
+def _secrets(data: bytes, cells: Sequence[Range], columns: Sequence[bool]) -> Iterator[Range]:
+    for start, end in compress(cells, columns):
+        if b" " not in data[start:end] and look_of(data[start:end]) >= Look.NUMBERED:
             yield start, end
 
 
@@ -81,14 +79,14 @@ def _in_columns(regex: Regex, data: bytes) -> Iterator[Range]:
         if divider is None or data[position - 1] in b",;":
             continue
         headings = _cells(divider, data, start, position)
-        needs = _needs(data, headings)
-        is_table = min(needs) < Look.NEVER and sum(left < right for left, right in headings) > 1
+        columns = _of_secrets(data, headings)
+        is_table = any(columns) and sum(left < right for left, right in headings) > 1
         while is_table and (line := _LINE.match(data, position)):
             start = _after_number(data, line.start(1)) if is_numbered else line.start(1)
             cells = _cells(divider, data, start, line.end())
-            if len(cells) < len(needs) and not _RULE.fullmatch(data, start, line.end()):
+            if len(cells) < len(columns) and not _RULE.fullmatch(data, start, line.end()):
                 break
-            yield from _secrets(data, cells, needs)
+            yield from _secrets(data, cells, columns)
             position = line.end()
 
 
@@ -98,11 +96,14 @@ def _in_statements(
     """SQL names the columns, and the rows follow."""
     position = 0
     while statement := regex.search(data, position):
-        needs, position = _needs(data, _cells(_COMMA, data, *statement.span(1))), statement.end()
+        columns, position = (
+            _of_secrets(data, _cells(_COMMA, data, *statement.span(1))),
+            statement.end(),
+        )
         while row := next_row.match(data, position):
             cells = _cells(divider, data, *row.span(1))
             # A line's number makes one more cell.
-            yield from _secrets(data, cells[-len(needs) :] if divider is _TAB else cells, needs)
+            yield from _secrets(data, cells[-len(columns) :] if divider is _TAB else cells, columns)
             position = row.end()
 
 

@@ -158,7 +158,7 @@ def is_certain(name: str, value: bytes, lead: bytes = b"") -> bool:
         return not (is_label or _CAPTION.fullmatch(value) or is_prose_name(value))
     if may_be_public(name) or value.startswith(b"0x"):
         return False
-    is_chosen = name.isupper() and look_of(value) is Look.MIXED
+    is_chosen = name.isupper() and look_of(value) is Look.MIXED and not value.isalnum()
     return is_chosen or any(map(is_random, (value, *value.split(b"_"))))
 
 
@@ -170,12 +170,8 @@ class Look(IntEnum):
     WORDS = 1
     # hunter2, correct-horse-battery
     NUMBERED = 2
-    # Summer2024!
+    # Summer2024!, Xk9mPq2vLw8z
     MIXED = 3
-    # Xk9mPq2vLw8z
-    GENERATED = 4
-    # No word looks this much like one.
-    NEVER = 5
 
 
 _SOMETHING_ELSE = lazy_pattern(
@@ -206,8 +202,6 @@ _TERM = lazy_pattern(
 )
 _SYMBOL = lazy_pattern(rb"[!@#$%^&*+]")
 _NUMBER = lazy_pattern(rb"[0-9]+")
-# As one-time passwords are seeded.
-_BASE32 = lazy_pattern(rb"[A-Z2-7]{16,}=*")
 _PHRASE = lazy_pattern(rb"[A-Za-z][a-z]{2,}(?:-[A-Za-z][a-z]{2,}){2,}")
 # A word and a suffix that a scheduler or a build made up.
 _RESOURCE = lazy_pattern(rb"(?=.*(?:^|-)[a-z]*[g-z][a-z]{2,}(?:-|$))[a-z\d]+(?:-[a-z\d]+)+")
@@ -242,11 +236,9 @@ def look_of(word: bytes) -> Look:
     if _RESOURCE.fullmatch(word):
         return Look.NUMBERED
     is_choppy = numbers >= 2 and len(word) >= 8 and len(word) < 3.3 * len(_WORD.findall(word))
-    if numbers >= 2 and _BASE32.fullmatch(word):
-        return Look.GENERATED
     is_readable = sum(map(len, _READABLE.findall(word))) > _MOST_READABLE * len(word)
     if (noise or is_choppy) and not (is_readable and len(word) < 40):
-        return Look.GENERATED
+        return Look.MIXED
     if not (numbers or has_symbol):
         return Look.OTHER
     is_name = word.islower() or word.isupper() or b"_" in word or _CAMEL_CASE.fullmatch(word)
