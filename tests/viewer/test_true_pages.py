@@ -1,13 +1,17 @@
 """Traffic about which a page could easily say something untrue."""
 
+import re
+
 import pytest
 
 from tests import builders as b
 from tests.viewer import stories
 from tests.viewer.test_scene import renderings
 from tests.viewer.test_timeline import states, steps_of, timeline_of
+from tests.wire import streamed
 from turnguard.explain.change_lines import change_lines
 from turnguard.explain.scene import Scene
+from turnguard.store import writer
 from turnguard.testing.api import error
 
 
@@ -76,3 +80,48 @@ async def test_empty_content_is_said_in_words(story, viewer):
 
     for text in await renderings(story, viewer):
         assert "no blocks" in text
+
+
+async def test_broken_input_is_shown_as_it_arrived_and_laid_on_the_upstream(story, viewer):
+    events = list(b.events(b.response(b.call(input={"item": "desk lamp"}))))
+    del events[3]
+    await story.send(b.request(b.user("Hi"), tools=[b.STOCK], stream=True), streamed(b.sse(events)))
+
+    scene = Scene(story.proxy.reader, await story.end())
+
+    assert [item.place for item in scene.answered.items if item.findings] == ["response.content.0"]
+    for text in await renderings(story, viewer):
+        assert '{"item": "' in text.replace('\\"', '"')
+        assert "upstream" in text
+
+
+async def test_a_faithful_echo_of_a_broken_block_leads_to_its_response(start_story):
+    story = await start_story(mode="log")
+    answer = b.response(b.thinking(signature=""), b.call())
+    turn = await story.play(b.opening(answer, tools=[b.STOCK]))
+    refusal = error(400, "messages.1.content.0: Invalid `signature` in `thinking` block")
+    await story.send(turn.reply(), refusal)
+
+    scene = Scene(story.proxy.reader, await story.end())
+
+    assert (scene.fault["source"], scene.origin.record["id"]) == ("upstream", story.ids[0])
+
+
+async def test_a_conversation_gives_its_tokens_and_cost(story, viewer):
+    usage = {"input_tokens": 100_000, "output_tokens": 0, "cache_read_input_tokens": 100_000}
+    model = {"model": "claude-haiku-4-5"}
+    id = await story.send(b.request(b.user("Hi"), **model), b.response("Hi.", usage=usage, **model))
+    await story.end()
+
+    page = await viewer.text(f"/conversations/{id}")
+
+    assert "200,000 tokens in (50% from the cache), 0 out, $0.11" in page
+
+
+async def test_pages_say_that_contents_were_dropped(story, viewer, monkeypatch):
+    monkeypatch.setattr(writer, "MOST_BODY_BYTES", 0)
+    record = await stories.dropped_result(story)
+    own = f"/exchanges/{record['id']}"
+
+    for path in ("/exchanges", own, f"{own}/request", f"/conversations/{record['conversation']}"):
+        assert re.search("content dropped|it was dropped", await viewer.text(path)), path

@@ -52,7 +52,7 @@ _OUTAGES = {
 }
 
 _SOURCES = {
-    "client": "The client, which built the request this way.",
+    "client": "The client, which sent the request this way.",
     "upstream": "The upstream, which is the API or a gateway behind turnguard.",
     "model": "The model. The traffic is legal, but gets nowhere.",
 }
@@ -79,7 +79,7 @@ def failure_kind(record: Record) -> str:
     """One word for a failure that no rule accounts for."""
     if _is_unavailable(record) or record["outcome"] == "no_answer":
         return "outage"
-    return "rejected" if record["outcome"] == "refused" else "failed"
+    return "rejected" if record["rejection"] or record["outcome"] == "refused" else "failed"
 
 
 def _is_unavailable(record: Record) -> bool:
