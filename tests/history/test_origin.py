@@ -56,12 +56,21 @@ async def test_a_signature_leads_to_the_first_edit_before_its_block(agent):
     )
 
 
-async def test_an_edit_that_cannot_have_voided_the_signature_is_given_with_a_doubt(agent):
+async def test_an_edit_that_cannot_have_voided_the_signature_is_not_blamed(agent):
     await shortened_in_the_sixth(agent)
 
     origin = (await agent.origins(await agent.refused(signature_error(17)))).of_rejection()
 
-    assert (origin.number, "may not be the cause" in origin.summary) == (6, True)
+    assert (origin.number, origin.summary.split(",")[0]) == (9, "it came with the response")
+
+
+async def test_a_signature_that_another_model_refuses_leads_to_the_change_of_model(agent):
+    await shortened_in_the_sixth(agent)
+
+    record = await agent.refused(signature_error(17), model="claude-other")
+
+    origin = (await agent.origins(record)).of_rejection()
+    assert (origin.number, [change.field for change in origin.changes]) == (10, ["model"])
 
 
 async def test_a_foreign_signature_leads_to_the_request_that_brought_it(agent):

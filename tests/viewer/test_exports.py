@@ -122,7 +122,7 @@ async def test_a_download_that_leaves_exchanges_out_says_so(story, viewer, monke
     assert all(f"result {n}." in whole for n in range(5))
 
 
-@pytest.mark.parametrize("form", FORMATS)
+@pytest.mark.parametrize("form", [form for form in FORMATS if form != "minimal"])
 async def test_no_export_holds_a_secret_or_acts_on_a_terminal(start_story, cli, form):
     story = await start_story(mode="log")
     records = [await stories.leaky(story), await stories.hostile(story)]

@@ -49,6 +49,7 @@ async def test_every_count_leads_to_a_list_of_that_length(staging, viewer):
         "/",
         "/overview?tag=search",
         "/issues",
+        "/issues?since=200m",
         *dict.fromkeys(re.findall(r'href="(/issues/\w+)', issues)),
     ]
     links = {link for page in pages for link in COUNT_LINK.findall(await viewer.text(page))}

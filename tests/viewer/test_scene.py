@@ -49,13 +49,12 @@ async def renderings(story, viewer, record=None):
 async def test_a_harmless_note_does_not_hide_a_failure(story, viewer, answer, headline):
     turn = await story.turn(b.request(b.user("Hi")), b.response("Let me look.", b.call()))
     await story.send(turn.reply(echo=[b.call()]), answer)
-    (note,) = (await story.end())["findings"]
+    (note,) = (f for f in (await story.end())["findings"] if f["severity"] == "note")
 
-    assert note["severity"] == "note"
     for text in await renderings(story, viewer):
         assert text.index(headline) < text.index(note["rule"])
         assert "answered 200" not in text
-    assert headline in await viewer.text("/incidents")
+    assert headline in await viewer.text("/exchanges")
 
 
 async def test_a_failure_without_a_place_still_shows_where_a_note_points(story):

@@ -1,11 +1,13 @@
 """Traffic about which a page could easily say something untrue."""
 
+import html
 import re
 
 import pytest
 
 from tests import builders as b
 from tests.viewer import stories
+from tests.viewer.test_pages import listed
 from tests.viewer.test_scene import renderings
 from tests.viewer.test_timeline import states, steps_of, timeline_of
 from tests.wire import streamed
@@ -125,3 +127,45 @@ async def test_pages_say_that_contents_were_dropped(story, viewer, monkeypatch):
 
     for path in ("/exchanges", own, f"{own}/request", f"/conversations/{record['conversation']}"):
         assert re.search("content dropped|it was dropped", await viewer.text(path)), path
+
+
+async def test_the_lists_find_calls_old_prompts_and_rejections(story, viewer):
+    turn = await story.turn(
+        b.request(b.user("Count the zebras."), tools=[b.STOCK]), b.response(b.call())
+    )
+    await story.send(b.request(b.user("Hi"), tools=[b.STOCK]), b.response("Hello.", id="msg_2"))
+    refused = await story.send(turn.reply(), error(400, "No."))
+    await story.end()
+
+    calls = re.search(r'is called in <a href="([^"]+)', await viewer.text("/exchanges?q=stock"))[1]
+
+    assert listed(await viewer.text(calls)) == story.ids[:1]
+    for query in ("q=zebras", "severity=error"):
+        assert listed(await viewer.text(f"/incidents?{query}")) == [refused]
+
+
+async def test_a_finding_offers_the_minimal_export(story, viewer):
+    page = await viewer.text(f"/exchanges/{(await stories.dropped_result(story))['id']}")
+
+    export = await viewer.text(re.search(r'href="([^"]+)">Minimal', page)[1])
+
+    assert ("tool-result-missing" in export, b.QUESTION in export) == (True, False)
+
+
+async def test_every_link_of_a_custom_rules_finding_opens(start_story, viewer, tmp_path):
+    (file := tmp_path / "acme.py").write_text(
+        "from turnguard_rules import Problem, custom_rule\n"
+        "@custom_rule('acme/no-tests', severity='warning')\n"
+        "def no_tests(body):\n"
+        "    'Test models are not allowed.'\n"
+        "    yield Problem(path=('model',), message='Not approved.', hint='Use another.')\n"
+    )
+    story = await start_story(rule_files=[str(file)])
+    id = await story.send(b.request(b.user("Hi")), b.response("Hello."))
+    await story.end()
+
+    links = set(re.findall(r'href="(/[^"#]*)', await viewer.text(f"/exchanges/{id}")))
+
+    assert "/rules/acme/no-tests" in links
+    statuses = {link: (await viewer.get(html.unescape(link))).status for link in links}
+    assert {link: status for link, status in statuses.items() if status != 200} == {}

@@ -73,8 +73,7 @@ class Origins:
         if rejection is None:
             return None
         path = parse_path(rejection["path"] or "")
-        block = self._refused_thinking(path) if rejection["source"] == Source.CLIENT else None
-        if block and (origin := self._of_signature(block)):
+        if (block := self._refused_thinking(path)) and (origin := self._of_signature(block)):
             return origin
         if explaining := [f for f in record["findings"] if f["rule"] == rejection["rule"]]:
             return self.of(min(explaining, key=lambda f: f["path"] != rejection["path"]))
@@ -98,8 +97,11 @@ class Origins:
         before = self._history.continued(first)
         if before is None or not any(f["source"] == Source.UPSTREAM for f in before["findings"]):
             return None
+        return self._in_response_to(before)
+
+    def _in_response_to(self, record: Record) -> Origin:
         summary = "it came with the response, which the client sent back as it was"
-        return Origin(before, self._history.number(before), summary, [], None)
+        return Origin(record, self._history.number(record), summary, [], None)
 
     def _is_same_fault(self, finding: FindingRecord, earlier: FindingRecord, of: Record) -> bool:
         path, was_at = parse_path(finding["path"]), parse_path(earlier["path"])
@@ -123,7 +125,7 @@ class Origins:
         return signed[-1] if signed and "thinking" in words else None
 
     def _of_signature(self, block: Block) -> Origin | None:
-        """Thinking is bound to all that came before it, so the fault is an edit of that."""
+        """Thinking is bound to all that came before it, so an edit of that can void it."""
         history, lineage = self._history, self._lineage
         echo = _oldest(lineage, lambda record: self._source(record, block.path) is not None)
         signer = history.continued(echo)
@@ -138,17 +140,16 @@ class Origins:
                 c.edits_prompt and (c.part, c.op) != (Part.THINKING, "removed") for c in changes
             )
 
-        is_certain = voids(self._record)
-        if is_certain:
-            first = _oldest(lineage[: lineage.index(echo) + 1], voids)
-        else:
-            first = next(filter(history.edits, lineage), echo)
+        if not voids(self._record):
+            rejection = self._record["rejection"]
+            is_upstreams = rejection is not None and rejection["source"] == Source.UPSTREAM
+            return self._in_response_to(signer) if is_upstreams else None
+        first = _oldest(lineage[: lineage.index(echo) + 1], voids)
         if not (edits := history.edits(first)):
             return None
         first = self._first_try(first, lambda record: edits[0] in history.edits(record))
         edits = history.edits(first)
-        doubt = "" if is_certain else " (the last edit; it may not be the cause)"
-        return Origin(first, history.number(first), headline(edits) + doubt, edits, None)
+        return Origin(first, history.number(first), headline(edits), edits, None)
 
     @cached_property
     def _lineage(self) -> list[Record]:
