@@ -59,6 +59,8 @@ class Traffic:
     """Those that the API accepted or rejected as they were sent."""
     blocked: int
     repaired: int
+    refused_otherwise: int
+    """Those that the API refused for something other than what they hold."""
     would_block: int
     """Forwarded requests that block mode would have refused."""
     would_block_custom: int
@@ -197,6 +199,9 @@ def _traffic(every_group: list[Group], losses: list[Loss]) -> Traffic:
         judged=_total(group for group in forwarded if _is_accepted(group) or group["verdict"]),
         blocked=actions["blocked"],
         repaired=actions["repaired"],
+        refused_otherwise=_total(
+            g for g in groups if g["outcome"] == "refused" and not g["verdict"]
+        ),
         would_block=_total(would_block),
         would_block_custom=_total(would_block) - _total(built_in),
         would_block_accepted=_total(filter(_is_accepted, built_in)),
@@ -213,7 +218,7 @@ def _traffic(every_group: list[Group], losses: list[Loss]) -> Traffic:
 
 
 def _is_accepted(group: Group) -> bool:
-    return group["status"] in range(200, 300)
+    return group["status"] in range(200, 300) and group["outcome"] != "stream_error"
 
 
 def _total(groups: Iterable[Group]) -> int:

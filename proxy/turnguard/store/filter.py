@@ -23,7 +23,7 @@ class Filter:
     would_block: bool = False
     """Only forwarded requests that block mode would have refused."""
     accepted: bool = False
-    """Only those that the API answered with a 2xx status. With `would_block`, only those that
+    """Only those that the API began to answer, and sent no error for. With `would_block`, only those that
     a built-in rule would have refused, since a team's own rules are meant to be stricter."""
     rule: str | None = None
     severity: str | None = None
@@ -73,7 +73,7 @@ class Filter:
             refuses = c.would_block_built_in if self.accepted else c.would_block
             conditions += [refuses, c.action == "forwarded"]
         if self.accepted:
-            conditions.append(c.status.between(200, 299))
+            conditions += [c.status.between(200, 299), c.outcome != "stream_error"]
         if self.call:
             conditions.append(c.calls.contains(f"\n{self.call}\n", autoescape=True))
         if self.after is not None:

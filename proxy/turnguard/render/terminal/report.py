@@ -58,7 +58,6 @@ def print_report(screen: Screen, report: Report) -> None:
 
 
 def _counts(report: Report) -> list[tuple[int, str]]:
-    refusals_judged = report.verdicts["confirmed"] + report.verdicts["unexplained"]
     return [
         (report.blocked, "blocked"),
         (report.repaired, "repaired"),
@@ -68,7 +67,7 @@ def _counts(report: Report) -> list[tuple[int, str]]:
         (report.verdicts["contradicted"], "contradicted: an error, but the API accepted it"),
         (report.verdicts["unexplained"], "unexplained: refused, and no finding accounts for it"),
         (
-            report.outcomes["refused"] - refusals_judged,
+            report.refused_otherwise,
             "refused for the account, the load or another cause",
         ),
         *((report.outcomes[outcome], what) for outcome, what in _FAILURES.items()),
