@@ -1,7 +1,7 @@
 """How fast a million counted exchanges are read: `python -m bench.counts [--store URL]`.
 
-One hour of traffic is counted, and its rows are then copied to every other hour of a week. No
-record is stored, as in a store whose size cap has left only the counts.
+Three hours of traffic are counted, and their rows are then copied to fill a week. No record is
+stored, as in a store whose size cap has left only the counts.
 """
 
 import argparse
@@ -18,26 +18,26 @@ from turnguard.base.record import Record, iso_time
 from turnguard.explain.issues import list_issues, with_examples
 from turnguard.explain.report import build_report, traffic_by_tag
 from turnguard.explain.trends import releases_by_tag, step_for, traffic_over_time
-from turnguard.store.counts import COUNTED, Counts, period_of
+from turnguard.store.counts import COUNTED, LONG_PERIOD_SECONDS, Counts, period_of
 from turnguard.store.database import Database, store_url
 from turnguard.store.filter import Filter
 from turnguard.store.reader import Reader
 
-HOUR, HOURS, PER_HOUR, TURNS = 3600, 168, 6000, 10
+SPAN, SPANS, PER_SPAN, TURNS = LONG_PERIOD_SECONDS, 56, 18_000, 10
 MODELS = ("claude-sonnet-4-5", "claude-haiku-4-5")
 RULES = ("tool-result-missing", "sibling-text", "tool-result-orphan", "tools-changed")
 FLAGGED, CACHE_MISSES = 0.03, 0.05
 
 
-def an_hour(start: float, tags: int) -> Iterator[Record]:
+def one_span(start: float, tags: int) -> Iterator[Record]:
     random = Random(0)
-    for number in range(PER_HOUR):
+    for number in range(PER_SPAN):
         conversation, turn = divmod(number, TURNS)
         record: dict[str, Any] = dict.fromkeys(Record.__required_keys__) | {
-            "time": iso_time(start + number * HOUR / PER_HOUR),
+            "time": iso_time(start + number * SPAN / PER_SPAN),
             "conversation": f"{conversation:08x}",
             "tag": f"service-{conversation % tags}",
-            "release": f"v{number * 3 // PER_HOUR}",
+            "release": f"v{number * 3 // PER_SPAN}",
             "model": random.choice(MODELS),
             "path": "/v1/messages",
             "link": "exact" if turn else "first",
@@ -56,20 +56,20 @@ def an_hour(start: float, tags: int) -> Iterator[Record]:
 
 
 def fill(database: Database, tags: int) -> None:
-    start, counts = period_of(time.time()) - HOURS * HOUR, Counts()
-    for record in an_hour(start, tags):
+    start, counts = period_of(time.time(), SPAN) - SPANS * SPAN, Counts()
+    for record in one_span(start, tags):
         counts.add(record)
     with database.writing() as connection:
         counts.write(connection)
-        for table in (counted.table for counted in COUNTED if counted.has_periods):
-            for hour in range(1, HOURS):
-                later = literal(hour * HOUR, BigInteger)
+        for table in (counted.table for counted in COUNTED if counted.seconds):
+            for span in range(1, SPANS):
+                later = literal(span * SPAN, BigInteger)
                 copy = {name: table.c[name] + later for name in ("period", "first", "last")}
                 if "conversation" in table.c:
-                    copy["conversation"] = table.c.conversation + literal(f"{hour:08x}", Text)
+                    copy["conversation"] = table.c.conversation + literal(f"{span:08x}", Text)
                 rows = select(*(copy.get(column.name, column) for column in table.c))
-                first_hour = rows.where(table.c.period < start + HOUR)
-                connection.execute(table.insert().from_select(list(table.c), first_hour))
+                first_span = rows.where(table.c.period < start + SPAN)
+                connection.execute(table.insert().from_select(list(table.c), first_span))
     database.release_space(fully=False, with_turns=False)
 
 
@@ -84,13 +84,13 @@ def timed(name: str, work: Callable[[], object]) -> None:
 
 
 def measure(reader: Reader) -> None:
-    where = Filter(since=time.time() - HOURS * HOUR)
+    where = Filter(since=time.time() - SPANS * SPAN)
 
     def issues() -> object:
         return with_examples(reader, list_issues(reader, where)[:20], where)
 
     def overview() -> object:
-        points = traffic_over_time(reader, where, step_for(HOURS * HOUR))
+        points = traffic_over_time(reader, where, step_for(SPANS * SPAN))
         return traffic_by_tag(reader, where), points, releases_by_tag(reader), issues()
 
     timed("issues", issues)
@@ -107,7 +107,7 @@ def main() -> None:
         database = Database(store_url(options.store, Path(folder)))
         fill(database, options.tags)
         size = database.size() / 1e6
-        print(f"{HOURS * PER_HOUR:,} exchanges under {options.tags} tags take {size:.0f} MB.")
+        print(f"{SPANS * PER_SPAN:,} exchanges under {options.tags} tags take {size:.0f} MB.")
         measure(Reader(database))
         database.close()
 

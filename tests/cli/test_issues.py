@@ -23,7 +23,7 @@ async def test_a_bad_release_is_one_new_issue_until_it_is_fixed(api, start_proxy
     flags = [f"--store={store['store']}"] if store else []
     api.otherwise = response("Hello.")
     proxy = await start_proxy(**store)
-    await send(proxy, "search", "v1", is_broken=True)
+    await send(proxy, "search", "v1", is_broken=True, number=99)
     await send(proxy, "checkout", "v1")
     broken = [(await send(proxy, "checkout", "v2", True, n)).id for n in range(40)]
     await proxy.stop()

@@ -135,7 +135,8 @@ def test_each_count_is_that_of_the_list_behind_it(writer, reader):
         assert [p.requests for p in points[tag]] == [
             reader.count(point.narrow(own)) for point in points[tag]
         ]
-    assert len(issues := list_issues(reader, window)) == 6
+    issues = list_issues(reader, window)
+    assert len(issues) == 6
     for issue in issues:
         own = replace(window, issue=issue.id)
         assert issue.requests == reader.count(own)
@@ -143,6 +144,22 @@ def test_each_count_is_that_of_the_list_behind_it(writer, reader):
         assert issue.conversations == reader.conversations(own, 5)[1]
     (rule,) = build_report(reader, window).rules
     assert rule.requests == reader.count(replace(window, rule=rule.rule))
+
+
+def test_long_windows_are_exact_at_their_edges_and_after_pruning(writer, reader, database):
+    for number in range(50):
+        writer.write(request(), age=900 + number * 1800)
+    now = time.time()
+
+    for hours in (1, 7, 13, 22):
+        window = Filter(since=now - hours * 3600, before=now - hours * 400, checked=True)
+        assert build_report(reader, window).requests == reader.count(window)
+        for step in (3600, 6 * 3600):
+            points = traffic_over_time(reader, window, step)[""]
+            assert [p.requests for p in points] == [reader.count(p.narrow(window)) for p in points]
+    for hours in (20, 19, 18):
+        retention.prune(database, Limits(hours * 3600, 1e9))
+        assert build_report(reader, Filter()).requests == 2 * hours
 
 
 def test_an_issue_and_its_tokens_outlive_its_records(writer, reader, database):
@@ -220,7 +237,7 @@ def test_counts_that_do_not_fit_in_memory_are_reported_as_lost(
         held.write(connection)
 
     report = build_report(reader, Filter())
-    assert (report.requests, report.safe_to_block) == (6, None)
+    assert (report.requests, report.safe_to_block) == (5, None)
 
 
 def test_a_teams_own_rule_does_not_make_blocking_unsafe(writer, reader):

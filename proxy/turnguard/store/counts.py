@@ -24,6 +24,8 @@ from turnguard_rules.model.usage import Tokens
 
 # A week is a thousand of these. The records themselves fill in a period that a window cuts.
 PERIOD_SECONDS = 600
+# Requests are counted a second time in these, so that a week is read from a tenth of the rows.
+LONG_PERIOD_SECONDS = 3 * 3600
 # About 60 MB. Only the counts of records that are dropped while the store is away come near it.
 MOST_ROWS_IN_MEMORY = 100_000
 
@@ -37,8 +39,10 @@ class Counted:
     table: Table
     rows_of: Callable[[Record], Iterable[Row]]
     """A row for each time that the record counts, with the keys that are not shared columns."""
-    has_periods: bool = True
-    """Without them, a row lasts until nothing has been added to it for the retention."""
+    seconds: int | None = PERIOD_SECONDS
+    """The length of a period. With None, a row lasts until it is unchanged for the retention."""
+    long: "Counted | None" = None
+    """The same counts in longer periods."""
 
     @cached_property
     def sums(self) -> list[str]:
@@ -59,19 +63,20 @@ def _issues(record: Record) -> Iterator[Row]:
     return (fault._asdict() for fault in faults_by_issue(record).values())
 
 
-REQUESTS = Counted(tables.request_counts, lambda _: [{}])
+_LONG_REQUESTS = Counted(tables.long_request_counts, lambda _: [{}], LONG_PERIOD_SECONDS)
+REQUESTS = Counted(tables.request_counts, lambda _: [{}], long=_LONG_REQUESTS)
 RULES = Counted(tables.rule_counts, _rules)
 ISSUES = Counted(tables.issue_counts, _issues)
 CONVERSATIONS = Counted(
     tables.conversation_counts, lambda r: [{}] if any(Tokens.of(r["usage"] or {})) else []
 )
-RELEASES = Counted(tables.release_counts, lambda _: [{}], has_periods=False)
-ISSUE_RELEASES = Counted(tables.issue_release_counts, _issues, has_periods=False)
-COUNTED = (REQUESTS, RULES, ISSUES, CONVERSATIONS, RELEASES, ISSUE_RELEASES)
+RELEASES = Counted(tables.release_counts, lambda _: [{}], seconds=None)
+ISSUE_RELEASES = Counted(tables.issue_release_counts, _issues, seconds=None)
+COUNTED = (REQUESTS, _LONG_REQUESTS, RULES, ISSUES, CONVERSATIONS, RELEASES, ISSUE_RELEASES)
 
 
-def period_of(moment: float) -> int:
-    return math.floor(moment / PERIOD_SECONDS) * PERIOD_SECONDS
+def period_of(moment: float, seconds: int = PERIOD_SECONDS) -> int:
+    return math.floor(moment / seconds) * seconds
 
 
 class Counts:
@@ -90,7 +95,7 @@ class Counts:
             return
         columns = (columns or shared_columns(record)) | {"requests": 1}
         for counted, rows in self._rows.items():
-            period = period_of(moment) if counted.has_periods else 0
+            period = period_of(moment, counted.seconds) if counted.seconds else 0
             for own in counted.rows_of(record):
                 given = columns | own
                 keys = {name: given[name] for name in counted.keys}

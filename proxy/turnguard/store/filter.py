@@ -23,8 +23,8 @@ class Filter:
     would_block: bool = False
     """Only forwarded requests that block mode would have refused."""
     accepted: bool = False
-    """Only those that the API began to answer, and sent no error for. With `would_block`, only those that
-    a built-in rule would have refused, since a team's own rules are meant to be stricter."""
+    """Only those that got a 2xx status and no error in the stream. With `would_block`, only those
+    that a built-in rule would have refused, since a team's own rules are meant to be stricter."""
     rule: str | None = None
     severity: str | None = None
     """A rejected or failed exchange counts as an error."""

@@ -304,13 +304,13 @@ class Reader:
         Of the filter, only the times apply, and the fields that are keys of these counts.
         `step` is the length of a `period`, and a multiple of PERIOD_SECONDS.
         """
-        query = totals(counted, where, by, self.losses(where), step)
+        query = totals(counted, where, by, read_losses(self._database), step)
         return [row._asdict() for row in self._rows(query)]
 
     def dearest_conversations(self, where: Filter, limit: int) -> list[Row]:
         """As `counts`. Those without a price come last, the largest first."""
         by = ("conversation", "tag")
-        query = totals(CONVERSATIONS, where, by, self.losses(where), PERIOD_SECONDS)
+        query = totals(CONVERSATIONS, where, by, read_losses(self._database), PERIOD_SECONDS)
         c = query.selected_columns
         query = query.order_by(c.cost.desc(), c.input_tokens.desc(), c.conversation).limit(limit)
         return [row._asdict() for row in self._rows(query)]

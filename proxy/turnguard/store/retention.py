@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, exists, func, literal, select, union_all
 
-from turnguard.store.counts import CONVERSATIONS, COUNTED, REQUESTS
+from turnguard.store.counts import CONVERSATIONS, COUNTED, PERIOD_SECONDS, REQUESTS
 from turnguard.store.database import Database
 from turnguard.store.deleting import Deleter, Pruned
 from turnguard.store.ids import first_id_at
@@ -83,7 +83,9 @@ def _cheap_conversations() -> Select[Any, Any]:
 
 
 def _periods() -> Select[Any, Any]:
-    periodic = (select(counted.table.c.period) for counted in COUNTED if counted.has_periods)
+    periodic = (
+        select(counted.table.c.period) for counted in COUNTED if counted.seconds == PERIOD_SECONDS
+    )
     period = union_all(*periodic).subquery().c.period
     return select(period, COUNT_BYTES * func.count()).group_by(period).order_by(period)
 

@@ -207,6 +207,8 @@ request_counts = _counts(
     *usage_columns(),
 )
 
+long_request_counts = request_counts.to_metadata(metadata, name="long_request_counts")
+
 rule_counts = _counts("rule_counts", *(Column(n, Text) for n in ("rule", "severity", "verdict")))
 
 issue_counts = _counts("issue_counts", Column("issue", Text), Column("conversation", Text))

@@ -1,11 +1,12 @@
 """Adds up the counts of a window of time."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Select, Subquery, func, literal, select, union_all
+from sqlalchemy import BigInteger, ColumnElement, Select, func, literal, select, union_all
 
-from turnguard.store.counts import PERIOD_SECONDS, Counted, period_of
+from turnguard.store.counts import ISSUES, LONG_PERIOD_SECONDS, PERIOD_SECONDS, Counted, period_of
 from turnguard.store.filter import Filter
 from turnguard.store.losses import Loss
 from turnguard.store.tables import exchanges, findings
@@ -19,8 +20,12 @@ Query = Select[*tuple[Any, ...]]
 def totals(
     counted: Counted, where: Filter, by: Sequence[str], losses: Sequence[Loss], step: int
 ) -> Query:
-    """A row for each combination of the columns in `by`. A `period` is `step` seconds long."""
-    rows = _rows(counted, where, losses)
+    """A row for each combination of the columns in `by`. A `period` is `step` seconds long.
+
+    Added up by issue alone, each row also has its number of `conversations`.
+    """
+    fits_long = "period" not in by or step % LONG_PERIOD_SECONDS == 0
+    rows = union_all(*_rows(counted, where, losses, fits_long)).subquery()
     keys: list[ColumnElement[Any]] = [rows.c[n] for n in by if n not in ("period", "checked")]
     if "checked" in by:
         keys.append(rows.c.link.is_not(None).label("checked"))
@@ -30,44 +35,64 @@ def totals(
     types = counted.table.c
     sums = [func.sum(rows.c[name]).cast(types[name].type).label(name) for name in counted.sums]
     sums += func.min(rows.c.first).label("first"), func.max(rows.c.last).label("last")
-    if "issue" in rows.c and "conversation" in rows.c:
+    if counted is ISSUES and tuple(by) == ("issue",):
         sums.append(func.count(rows.c.conversation.distinct()).label("conversations"))
     return select(*keys, *sums).group_by(*keys).having(func.count() > 0)
 
 
-def _rows(counted: Counted, where: Filter, losses: Sequence[Loss]) -> Subquery:
-    """A period that the window cuts is counted from its records, or whole if some are gone."""
-    c = counted.table.c
-    stored = select(*(column for column in c if column.name != "key"))
-    stored = stored.where(*where.on_columns(counted.table))
+def _rows(
+    counted: Counted, where: Filter, losses: Sequence[Loss], fits_long: bool
+) -> Iterator[Query]:
+    """Queries that together count each exchange of the window once.
+
+    A period that the window cuts is counted from its records, or whole if some are gone.
+    """
+    stored, period = _stored(counted, where), counted.table.c.period
+    for start in {period_of(m) for m in (where.since, where.before) if m is not None}:
+        end = start + PERIOD_SECONDS - TICK_SECONDS / 2
+        since, before = max(start, where.since or start), min(end, where.before or end)
+        is_cut = since > start or before < end - TICK_SECONDS / 2
+        if counted.seconds and is_cut and not any(x.overlaps(since, before) for x in losses):
+            records = _from_records(counted, where, start)
+            yield records.where(exchanges.c.time.between(since, before))
+            stored = stored.where(period != start)
+    first, stop = _long_periods(where, losses)
+    if counted.long and fits_long and first < stop:
+        long_period = counted.long.table.c.period
+        yield _stored(counted.long, where).where(long_period >= first, long_period < stop)
+        yield from (stored.where(period < first), stored.where(period >= stop))
+    else:
+        yield stored
+
+
+def _long_periods(where: Filter, losses: Sequence[Loss]) -> tuple[int, int]:
+    """The start and the end of those that neither the window nor pruning has cut."""
+    pruned = (loss.last for loss in losses if loss.kind != "records" and not loss.first)
+    since, before = max([where.since or 0, *pruned]), where.before
+    return (
+        period_of(since, LONG_PERIOD_SECONDS) + LONG_PERIOD_SECONDS,
+        period_of(time.time() if before is None else before, LONG_PERIOD_SECONDS),
+    )
+
+
+def _stored(counted: Counted, where: Filter) -> Query:
+    c, conditions = counted.table.c, where.on_columns(counted.table)
+    # The conditions on the period add nothing, but they let the primary key be used.
     if where.since is not None:
-        stored = stored.where(c.last >= where.since)
+        conditions.append(c.last >= where.since)
+        if counted.seconds:
+            conditions.append(c.period >= period_of(where.since, counted.seconds))
     if where.before is not None:
-        stored = stored.where(c.first <= where.before)
-    if not counted.has_periods:
-        return stored.subquery()
-    if where.since is not None:
-        stored = stored.where(c.period >= period_of(where.since))
-    if where.before is not None:
-        stored = stored.where(c.period <= period_of(where.before))
-    cut = []
-    for period in {period_of(m) for m in (where.since, where.before) if m is not None}:
-        end = period + PERIOD_SECONDS - TICK_SECONDS / 2
-        start, stop = max(period, where.since or period), min(end, where.before or end)
-        is_whole = start == period and stop >= end - TICK_SECONDS
-        if not is_whole and not any(loss.overlaps(start, stop) for loss in losses):
-            records = _from_records(counted, where, period)
-            cut.append(records.where(exchanges.c.time.between(start, stop)))
-            stored = stored.where(c.period != period)
-    return (union_all(stored, *cut) if cut else stored).subquery()
+        conditions += [c.first <= where.before, c.period <= period_of(where.before)]
+    return select(*(column for column in c if column.name != "key")).where(*conditions)
 
 
 def _from_records(counted: Counted, where: Filter, period: int) -> Query:
     """The same columns as the table's, with a row for each time that a record counts."""
-    time = exchanges.c.time
+    moment = exchanges.c.time
     columns: dict[str, ColumnElement[Any]] = {
         **{str(column.name): column for column in (*findings.c, *exchanges.c)},
-        **{"period": literal(period, BigInteger), "first": time, "last": time},
+        **{"period": literal(period, BigInteger), "first": moment, "last": moment},
         "requests": literal(1, BigInteger),
     }
     own = [name for name in counted.keys if name not in exchanges.c]
