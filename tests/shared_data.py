@@ -52,6 +52,11 @@ def rejected_cases():
     return _lines(shared_path("cases/rejected.jsonl"))
 
 
+def subtle_cases():
+    """Broken responses, failures with a 200, odd requests that are accepted, and more 400s."""
+    return _lines(shared_path("cases/subtle.jsonl"))
+
+
 @cache
 def _lines(path):
     data = path.read_bytes()

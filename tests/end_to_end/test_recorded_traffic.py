@@ -6,7 +6,7 @@ import orjson
 from aiohttp import web
 
 from tests.harness import json_lines
-from tests.shared_data import recordings, reported_cases, shared_path
+from tests.shared_data import recordings, reported_cases, shared_path, subtle_cases
 
 
 def recorded_answer(recorded):
@@ -116,3 +116,39 @@ def test_check_names_every_reported_bug_too(cli):
     assert (checked.returncode, len(cases)) == (1, 36)
     for case, findings in zip(cases, last_of_each_line.values(), strict=True):
         assert is_expected(case, findings), case["name"]
+
+
+# The rule, the source and some words of a finding about each case's last exchange.
+SUBTLE = {
+    "delta-for-unopened-index": ("stream-malformed", "upstream", "block 2, which never started"),
+    "gateway-drops-signature-delta": ("thinking-changed", "upstream", "came that way"),
+    "first-json-fragment-lost": ("tool-input-invalid", "upstream", "check_stock"),
+    "tool-use-stop-with-no-call": ("stop-reason-mismatch", "upstream", "holds no call"),
+    "stream-ends-inside-call": (
+        "response-incomplete",
+        "upstream",
+        "inside the call to check_stock",
+    ),
+    "empty-reply-after-result": ("empty-reply", "model", "no text was ever given"),
+    "same-failing-call-forever": ("tool-loop", "model", "the same input and the same error"),
+    "fragments-parsed-alone-empty-input": ("tool-input-changed", "client", "echoed with none"),
+    "gateway-ignores-thread": ("thread-forgotten", "upstream", "from 23,000 tokens to 90"),
+}
+
+
+async def test_every_subtle_case_tells_what_it_should(api, proxy):
+    for case in subtle_cases():
+        name = case["name"]
+        answers = [await replay(api, proxy, exchange, name) for exchange in case["exchanges"]]
+        record = await proxy.record(answers[-1])
+        findings = [finding for finding in record["findings"] if finding["severity"] != "note"]
+
+        assert {answer.action for answer in answers} == {"forwarded"}, name
+        if case["kind"] == "rejected":
+            assert record["rejection"]["path"].startswith(case["expect"]["path"]), name
+        elif name in SUBTLE:
+            rule, source, words = SUBTLE[name]
+            said = [(f["rule"], f["source"], words in f["message"]) for f in findings]
+            assert said == [(rule, source, True)], name
+        else:
+            assert (findings, bool(record["cache_miss"])) == ([], case["kind"] == "silent"), name

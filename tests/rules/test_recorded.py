@@ -80,8 +80,12 @@ def test_no_request_that_a_cloud_accepted_has_an_error():
     assert [(errors(c.findings), c.faults) for c in checked] == [([], [])] * len(checked)
 
 
-# Its image is 2,200 pixels wide, and the API has since allowed 3,000.
-NOW_A_WARNING = "old-wide-image-meets-many-image-cap"
+NOW_A_WARNING = {
+    # Its image is 2,200 pixels wide, and the API has since allowed 3,000.
+    "old-wide-image-meets-many-image-cap",
+    # The SDK's own tool runner does the same.
+    "call-before-fallback-replayed",
+}
 
 
 def test_rejections_that_the_request_decides_are_predicted_and_their_fixes_pass():
@@ -89,7 +93,7 @@ def test_rejections_that_the_request_decides_are_predicted_and_their_fixes_pass(
         watcher, expect, name = Watcher(), case["expect"], case["name"]
         *earlier, last = (findings for _, _, findings in replay(case, watcher))
         if expect["blocks"]:
-            severity = "warning" if name == NOW_A_WARNING else "error"
+            severity = "warning" if name in NOW_A_WARNING else "error"
             assert (last[0].severity, last[0].location) == (severity, expect["path"]), name
         elif expect["blocks"] is False:
             assert errors(last) == [], name

@@ -126,7 +126,7 @@ async def test_the_question_tells_apart_responses_that_reuse_an_id(api, start_pr
 
 
 @pytest.mark.parametrize("ending", [[], [{"type": "error", "error": {"message": "Overloaded"}}]])
-async def test_a_stream_that_does_not_finish_leaves_no_turn(api, proxy, ending):
+async def test_a_stream_that_does_not_finish_is_not_compared_with(api, proxy, ending):
     turn = mixed_turn()
     api.will_answer(
         streamed(sse([*list(events(turn.response))[:-1], *ending])),
@@ -139,7 +139,7 @@ async def test_a_stream_that_does_not_finish_leaves_no_turn(api, proxy, ending):
     assert (
         first["api_error"] == "Overloaded" if ending else "before message_stop" in first["failure"]
     )
-    assert (second["link"], second["findings"]) == ("none", [])
+    assert (second["link"], second["findings"]) == ("none" if ending else "probable", [])
 
 
 async def test_a_long_history_is_still_checked_where_it_was_edited(api, proxy):

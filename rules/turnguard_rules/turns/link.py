@@ -65,9 +65,7 @@ class Link(NamedTuple):
 
     @property
     def exact_turn(self) -> Turn | None:
-        """The turn that rules may compare the request with."""
-        turn = self.candidate.turn if self.candidate and self.kind is LinkKind.EXACT else None
-        return turn if turn and turn.is_reliable else None
+        return self.candidate.turn if self.candidate and self.kind is LinkKind.EXACT else None
 
 
 Lookup = Callable[[str, Context | None], Sequence[Candidate]]
@@ -153,7 +151,9 @@ def _judge(candidate: Candidate, context: Context, missed: list[Anchor]) -> Link
     if candidate.context.credential != context.credential:
         reason = "the credential differs"
         return Link(LinkKind.PROBABLE, reason, candidate, candidate.conversation, foreign=True)
-    if context.question not in (ANY_QUESTION, candidate.context.question):
+    if not turn.is_reliable:
+        reason = "the response broke off or was damaged"
+    elif context.question not in (ANY_QUESTION, candidate.context.question):
         reason = "the user turn before the response differs"
     elif missed:
         reason = "the turn ends on a response that was not seen"

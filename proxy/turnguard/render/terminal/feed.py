@@ -14,7 +14,7 @@ from turnguard.base.record import (
 )
 from turnguard.base.words import SHORT_ID
 from turnguard.explain.faults import faults_of
-from turnguard.explain.words import handling, outcome, verdict_sentence, what_happened, whose_fault
+from turnguard.explain.words import handling, outcome, verdict_sentence, what_happened
 from turnguard.render.terminal.screen import SEVERITY_STYLES, Part, Screen
 
 # One bug can break every turn of a history.
@@ -69,10 +69,16 @@ def print_finding_title(screen: Screen, finding: FindingRecord, remark: str, ind
         (finding["severity"], SEVERITY_STYLES[finding["severity"]]),
         (f" {finding['rule']}", "bold"),
         f" at {finding['path']}",
-        (f" ({whose_fault(finding)})", "dim"),
+        (f" ({_fault_of(finding)})", "dim"),
         (f"  {remark}" if remark else "", "magenta"),
         indent=indent,
     )
+
+
+def _fault_of(finding: FindingRecord) -> str:
+    # A note is a difference that healthy traffic has too, so nobody is at fault.
+    is_note = finding["severity"] == "note"
+    return f"from the {finding['source']}" if is_note else f"the {finding['source']}'s fault"
 
 
 def print_answer(screen: Screen, record: Record) -> None:
@@ -116,7 +122,7 @@ def _print_failure(screen: Screen, record: Record, remark: str, is_repeat: bool)
     place = f" at {rejection['path']}" if rejection and rejection["path"] else ""
     title = _REJECTIONS[rejection["kind"]] if rejection else what_happened(record)
     is_placed = rejection and rejection["kind"] == "request"
-    whose = f" ({whose_fault(faults_of(record)[-1])})" if is_placed else ""
+    whose = f" ({_fault_of(faults_of(record)[-1])})" if is_placed else ""
     remark = remark and f"  {remark}"
     screen.line((title, "bold red"), place, (whose, "dim"), (remark, "magenta"), indent=2)
     if rejection and not is_repeat:
