@@ -57,6 +57,13 @@ def about(answer, *messages, **fields):
         (response("Four.", stop_reason="tool_use"), {}, "warning stop-reason-mismatch upstream"),
         (response({"type": "new_call", "id": "a"}, stop_reason="tool_use"), {}, None),
         (response("Four.", stop_reason="tea_break"), {}, None),
+        (
+            response("Fo", usage={"output_tokens": 1024}),
+            {},
+            "warning stop-reason-mismatch upstream",
+        ),
+        (response("Four.", usage={"input_tokens": 0}), {}, "warning response-malformed upstream"),
+        (response("Four.", usage={"input_tokens": 0, "cache_read_input_tokens": 9}), {}, None),
         (response(), {}, "warning empty-reply model"),
         (response(thinking(), " "), {}, "warning empty-reply model"),
         (response(usage={"output_tokens": 900}), {}, "warning empty-reply upstream"),

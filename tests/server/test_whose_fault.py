@@ -1,6 +1,7 @@
 """A faulty gateway behind the running proxy: what is recorded, and who is blamed."""
 
 import asyncio
+import json
 
 import pytest
 from aiohttp import web
@@ -23,6 +24,7 @@ from tests.builders import (
     user,
 )
 from tests.harness import eventually
+from tests.redaction.made_up import anthropic_key
 from tests.wire import streamed
 from turnguard.base.record import incidents_of, is_outage
 from turnguard.testing.api import error
@@ -59,6 +61,23 @@ async def test_a_cut_stream_passes_unchanged_and_what_arrived_is_kept(api, proxy
     assert [one["name"] for one in records[0]["calls"]] == ["stock"]
     assert len({(r["conversation"], *incidents_of(r)) for r in records}) == 1
     assert len(incidents_of(records[0])) == 1
+
+
+async def test_a_broken_input_is_stored_as_its_text_without_its_secrets(api, proxy, cli):
+    key, password = anthropic_key(), "correct-horse-9"
+    written = f'{{"note": "first\\n{key}", "password": "{password}", "item": "la'
+    start, opened, delta, *_ = events(response(call()))
+    pieces = [delta | {"delta": delta["delta"] | {"partial_json": piece}} for piece in written]
+    strays = [piece | {"index": 5} for piece in pieces]
+    api.will_answer(streamed(sse([start, opened, *pieces, *strays])))
+
+    answer = await proxy.post(ASKED)
+    await proxy.stored(answer)
+    await proxy.stop()
+
+    shown = cli("show", "--json", answer.id).stdout
+    assert json.loads(shown)["response"]["body"]["content"][0]["input"].endswith('"item": "la')
+    assert (key[-12:] in shown, password in shown) == (False, False)
 
 
 async def test_an_event_that_follows_message_stop_in_a_later_chunk(api, proxy):

@@ -15,6 +15,7 @@ class Breach(Enum):
     WRONG_NAME = auto()
     NO_START = auto()
     SECOND_START = auto()
+    NO_CONTENT_LIST = auto()
     NO_USAGE = auto()
     NO_INDEX = auto()
     INDEX_SKIPPED = auto()

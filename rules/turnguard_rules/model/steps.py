@@ -9,7 +9,7 @@ from turnguard_rules.model.rounds import Round
 from turnguard_rules.model.shape import as_text
 
 # Many clients report a failure in the result's text, and never set `is_error`.
-_ERROR_TEXT = re.compile(
+ERROR_TEXT = re.compile(
     r'\s*(?:error\b|traceback \(|<tool_use_error>|\{\s*"error"\s*:\s*["{])', re.I
 )
 
@@ -31,7 +31,7 @@ def answered_calls(round: Round, digest: Digest) -> dict[str, tuple[Block, bool]
         if not call.from_code:
             content = normal_form(result.data)["content"]
             opening = as_text(content[0].get("text")) if content else ""
-            has_failed = result.is_failed or bool(_ERROR_TEXT.match(opening))
+            has_failed = result.is_failed or bool(ERROR_TEXT.match(opening))
             given = call.data.get("input")
             found[digest([call.name, given, content, has_failed])] = call, has_failed
     return found

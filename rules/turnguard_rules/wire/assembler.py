@@ -228,6 +228,8 @@ class Assembler:
         self.first_usage = message.get("usage")
         if not isinstance(self.first_usage, dict):
             self._note(Breach.NO_USAGE)
+        if not isinstance(message.get("content"), list):
+            self._note(Breach.NO_CONTENT_LIST)
         # In programmatic rounds this is the whole message, and no block follows.
         for index, data in enumerate(as_list(message.get("content"))):
             path = ("message", "content", index)

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from turnguard_rules.checks.response.wording import named
 from turnguard_rules.checks.rule import Needs, RuleContext, rule
-from turnguard_rules.model.delivery import Cut
+from turnguard_rules.model.delivery import Breach, Cut
 from turnguard_rules.model.finding import Problem, Severity, Source
 
 
@@ -36,7 +36,8 @@ def response_incomplete(check: RuleContext) -> Iterator[Problem]:
     - [Streaming messages](https://platform.claude.com/docs/en/build-with-claude/streaming)
     """
     reply, delivery = check.reply, check.reply.delivery
-    if not delivery.cut:
+    # A stream with no message_start can never be whole, and stream-malformed says so.
+    if not delivery.cut or any(v.breach is Breach.NO_START for v in delivery.violations):
         return
     block = None if delivery.open_block is None else reply.blocks[delivery.open_block]
     if block:

@@ -4,6 +4,8 @@ from turnguard_rules.checks.response.wording import REPORT_IT, named
 from turnguard_rules.checks.rule import Needs, RuleContext, rule
 from turnguard_rules.model.finding import Problem, Severity, Source
 from turnguard_rules.model.message import Block
+from turnguard_rules.model.shape import as_object
+from turnguard_rules.model.usage import Tokens
 from turnguard_rules.model.vocabulary import TOOL_RESULT, TOOL_USE, VALID_ID
 
 
@@ -13,8 +15,9 @@ def response_malformed(check: RuleContext) -> Iterator[Problem]:
 
     ## Why it matters
     Gateways answer 200 with an empty body, a sign-in page, another API's format, or plain JSON
-    where a stream was asked for. Those that translate calls can lose the id or the name. The SDKs
-    validate none of this, so the failure shows later, in the caller's code or in the next request.
+    where a stream was asked for. Those that translate calls can lose the id or the name, and
+    some count no tokens. The SDKs validate none of this, so the failure shows later, in the
+    caller's code or in the next request.
 
     ## Bad
     ```json
@@ -37,6 +40,16 @@ def response_malformed(check: RuleContext) -> Iterator[Problem]:
             ("response",),
             f"The upstream answered 200, but its body is {form}. The SDKs cannot read it.",
             f"Check that the base URL leads to a Messages API. {REPORT_IT}",
+        )
+    usage = as_object(reply.message.get("usage"))
+    has_text = reply.delivery.is_reliable and any(block.text for block in reply.blocks)
+    is_uncounted = usage.get("input_tokens") == 0 and not Tokens.of(usage).input_tokens
+    if has_text and is_uncounted and not usage.get("iterations"):
+        yield Problem(
+            ("response", "usage"),
+            "The response counts no input tokens. Costs will be wrong, and a client that "
+            "compacts by this count never will.",
+            REPORT_IT,
         )
     for block in reply.blocks:
         if fault := _fault(block, reply.is_from_claude):

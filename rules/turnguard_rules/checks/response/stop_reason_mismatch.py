@@ -3,9 +3,13 @@ from collections.abc import Iterator
 from turnguard_rules.checks.response.wording import REPORT_IT
 from turnguard_rules.checks.rule import Needs, RuleContext, rule
 from turnguard_rules.model.finding import Problem, Severity, Source
+from turnguard_rules.model.shape import as_object
+from turnguard_rules.model.usage import Tokens
 from turnguard_rules.model.vocabulary import FINISHED, TOOL_USE
 from turnguard_rules.turns.reply import Reply
 
+# A reply can fill a smaller limit exactly by chance.
+LEAST_TELLING_LIMIT = 256
 # Other APIs' stop reasons, and what each is called here.
 _FOREIGN = {
     "stop": "end_turn",
@@ -23,6 +27,7 @@ def stop_reason_mismatch(check: RuleContext) -> Iterator[Problem]:
     ## Why it matters
     A tool loop goes by `stop_reason`. With `tool_use` and no call it has nothing to answer, and
     hangs or sends an empty turn. With `end_turn` and a call it stops, and the tool never runs.
+    With `end_turn` at exactly `max_tokens`, a reply that was cut off passes for whole.
     A reason that is merely unknown is no finding, unless it is another API's.
 
     ## Bad
@@ -60,9 +65,17 @@ def stop_reason_mismatch(check: RuleContext) -> Iterator[Problem]:
     elif reason == TOOL_USE and not _may_hold_a_call(reply):
         what = "says tool_use but holds no call, so a loop has nothing to answer and seems to hang"
         hint = f"Leave the reply out of the history, and send the same request again. {REPORT_IT}"
+    elif reason == "end_turn" and _has_spent_its_limit(reply):
+        what = "says end_turn but has used exactly max_tokens, so it was most likely cut off"
+        hint = f"Treat the reply as cut off, and raise max_tokens. {REPORT_IT}"
     else:
         return
     yield Problem(("response", "stop_reason"), f"The response {what}.", hint)
+
+
+def _has_spent_its_limit(reply: Reply) -> bool:
+    spent = Tokens.of(as_object(reply.message.get("usage"))).output_tokens
+    return spent >= LEAST_TELLING_LIMIT and spent == reply.request.fields.get("max_tokens")
 
 
 def _may_hold_a_call(reply: Reply) -> bool:

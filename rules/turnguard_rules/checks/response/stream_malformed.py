@@ -26,6 +26,7 @@ _WORDS = {
         "starts a second message",
         "The Python SDK silently joins the two, and the TypeScript SDK raises.",
     ),
+    Breach.NO_CONTENT_LIST: ("has no `content` list", "The Python SDK raises at the first block."),
     Breach.NO_USAGE: ("has no `usage`", "The SDKs raise an AttributeError or a TypeError."),
     Breach.NO_INDEX: ("has no `index`", "Clients cannot tell which block it belongs to."),
     Breach.INDEX_SKIPPED: (
