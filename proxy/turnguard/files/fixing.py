@@ -55,20 +55,25 @@ def fix_file(data: bytes, checker: FileChecker, unsafe: bool) -> FixedFile:
     repairs = (_repair(r, unsafe) for r in remarks if isinstance(r, Result))
     if not (repaired := [each for each in repairs if each.repair.edits]):
         return FixedFile(data, [], remarks, is_dead)
-    file = Text(io.BytesIO(data))
-    draft = Draft(file.lines())
+    fixed = _written(data, repaired)
     for result, repair in repaired:
         source = result.recorded.source
-        source.write(draft, repair)
-        if (rejection := result.replayed.rejection) and (note := result.recorded.note):
-            had_errors = any(finding.severity is Severity.ERROR for finding in result.shown)
-            note.write(draft, rejection, repair, had_errors)
         blocks += _blocks(source, repair.request) - _blocks(source, repair.original)
-    fixed = file.encoded(draft.text())
     left, blocks_now, is_dead = _read(fixed, checker)
     if blocks_now != blocks:
         raise BrokenFileError("its lines are linked so that the repair would lose part of it")
     return FixedFile(fixed, repaired, left, is_dead)
+
+
+def _written(data: bytes, repaired: list[Repaired]) -> bytes:
+    file = Text(io.BytesIO(data))
+    draft = Draft(file.lines())
+    for result, repair in repaired:
+        result.recorded.source.write(draft, repair)
+        if (rejection := result.replayed.rejection) and (note := result.recorded.note):
+            had_errors = any(finding.severity is Severity.ERROR for finding in result.shown)
+            note.write(draft, rejection, repair, had_errors)
+    return file.encoded(draft.text())
 
 
 def _read(data: bytes, checker: FileChecker) -> _Reading:

@@ -41,6 +41,7 @@ _BUILT_IN_TOOLS = {
 }
 # What other protocols put inside a tool's result.
 _FOREIGN_BLOCKS = {"image_url", "input_text", "json", "resource", "resource_link", "audio", "file"}
+_FAILURE = re.compile(r'\s*(error\b|traceback \(|<tool_use_error>|\{\s*"error"\s*:\s*["{])', re.I)
 
 _SCHEMAS = ("input_schema", "inputSchema", "schema", "parameters")
 _NAMED_SCHEMAS = ("properties", "$defs", "definitions", "patternProperties", "dependentSchemas")
@@ -197,4 +198,6 @@ class Placeholders:
 def _text(text: str, number: int) -> str:
     if text.isspace():
         return " "
-    return f"text {number}" + " " * text[-1].isspace()
+    # A tool's result can be a failure by its opening alone.
+    opening = "Error: " * bool(_FAILURE.match(text))
+    return f"{opening}text {number}" + " " * text[-1].isspace()
