@@ -54,6 +54,15 @@ def test_the_refused_block_goes_and_its_sound_neighbour_stays(run, save):
     assert "nothing wrong" in run("check", "saved.json").stdout
 
 
+def test_a_log_of_bare_requests_and_answers_is_repaired_once(run, save):
+    logged = {"request": b.request(*thoughts()), "response": refusal(BAD_SIGNATURE.format(0))}
+
+    done = run("fix", "--unsafe", save(logged))
+
+    assert signatures(json.loads(done.stdout)["request"]["messages"]) == ["Esecond"]
+    assert run("fix", "--unsafe", save(done.stdout)).stdout == done.stdout
+
+
 def test_a_rejection_follows_its_block_through_a_safe_repair(run, save):
     safe = run("fix", save(refused(BAD_SIGNATURE.format(1), *thoughts(""))))
     checked = json.loads(run("check", "--json", save(safe.stdout)).stdout)

@@ -1,9 +1,26 @@
 """The edit that voided the prompt cache, through the real proxy."""
 
 import pytest
+from anthropic import AsyncAnthropic
 
-from tests.builders import CACHE, request, response, result, text, tool, user
+from tests.builders import (
+    CACHE,
+    assistant,
+    events,
+    request,
+    response,
+    result,
+    server_call,
+    server_result,
+    sse,
+    text,
+    tool,
+    user,
+)
+from tests.testing.loops import client_of
+from tests.wire import streamed
 from turnguard.base.record import is_flagged
+from turnguard.middleware import Guard
 from turnguard_rules.history.cache_losses import cached_until
 from turnguard_rules.history.prompt import Prompt
 
@@ -106,3 +123,20 @@ async def test_keys_that_change_places_in_an_old_call_are_a_cause(agent):
     miss = (await agent.step(usage=COLD, cache_control=CACHE))["cache_miss"]
 
     assert miss["cause"] == "keys reordered in an old tool call"
+
+
+async def test_guard_sees_a_loss_that_a_streams_summed_reads_would_hide(api):
+    records, messages = [], [user("Count.")]
+    client = client_of(api, AsyncAnthropic, middleware=[Guard(on_record=records.append)])
+
+    for minute, first, summed in ((0, WARM, WARM), (1, COLD, usage(30_000, 5500))):
+        search = [server_call(f"srvtoolu_{minute}"), server_result(f"srvtoolu_{minute}"), "Four."]
+        stream = events(response(*search, usage=summed))
+        stream[0]["message"]["usage"], stream[-2]["usage"] = first, summed | {"output_tokens": 9}
+        api.will_answer(streamed(sse(stream)))
+        body = request(*messages, system=clock(minute))
+        [event async for event in await client.messages.create(**body, stream=True)]
+        messages += [assistant(*search), user("Again.")]
+
+    miss = records[-1]["cache_miss"]
+    assert (miss["cause"], miss["tokens"]) == ("a timestamp in the system prompt", 4000)

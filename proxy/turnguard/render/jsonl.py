@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from turnguard.base.errors import UserError
 from turnguard.base.output import json_line
-from turnguard.explain.faults import leading_fault
+from turnguard.explain.faults import faults_of, gravest, leading_fault
 from turnguard.explain.history import History
 from turnguard.explain.origin import Origins
 from turnguard.explain.selection import Selection, with_history
 from turnguard.explain.words import no_content
+from turnguard.files.minimal import NoMinimalExportError
 from turnguard.store.contents import NOT_STORED
 from turnguard.store.reader import Reader
 from turnguard_rules.model.shape import Object
@@ -35,10 +35,10 @@ def minimal(reader: Reader, selection: Selection) -> Iterator[bytes]:
     from turnguard.files.minimal import reproduction
 
     record = selection.record
-    if (fault := leading_fault(record)) is None:
-        raise UserError("this exchange has no finding or rejection to reproduce")
+    if (fault := leading_fault(record) or gravest(faults_of(record))) is None:
+        raise NoMinimalExportError("this exchange has no finding or rejection to reproduce")
     if reader.bodies(record["id"]) is None:
-        raise UserError(no_content(record))
+        raise NoMinimalExportError(no_content(record))
     exchanges = list(_exchanges(reader, with_history(reader, record)))
     head = {"name": f"{fault['rule']}, minimal", "source": {"tool": "turnguard"}}
     yield json_line(head | {"exchanges": reproduction.minimal(rounded(exchanges), fault)})

@@ -15,6 +15,7 @@ from turnguard.explain.scene import as_document
 from turnguard.explain.selection import select
 from turnguard.explain.values import pretty
 from turnguard.explain.words import no_content
+from turnguard.files.minimal import NoMinimalExportError
 from turnguard.render.exports import FORMATS
 from turnguard.viewer.visit import NotFoundError, Records, Visit
 from turnguard_rules.model.paths import parse_path
@@ -49,7 +50,10 @@ def exporter(records: Records) -> Handler:
     async def export(request: web.Request) -> web.StreamResponse:
         name, parts = await asyncio.to_thread(begin, request)
         # Before the headers go out, while a failure can still become a page.
-        part = await asyncio.to_thread(next, parts, b"")
+        try:
+            part = await asyncio.to_thread(next, parts, b"")
+        except NoMinimalExportError as error:
+            raise NotFoundError(str(error)) from None
         response = web.StreamResponse(
             headers={hdrs.CONTENT_DISPOSITION: f'attachment; filename="{name}"'}
         )

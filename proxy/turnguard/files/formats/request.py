@@ -2,6 +2,7 @@
 
 from turnguard.files.documents import Position
 from turnguard.files.recorded import InDocument, Recorded
+from turnguard.files.stale_answers import AnswerNote
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, as_object
 
@@ -24,5 +25,6 @@ def read(value: Json, position: Position, where: Path) -> Recorded | None:
         # Such a log keeps no status.
         was_refused = as_object(as_object(response).get("error")).get("type") == _REFUSED
         status = 400 if was_refused else None
-        return Recorded(source, fields["request"], status=status, response=response)
+        note = AnswerNote.of(fields, position, where)
+        return Recorded(source, fields["request"], status=status, response=response, note=note)
     return None

@@ -2,3 +2,9 @@
 
 Every string is replaced first. Then parts are removed for as long as `check` finds the same.
 """
+
+from turnguard.base.errors import UserError
+
+
+class NoMinimalExportError(UserError):
+    pass

@@ -8,10 +8,10 @@ from typing import NamedTuple, Self
 
 import orjson
 
-from turnguard.base.errors import UserError
 from turnguard.base.record import FindingRecord
 from turnguard.config.settings import Settings
 from turnguard.files.checking import FileChecker, Result
+from turnguard.files.minimal import NoMinimalExportError
 from turnguard.files.minimal.error_message import paths_in, renumbered, without_user_words
 from turnguard.files.minimal.placeholders import Placeholders
 from turnguard.files.minimal.shrinking import moved, removed, shrunk
@@ -51,7 +51,7 @@ def minimal(exchanges: Sequence[Object], fault: FindingRecord) -> list[Object]:
         case = _Case([*replaced[:-1], candidate], checker, _Found(rule, path, ()))
         if started := case.started():
             return shrunk(started).exchanges
-    raise UserError(
+    raise NoMinimalExportError(
         f"`check` does not find {rule} once the text is replaced, so there is no minimal export. "
         "The fault rests on the text itself, on a setting, or on an exchange that is not stored"
     )
