@@ -63,7 +63,7 @@ def test_a_fault_that_breaks_every_kind_is_printed_once(cli):
     done = cli("run", "--mock", *AGENT, "text-first")
 
     assert done.returncode == 1
-    assert (done.stderr.count("fix:"), done.stderr.count("Traceback")) == (1, 1)
+    assert (done.stderr.count("comes before the result"), done.stderr.count("Traceback")) == (1, 1)
     assert f"did not survive {', '.join(WHOLE)}." in " ".join(done.stderr.split())
 
 

@@ -134,7 +134,7 @@ async def _run_on_mock(
     from turnguard.run.repeats import run_every_kind
     from turnguard.testing.mock.server import DUMMY_KEY
 
-    tally.is_on_mock, tally.mock_improvises = True, not mock.is_scripted
+    tally.is_on_mock = True
     async with mock.running():
         settings = replace(settings, upstream=mock.url, outbound_proxy=None, sign_aws=False)
         async with _proxied(settings, for_a_mock(os.environ, DUMMY_KEY), tally) as environment:

@@ -29,7 +29,7 @@ def print_summary(screen: Screen, tally: Tally, store_flags: str) -> None:
     # The worst comes last, where the end of a long build log shows it.
     for incidents in (tally.others, tally.broken):
         _print_incidents(screen, incidents, store_flags)
-    if tally.verdicts:
+    if tally.verdicts and not tally.tested_nothing:
         print_verdicts(screen, tally.verdicts)
         screen.line()
     for miss in tally.cache_misses.values():

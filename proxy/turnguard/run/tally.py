@@ -58,8 +58,6 @@ class Tally:
     lost_records: int = 0
     """Of requests that the run can therefore say nothing about."""
     is_on_mock: bool = False
-    mock_improvises: bool = False
-    """The mock makes up its replies, so whatever is wrong with one is on purpose."""
     cache_misses: dict[str, CacheMissRecord] = field(default_factory=dict)
     """The first of each cause, with the tokens of all."""
 
@@ -81,10 +79,8 @@ class Tally:
         return bool(self.broken.requests or self.not_survived or is_incomplete)
 
     def add(self, record: Record) -> None:
-        if self.mock_improvises:
-            record = _without_the_mocks_faults(record)
         if self.is_on_mock:
-            record = _with_one_incident_per_fault(record)
+            record = _with_one_incident_per_fault(_without_the_mocks_part(record))
         method, path = record["method"], record["path"].partition("?")[0]
         is_checked = record["link"] is not None and record["link_reason"] != UNREAD.reason
         is_batch = method == "POST" and path.rstrip("/").endswith("/messages/batches")
@@ -118,11 +114,12 @@ class Tally:
                 self.proxy_warnings.setdefault(repr({**event, "time": None}), event)
 
 
-def _without_the_mocks_faults(record: Record) -> Record:
+def _without_the_mocks_part(record: Record) -> Record:
+    """What is wrong with the mock's reply is on purpose, and its refusal only repeats a finding."""
     if record["outcome"] == "stream_error":
         record = record | {"outcome": "answered", "incident": None, "api_error": None}
     if record["would_block"]:
-        return record
+        return record | {"api_error": None, "verdict": None}
     return record | {"findings": [f for f in record["findings"] if f["source"] == "client"]}
 
 
