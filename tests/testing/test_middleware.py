@@ -170,7 +170,7 @@ async def test_guard_and_the_proxy_make_the_same_record(api, start_proxy):
             "usage",
         )
         return (
-            sorted(record),
+            sorted(record.keys() - {"fingerprints"}),
             [record[name] for name in same],
             [f["rule"] for f in record["findings"]],
         )

@@ -115,10 +115,10 @@ def test_a_broken_response_is_laid_to_the_upstream_unless_the_mock_broke_it(run)
     test = (
         "from agent import *\n"
         "import pytest\n"
-        "from turnguard.testing.replies import event\n"
+        "from turnguard.testing.replies import event, message\n"
         "class Dropped(http.SyncByteStream):\n"
         "  def __iter__(self):\n"
-        "    yield event('message_start', message={'content': []})\n"
+        "    yield event('message_start', message=message() | {'stop_reason': None})\n"
         "    raise http.ReadError('dropped')\n"
         "def test_dropped():\n"
         "  transport = http.MockTransport(lambda _: http.Response(200, stream=Dropped()))\n"
