@@ -17,6 +17,7 @@ from tests.builders import (
     tool,
     user,
 )
+from tests.sdk import IS_OLD
 from tests.testing.loops import client_of
 from tests.wire import streamed
 from turnguard.base.record import is_flagged
@@ -125,13 +126,24 @@ async def test_keys_that_change_places_in_an_old_call_are_a_cause(agent):
     assert miss["cause"] == "keys reordered in an old tool call"
 
 
+async def test_a_marker_that_stays_on_the_first_question_is_recorded(agent):
+    agent.messages[0] = user(text("Read every file.", cache_control=CACHE))
+    await agent.step(usage=usage(0, 5000))
+
+    miss = (await agent.step(usage=usage(5000, 0) | {"input_tokens": 4000}))["cache_miss"]
+
+    assert (miss["path"], miss["tokens"]) == ("messages.0.content.0", 4000)
+    assert miss["cause"] == "a marker that never moves"
+
+
+@pytest.mark.skipif(IS_OLD, reason="Guard needs a newer SDK")
 async def test_guard_sees_a_loss_that_a_streams_summed_reads_would_hide(api):
     records, messages = [], [user("Count.")]
     client = client_of(api, AsyncAnthropic, middleware=[Guard(on_record=records.append)])
 
     for minute, first, summed in ((0, WARM, WARM), (1, COLD, usage(30_000, 5500))):
         search = [server_call(f"srvtoolu_{minute}"), server_result(f"srvtoolu_{minute}"), "Four."]
-        stream = events(response(*search, usage=summed))
+        stream = list(events(response(*search, usage=summed)))
         stream[0]["message"]["usage"], stream[-2]["usage"] = first, summed | {"output_tokens": 9}
         api.will_answer(streamed(sse(stream)))
         body = request(*messages, system=clock(minute))

@@ -10,6 +10,7 @@ from string import punctuation
 
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, Object, as_object, as_text
+from turnguard_rules.model.steps import ERROR_TEXT
 from turnguard_rules.model.vocabulary import BLOCK_TYPES, PROVIDERS, TOOL_RESULT
 
 # Above the shortest limit on a name, its length can be the fault.
@@ -41,7 +42,6 @@ _BUILT_IN_TOOLS = {
 }
 # What other protocols put inside a tool's result.
 _FOREIGN_BLOCKS = {"image_url", "input_text", "json", "resource", "resource_link", "audio", "file"}
-_FAILURE = re.compile(r'\s*(error\b|traceback \(|<tool_use_error>|\{\s*"error"\s*:\s*["{])', re.I)
 
 _SCHEMAS = ("input_schema", "inputSchema", "schema", "parameters")
 _NAMED_SCHEMAS = ("properties", "$defs", "definitions", "patternProperties", "dependentSchemas")
@@ -199,5 +199,5 @@ def _text(text: str, number: int) -> str:
     if text.isspace():
         return " "
     # A tool's result can be a failure by its opening alone.
-    opening = "Error: " * bool(_FAILURE.match(text))
+    opening = "Error: " * bool(ERROR_TEXT.match(text))
     return f"{opening}text {number}" + " " * text[-1].isspace()
