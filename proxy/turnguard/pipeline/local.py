@@ -89,7 +89,12 @@ class LocalPipeline(Pipeline):
         for index in new:
             known[index] = shown.get(index, ())
             self.cache.put(("secrets", body.keys[index]), known[index])
-        known += secrets_by_value(redactor, [body.fields, exchange.response.body]).values()
+        fields = dict(body.fields)
+        if body.tools:
+            tools = [{"tools": fields.pop("tools", None)}]
+            key = "secrets", body.tools[0]
+            known += self.cache.memo(key, lambda: secrets_by_value(redactor, tools)).values()
+        known += secrets_by_value(redactor, [fields, exchange.response.body]).values()
         with self._lock:
             return self._memory.learn(redactor, [""], [s for found in known for s in found or ()])
 

@@ -24,7 +24,7 @@ from turnguard.redaction.detect.values import Look, is_secret, look_of, look_of_
 _BEFORE, _AFTER = 80, 320
 
 _WORD = lazy_pattern(
-    rb"""(?<=["'`])[^\s"'`\\]{6,200}+(?=\\*["'`])(?<![,:])|(?:(?<=\\[nrt])|(?<![\w\\]))"""
+    rb"""(?<=["'`])(?!\{)[^\s"'`\\]{6,200}+(?=\\*["'`])(?<![,:])|(?:(?<=\\[nrt])|(?<![\w\\]))"""
     rb"""[\w!@#$%^&+~](?:[\w!@#$%^*+~.?-]|&(?!\w++=)|\xc3.){5,200}+"""
 )
 _LINE_BREAK = lazy_pattern(f"{NEWLINE}{LINE_NUMBER}?".encode())
@@ -124,10 +124,10 @@ def _needed(data: bytes, start: int) -> Look:
 
 _ENDING = lazy_pattern(names.ENDING.encode())
 _LOGGING_IN = (
-    r"(?i:log ?in|sign ?in|userlist|http-basic|/user:|socks5 |connect to |cryptsetup|kinit|sudo -S)"
-    r"""|[ "']-[uU][ "'\\]"""
+    r"(?i:log ?in|sign ?in|userlist|http-basic|bundle config|/user:|socks5 |connect to |"
+    r"""cryptsetup|kinit|sudo -S)|[ "']-[uU][ "'\\]"""
 )
-_MARKED_SECRET = r"""bcrypt_hash|SecureString|CONCEALED|[Ss]ensitive\\*"?: ?true"""
+_MARKED_SECRET = r"""/secrets/|bcrypt_hash|SecureString|CONCEALED|[Ss]ensitive\\*"?: ?true"""
 # A call that connects, logs in, signs or hashes, and has a string among its arguments.
 _CALL = (
     r"(?:[Cc]onnect|Auth|[Bb]ind|Client|\.begin|[Cc]redential|crypt\.|hashpw|jwt\.|mysqli|PDO|"
