@@ -87,6 +87,8 @@ class Traffic:
         finding = FindingRecord(
             rule=self.random.choice(RULES),
             severity="error",
+            source="client",
+            subject="tool_1",
             path=f"messages.{last}.content.0",
             message=f"The call to tool_1 ({call['id']}) has no tool_result in the next user turn.",
             hint="Send a tool_result for it in the user message right after the call.",

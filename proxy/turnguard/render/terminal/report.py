@@ -185,7 +185,8 @@ def _advice(report: Report) -> tuple[Part, ...]:
                 else "Blocking is safe for this traffic. ",
                 "bold green",
             ),
-            "It would have refused no request that the API accepted.",
+            "It would have refused no request that the API accepted",
+            ", apart from those that your own rules forbid." if report.would_block_custom else ".",
             " The API never judged those that were blocked." if report.blocked else "",
         )
     return (

@@ -69,7 +69,6 @@ def _print_lead(screen: Screen, scene: Scene, remarks: Mapping[str, str]) -> Non
     screen.heading(words.what_happened(record), remark or ("no findings" if is_clean else ""))
     if scene.fault:
         _print_fault(screen, record, scene.fault, remarks)
-        screen.line(("whose fault: ", "magenta"), words.whose_fault(scene.fault), indent=4)
     if scene.origin:
         screen.line(("origin: ", "magenta"), scene.origin_sentence, indent=4)
         print_changes(screen, scene.origin_changes, MOST_CHANGES)
@@ -88,6 +87,7 @@ def _print_fault(
     kind = words.failure_kind(record)
     screen.line((kind, "bold red"), place, (f"  {remark}".rstrip(), "magenta"), indent=2)
     screen.line(fault["message"], indent=4)
+    screen.line(("whose fault: ", "magenta"), words.whose_fault(fault), indent=4)
     return screen.line(("fix: ", "green"), fault["hint"], indent=4)
 
 
