@@ -169,3 +169,17 @@ async def test_every_link_of_a_custom_rules_finding_opens(start_story, viewer, t
     assert "/rules/acme/no-tests" in links
     statuses = {link: (await viewer.get(html.unescape(link))).status for link in links}
     assert {link: status for link, status in statuses.items() if status != 200} == {}
+
+
+async def test_the_links_of_changed_tools_lead_to_anchors_that_exist(start_story, viewer):
+    story = await start_story(mode="log")
+    turn = await story.play(b.client_turn())
+    id = await story.send(turn.reply(tools=[b.tool(description="New.")]), b.response("Four."))
+    await story.end()
+    pages = await viewer.text(f"/exchanges/{id}") + await viewer.text(f"/conversations/{id}")
+
+    links = set(re.findall(r'href="(/[^"#]+)#([^"]+)', pages))
+
+    assert {"tools", "changes"} <= {anchor for _, anchor in links}
+    for path, anchor in links:
+        assert f'id="{anchor}"' in await viewer.text(html.unescape(path)), anchor
