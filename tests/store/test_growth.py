@@ -15,7 +15,9 @@ def prose(rng, words):
     return " ".join(rng.choices(WORDS, k=words))
 
 
-async def test_200_turns_take_a_fortieth_of_their_traffic_and_are_all_rebuilt(api, proxy, data_dir):
+async def test_200_turns_take_a_thirty_fifth_of_their_traffic_and_are_all_rebuilt(
+    api, proxy, data_dir
+):
     rng, history, sent = random.Random(1), [user("Count the stock.")], {}
     tools = [tool(f"tool_{number}", description=prose(rng, 20)) for number in range(10)]
     for number in range(200):
@@ -31,7 +33,7 @@ async def test_200_turns_take_a_fortieth_of_their_traffic_and_are_all_rebuilt(ap
         history += [assistant(*reply["content"]), user(result(id, prose(rng, 150)))]
     await proxy.stop()
 
-    assert bytes_on_disk(data_dir) <= sum(map(len, sent.values())) / 40
+    assert bytes_on_disk(data_dir) <= sum(map(len, sent.values())) / 35
     for id, body in sent.items():
         assert proxy.reader.bodies(id)["request"]["body"] == orjson.loads(body)
 
@@ -43,4 +45,4 @@ async def test_token_counts_share_their_history_too(api, proxy, data_dir):
         await proxy.post(request(*history), "/v1/messages/count_tokens")
     await proxy.stop()
 
-    assert bytes_on_disk(data_dir) < 3 * len(orjson.dumps(history))
+    assert bytes_on_disk(data_dir) < 3.5 * len(orjson.dumps(history))

@@ -179,11 +179,8 @@ async def test_retention_is_applied_while_serving(api, start_proxy, store):
 async def test_the_prune_command_frees_the_disk_and_leaves_no_content(api, proxy, cli, data_dir):
     api.otherwise = response("Noted.")
     for number in range(20):
-        await proxy.post(
-            request(
-                user(f"private words {noise(50_000, seed=number)}"), tools=[tool("weigh_lamps")]
-            )
-        )
+        words = " ".join(noise(7, seed=f"{number} {n}").lower() for n in range(7000))
+        await proxy.post(request(user(f"private words {words}"), tools=[tool("weigh_lamps")]))
     await proxy.stop()
     before = bytes_on_disk(data_dir)
 

@@ -1,5 +1,6 @@
 """Each engine's own full-text index, given words that are already cut."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any
@@ -12,7 +13,7 @@ from turnguard.store.search.words import LONGEST_PHRASE, Term
 # About 2 MB of the index, which SQLite rewrites in a few hundredths of a second.
 PAGES_PER_MERGE = 500
 # A tsvector keeps 256 positions of a word, so a long text is indexed in overlapping parts.
-WORDS_PER_PART = 2000
+WORDS_PER_PART, MOST_POSITIONS = 2000, 255
 # PostgreSQL refuses a word of over 2 KB.
 LONGEST_WORD = 200
 
@@ -61,9 +62,7 @@ class TsVector:
         placed = f"{{:.{LONGEST_WORD}}}:{{}}".format
         rows = []
         for id, document in documents.items():
-            words = document.split()
-            for start in range(0, len(words), WORDS_PER_PART):
-                part = words[start : start + WORDS_PER_PART + LONGEST_PHRASE]
+            for part in _parts(document.split()):
                 rows.append((id, " ".join(map(placed, part, count(1)))))
         if rows:
             connection.exec_driver_sql("INSERT INTO said VALUES (%s, %s::tsvector)", rows)
@@ -81,6 +80,19 @@ class TsVector:
         query = " <-> ".join(word[:LONGEST_WORD] for word in term.words) + ":*" * term.is_prefix
         found = self._said.c.words.bool_op("@@")(cast(query, _TsQuery()))
         return select(self._said.c.document).where(found)
+
+
+def _parts(words: list[str]) -> Iterator[list[str]]:
+    """Each is short enough that its commonest word keeps all of its positions."""
+    start = 0
+    while start < len(words):
+        size = WORDS_PER_PART
+        part = words[start : start + size + LONGEST_PHRASE]
+        while max(Counter(part).values()) > MOST_POSITIONS:
+            size //= 2
+            part = part[: size + LONGEST_PHRASE]
+        yield part
+        start += size
 
 
 class _TsQuery(UserDefinedType[str]):
