@@ -62,6 +62,7 @@ def test_a_history_searched_as_one_piece_loses_no_secret():
         "get_password (call_" + noise(24) + ")",
         '<input type="password" class="px-4 py-2 text-gray-700">',
         'echo "done" | tee token.log; docker run postgres:16-alpine3.20',
+        "login\nlibdav1d.so.6\npasswd\nperl5.36.0\npostgresql-client-15\nsvg/SkSVGAttribute.h",
         "PASS src/auth2/token.test.js",
         '"js-tokens": "^4.0.0", "secure-password": "~4.0.0",',
         "DB_SECRET=arn:aws:secretsmanager:eu-west-1:123456789012:secret:db-Ab3dE9",

@@ -36,10 +36,13 @@ _LINK = lazy_pattern(
 _VALUE_FIELD = lazy_pattern(rb"""(?i:value|default|result)\\*["']? *[:=>] *\\*["']?$""")
 _SHOWN = lazy_pattern(rb""" is ["'`]|:?\*\*:? `""")
 _UUID = lazy_pattern(rb"(?i:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})")
-# A commit, a user at a host, a constant, a member, an image's tag, a scheme, a format or a pattern.
 _NO_PASSWORD = lazy_pattern(
-    rb"[0-9a-f-]+|[a-z]{3,}@[a-z.-]{4,}|@?[A-Z\d]+[_-][A-Z\d_-]+|(?:[A-Za-z]{3,}|\*)\.[A-Za-z][\w.]*|"
-    rb"\d+-[a-z]+[\d.]+|[a-z]+\+[a-z\d]+|.*(?:=%s|%\(|\(\?|[a0A]-[z9Z]).*"
+    # A commit, a user at a host, a constant or a member.
+    rb"[0-9a-f-]+|[a-z]{3,}@[a-z.-]{4,}|@?[A-Z\d]+[_-][A-Z\d_+-]+|"
+    rb"(?:[A-Za-z]{3,}|\*)\.[A-Za-z][\w.]*|"
+    # A version, a file, a scheme, a format or a pattern.
+    rb"[\w.+-]*\d\.\d[\w.+-]*|[\w-]+\.(?:[a-z]|so[.\d]*)|[a-z]+\+[a-z\d]+|[a-z-]+-\*|"
+    rb".*(?:=%s|%\(|\(\?|[a0A]-[z9Z]).*"
 )
 _FLAG = lazy_pattern(rb"-[a-zA-Z]")
 
@@ -112,7 +115,7 @@ def _look(data: bytes, start: int, end: int) -> Look:
     if is_path or data.startswith(b"(", end) or _NO_PASSWORD.fullmatch(data, start, end):
         return Look.OTHER
     word = data[start:end]
-    is_numbered_phrase = word.count(b"-") < 3 and word[-1:].isdigit()
+    is_numbered_phrase = word.count(b"-") < 3 and word[-3:].isdigit()
     return look_of_password(word) if is_numbered_phrase else look_of(word)
 
 

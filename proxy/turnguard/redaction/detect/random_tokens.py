@@ -79,7 +79,8 @@ def is_random(token: bytes) -> bool:
         return len(token) >= _SHORTEST_HEX and not token.isdigit() and len(set(token)) > 6
     # Acronyms and changes of case give a name such as SQLGetEnvAttr many odd pairs.
     in_words = sum(len(word) for word in _CAPITALISED.findall(token) if not _is_odd(word))
-    return in_words < len(token) * 0.55 and len(set(token)) > 8 and _is_odd(token)
+    most = 0.55 if any(digit in token for digit in digits.encode()) else 0.35
+    return in_words < most * len(token) and len(set(token)) > 8 and _is_odd(token)
 
 
 def _is_odd(token: bytes) -> bool:
