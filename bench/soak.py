@@ -1,6 +1,6 @@
 """The fleet under a small size cap, on both engines: `python -m bench.soak`.
 
-It exits with 1 if a flagged record is lost, a count is wrong, or the store passes its cap by a quarter.
+It exits with 1 if a flagged record is lost, a count is wrong, or the store is 25% over its cap.
 """
 
 import argparse

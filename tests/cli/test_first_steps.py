@@ -19,7 +19,7 @@ def test_the_demo_catches_its_faults_and_says_how_to_look_closer(cli):
         finding["rule"] for r in records if r["action"] == "blocked" for finding in r["findings"]
     ]
     assert caught == ["tool-result-missing", "sibling-text", "tools-changed", "container-missing"]
-    assert (played.returncode, played.stderr, len(records)) == (0, "", 22)
+    assert (played.returncode, played.stderr, len(records)) == (0, "", 24)
     assert "origin: in request 8" in played.stdout
     assert played.stdout.count("BadRequestError") == 4
     assert " view --data-dir " in played.stdout.splitlines()[-1]
