@@ -1,14 +1,16 @@
-"""An API that answers at once. `python -m bench.upstream PORT`."""
+"""An API that answers at once. `python -m bench.upstream PORT [PEM]`."""
 
 import asyncio
 import sys
 from functools import lru_cache
+from pathlib import Path
 
 import orjson
 from aiohttp import web
 
 from bench.traffic import LONG_STYLES, PATHS, long_reply, reply
 from tests.wire import bedrock_frames
+from turnguard.base.listening import server_tls
 from turnguard.testing.replies import events
 from turnguard_rules.wire import bedrock
 
@@ -40,7 +42,10 @@ async def answer(request: web.Request) -> web.StreamResponse:
     turn, style = request.headers["x-turn"], request.headers["x-style"]
     if style == "json":
         body = BODY.replace(PLACEHOLDER.encode(), turn.encode())
-        return web.Response(body=body, content_type="application/json")
+        whole = web.Response(body=body, content_type="application/json")
+        if "content-encoding" in request.headers:
+            whole.enable_compression(web.ContentCoding.gzip)
+        return whole
     if style == "frames":
         return web.Response(body=frames_of(turn), content_type=bedrock.CONTENT_TYPE)
     if style == "paced":
@@ -75,4 +80,5 @@ if __name__ == "__main__":
         app.router.add_post(path, answer)
     app.router.add_post("/release", release)
     options = {"access_log": None, "print": None, "handler_cancellation": True, "backlog": 4096}
+    options["ssl_context"] = server_tls(Path(sys.argv[2]) if sys.argv[2:] else None, None)
     web.run_app(app, host="127.0.0.1", port=int(sys.argv[1]), shutdown_timeout=0.1, **options)

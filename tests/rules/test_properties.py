@@ -225,7 +225,7 @@ def test_an_edit_can_break_a_later_round_that_was_sound(before, after, later):
 
 @pytest.mark.parametrize("edit", ["none", "a cleared result", "a sliding window"])
 def test_a_follow_up_parses_only_what_changed_and_the_last_rounds(edit, monkeypatch):
-    pairs = [[assistant(call(f"t{n}")), user(result(f"t{n}"))] for n in range(100)]
+    pairs = [[assistant(call(f"t{n}")), user(result(f"t{n}", str(n)))] for n in range(100)]
     watcher, messages = Watcher(), [user(QUESTION), *(m for pair in pairs for m in pair)]
 
     def review(messages):
@@ -332,9 +332,8 @@ def test_no_odd_value_in_a_stream_event_raises():
         whole.insert(2, {"type": "content_block_delta", "index": 0, "delta": {"type": kind}})
     values = [None, True, 1, "", "message_start", [], [None], {}, {"type": []}, nested(200)]
     for odd in mutations(whole, values):
-        assembler = Assembler()
-        assembler.feed(b"".join(b"data: " + orjson.dumps(event) + b"\n\n" for event in odd))
-        Watcher().see(request(user(QUESTION)), assembler.message(), unread=assembler.unread)
+        data = b"".join(b"data: " + orjson.dumps(event) + b"\n\n" for event in odd)
+        Watcher().see_stream(request(user(QUESTION)), data)
 
 
 KEYS = st.sampled_from(

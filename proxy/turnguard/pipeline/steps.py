@@ -54,8 +54,8 @@ class Pipeline:
         self.settings = settings
         self.digest = Digest(key)
         self.redactor = settings.redactor(key)
-        # The other half is the recorder's.
-        self.cache = Cache(settings.cache_size // 2)
+        # The recorder gets the rest, since it keeps contents and not only facts.
+        self.cache = Cache(settings.cache_size // 3)
         self.on_fault = on_fault
         self._custom_rules = load_custom_rules(settings)
         rules = list(rules)

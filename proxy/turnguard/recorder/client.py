@@ -208,7 +208,7 @@ class Recorder:
 
     def _connect(self, pipe: asyncio.StreamWriter) -> None:
         if self._pipe is None and not pipe.is_closing():
-            self._pipe, self._sender = pipe, Sender(self._start.settings.cache_size // 2)
+            self._pipe, self._sender = pipe, Sender(self._start.settings.cache_size * 2 // 3)
             # The bodies of these drafts were lost with the last recorder.
             for draft in self._waiting:
                 self._send(Job(draft, None))

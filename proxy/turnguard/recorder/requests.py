@@ -30,6 +30,13 @@ class Requests:
         self._fields = Cache(MOST_SYSTEM_BYTES)
 
     def receive(self, sent: SentBodies, redactor: Redactor) -> Received:
+        try:
+            return self._receive(sent, redactor)
+        finally:
+            for key in sent.evicted:
+                self._parts.pop(key, None)
+
+    def _receive(self, sent: SentBodies, redactor: Redactor) -> Received:
         keys = _keys(sent)
         values = {key: loads_exactly(text) for key, text in sent.new.items()}
         indexes = [index for index, key in enumerate(keys) if key in values] if values else []
@@ -43,8 +50,6 @@ class Requests:
         if sent.tools and sent.tools in values:
             self._parts[sent.tools] = field_part(values[sent.tools], redactor, self._fields)
         request = self.request(sent, redactor)
-        for key in sent.evicted:
-            self._parts.pop(key, None)
         if not keys:
             return Received(request, [request.whole()], request.messages or [])
         return Received(request, [*values.values(), request.envelope], parts)

@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 
+from turnguard.base.errors import release_frames
 from turnguard.store.database import Database, Driver
 from turnguard.store.own_turns import NotHeldError, OwnTurns
 from turnguard.store.replicas import announce
@@ -54,6 +55,7 @@ class TurnIndex:
             found = await self._reads.result(asked)
         except Exception as error:  # noqa: BLE001 - whatever the store does, traffic flows
             self._watch.store_failed("lookup", error)
+            release_frames(error)
             # This keeps the conversation whole. The store may hold a rival, so nothing is sure.
             guess = link(trail, self._recent.lookup)
             kind = LinkKind.PROBABLE if guess.candidate else LinkKind.NONE
@@ -75,6 +77,7 @@ class TurnIndex:
                 await self._writes.result(self._write_lingering())
             except Exception as error:  # noqa: BLE001 - as above
                 self._watch.store_failed("save", error)
+                release_frames(error)
         else:
             self._write_in(LINGER_SECONDS)
 

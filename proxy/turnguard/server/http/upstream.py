@@ -2,7 +2,6 @@
 
 import inspect
 import socket
-import traceback
 from ipaddress import ip_address
 from typing import Any
 
@@ -11,7 +10,7 @@ from aiohttp import hdrs, web
 from multidict import CIMultiDict
 from yarl import URL
 
-from turnguard.base.errors import UserError
+from turnguard.base.errors import UserError, release_frames
 from turnguard.config.settings import Settings
 from turnguard.server.http.aws_signer import UNSIGNED, AwsSigner, is_signed
 from turnguard.server.http.errors import OwnAnswerError
@@ -109,11 +108,11 @@ class Upstream:
                 allow_redirects=False,
             )
         except aiohttp.SocketTimeoutError as error:
-            _release_frames(error)
+            release_frames(error)
             raise OwnAnswerError(504, f"{self._origin} did not answer in time.") from None
         except (aiohttp.ClientError, OSError) as error:
             self._drop_idle_connections()
-            _release_frames(error)
+            release_frames(error)
             why = str(error) if isinstance(error, _DroppedError) else reason_of(error)
             reason = f"no answer from {self._origin}: {why}."
             raise OwnAnswerError(502, reason) from None
@@ -161,16 +160,6 @@ def target_of(request: web.Request) -> str:
     """The path and query, as sent. Any host in the request line is dropped."""
     raw = request.raw_path
     return raw if raw.startswith("/") else "/" + request.rel_url.raw_path_qs.lstrip("/")
-
-
-def _release_frames(error: BaseException | None) -> None:
-    """aiohttp's errors are in reference cycles, and their tracebacks hold the request's body.
-
-    The collector counts objects and not bytes, so it would let gigabytes of them pile up.
-    """
-    while error:
-        traceback.clear_frames(error.__traceback__)
-        error.__traceback__, error = None, error.__cause__ or error.__context__
 
 
 def _is_this_machine(family: int, host: str) -> bool:
