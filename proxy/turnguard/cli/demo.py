@@ -14,9 +14,15 @@ from turnguard.cli.records import opened_store
 from turnguard.config.settings import Settings
 from turnguard.explain.history import History
 from turnguard.explain.origin import Origins
+from turnguard.render.terminal.events import EventPrinter
 from turnguard.render.terminal.feed import Feed
 from turnguard.render.terminal.screen import Screen
 from turnguard.store.reader import Reader
+from turnguard.telemetry import logs
+
+# On a busy machine, the proxy's usual wait for the store would skip the checks being shown.
+STORE_TIMEOUT_SECONDS = 10
+FLUSH_SECONDS = 2
 
 
 @click.command()
@@ -32,7 +38,12 @@ def demo(settings: Settings) -> None:
         del os.environ[name]
     screen = Screen()
     screen.line(("anthropic SDK → turnguard --mode block → scripted API", "dim"))
-    last = asyncio.run(_play(settings, screen))
+    sink = logs.Sink(EventPrinter(Screen(stderr=True)), on_drop=lambda _: None)
+    logs.configure(sink)
+    try:
+        last = asyncio.run(_play(settings, screen))
+    finally:
+        sink.close(FLUSH_SECONDS)
     _print_origin(settings, screen, last)
 
     command = shlex.join([sys.executable, "-m", "turnguard"])
@@ -78,17 +89,10 @@ async def _play(settings: Settings, screen: Screen) -> Record:
     feed = Feed(screen)
     async with ScriptedAPI().running() as api:
         own = replace(settings, upstream=api.url, host="127.0.0.1", port=0, mode="block")
-        own = replace(
-            own,
-            rule={},
-            rule_files=[],
-            tag={},
-            block_status=400,
-            outbound_proxy=None,
-            sign_aws=False,
-        )
+        own = replace(own, rule={}, rule_files=[], tag={}, block_status=400)
+        own = replace(own, outbound_proxy=None, sign_aws=False, tls_cert=None, tls_key=None)
         async with (
-            running_proxy(replace(own, tls_cert=None, tls_key=None), recorded.put_nowait) as url,
+            running_proxy(own, recorded.put_nowait, patience=STORE_TIMEOUT_SECONDS) as url,
             anthropic.AsyncAnthropic(
                 api_key="demo",
                 base_url=url,

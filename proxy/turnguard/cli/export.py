@@ -29,7 +29,8 @@ from turnguard.store.reader import Reader
 def export(settings: Settings, id: str, form: str, whole: bool, minimal: bool) -> None:
     """Print an exchange's conversation, redacted, for a bug report.
 
-    Of a conversation that is too large for one, it prints the exchanges that reproduce the finding.
+    If the conversation is too large for that, only the exchanges that reproduce the finding are
+    printed.
 
     Secrets are masked, but prompts and tool output are not: read it before you share it.
     For a public tracker, use --minimal.

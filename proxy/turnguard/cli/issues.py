@@ -37,7 +37,7 @@ def issues(
 ) -> None:
     """List each distinct fault once, across conversations, the most pressing first.
 
-    An issue is what one change of code would mend: one tag, one rule or kind of failure, and one
+    An issue is what one change of code would fix: one tag, one rule or kind of failure, and one
     tool or field. Whether it is new, regressed, ongoing or gone follows from the releases that
     clients name in the x-turnguard-release header.
     """

@@ -44,6 +44,18 @@ def with_settings(*names: str, **renamed: str) -> Callable[[Command], Command]:
     return decorate
 
 
+def with_help(**texts: str) -> Callable[[click.Command], click.Command]:
+    """Replaces the help of the settings that mean something else to this command."""
+
+    def decorate(command: click.Command) -> click.Command:
+        for option in command.params:
+            if isinstance(option, click.Option):
+                option.help = texts.get(option.name or "", option.help)
+        return command
+
+    return decorate
+
+
 def _option(name: str, flag: str) -> Callable[[Command], Command]:
     setting = SETTINGS[name]
     kind, help, default = setting.metadata["kind"], setting.metadata["help"], setting.default

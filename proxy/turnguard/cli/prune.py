@@ -9,7 +9,7 @@ from sqlalchemy.exc import OperationalError
 
 from turnguard.base.errors import UserError
 from turnguard.base.words import counted
-from turnguard.cli.options import STORE, with_settings
+from turnguard.cli.options import STORE, with_help, with_settings
 from turnguard.cli.records import nothing_stored, opened_store
 from turnguard.config.settings import Settings
 from turnguard.store import limits, retention
@@ -23,13 +23,17 @@ from turnguard.store.reader import Reader
 FULL_BYTES = 8 << 20
 
 
+@with_help(
+    retention="Delete older records.  [default: the store's own limit]",
+    max_size="Shrink the store to this size.  [default: the store's own limit]",
+)
 @click.command()
 @with_settings("retention", "max_size", *STORE)
 def prune(settings: Settings) -> None:
     """Delete old records now.
 
-    The proxy does this by itself while it serves. This uses the limits that the store remembers,
-    or those given here, for this once. `--retention 0` deletes everything.
+    The proxy does this by itself while it serves. A limit given here applies once, and the store
+    keeps its own. `--retention 0` deletes everything.
     """
     with opened_store(settings) as database:
         if not database.exists:

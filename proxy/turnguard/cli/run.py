@@ -2,6 +2,7 @@ import asyncio
 import logging
 import os
 import shlex
+import signal
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -14,7 +15,7 @@ import click
 from turnguard.base.output import inert
 from turnguard.base.process import raise_file_limit
 from turnguard.cli.mock import make_mock, mock_options
-from turnguard.cli.options import PROXY, with_settings
+from turnguard.cli.options import PROXY, with_help, with_settings
 from turnguard.cli.result_files import result_options, write_results
 from turnguard.config.gateway import refuse_to_bypass_gateway
 from turnguard.config.settings import Settings
@@ -34,13 +35,13 @@ if TYPE_CHECKING:
 FLUSH_SECONDS = 2
 # Only a flag changes these: an address in the environment or a file is the one `serve` is using.
 OWN_ADDRESS: dict[str, Any] = {"host": "127.0.0.1", "port": 0}
-OWN_HELP = {
-    "port": "The port to listen on.  [default: a free one]",
-    "log_format": "json prints the summary as JSON lines.  [default: console]",
-    "grace": "How long open requests may go on after CMD ends.  [default: 30s]",
-}
 
 
+@with_help(
+    port="The port to listen on.  [default: a free one]",
+    log_format="json prints the summary as JSON lines.  [default: console]",
+    grace="How long open requests may go on after CMD ends.  [default: 30s]",
+)
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", metavar="-- CMD...", nargs=-1, required=True)
 @click.option("--mock", is_flag=True, help="Answer from `turnguard mock`, with no key or network.")
@@ -105,11 +106,6 @@ def run(
     sys.exit(status or int(tally.has_failed))
 
 
-for _option in run.params:
-    if isinstance(_option, click.Option):
-        _option.help = OWN_HELP.get(_option.name or "", _option.help)
-
-
 @asynccontextmanager
 async def _proxied(
     settings: Settings, environment: Mapping[str, str], tally: Tally
@@ -118,6 +114,9 @@ async def _proxied(
     tally.bypassing = bypassing(settings.upstream, environment)
     async with running_proxy(settings, tally.add, mends_paths=True) as url:
         yield pointed_at(url, settings.upstream, environment)
+        # The command has ended, so Ctrl-C is no longer meant for it and may cut the shutdown short.
+        if asyncio.get_running_loop().remove_signal_handler(signal.SIGINT):
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 async def _run(settings: Settings, command: Sequence[str], tally: Tally) -> int:

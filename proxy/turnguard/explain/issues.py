@@ -8,6 +8,7 @@ from typing import Any, Literal
 from turnguard.base.errors import UserError
 from turnguard.base.record import Record, iso_time
 from turnguard.explain.trends import Release, releases_by_tag
+from turnguard.explain.words import cache_miss_cause
 from turnguard.store import issues as kinds
 from turnguard.store.counts import ISSUE_RELEASES, ISSUES, REQUESTS
 from turnguard.store.filter import Filter
@@ -24,7 +25,7 @@ _SUMMARIES = {
     kinds.OUTAGE: "The upstream was down, overloaded or out of reach.",
     kinds.BROKE_OFF: "The response broke off before its end.",
     kinds.BLOCKED: "turnguard could not safely forward the request.",
-    kinds.CACHE_MISS: "The prompt cache was written again.",
+    kinds.CACHE_MISS: "The prompt cache was lost.",
 }
 
 
@@ -76,7 +77,7 @@ class Issue:
             if (fault := kinds.finding_fault(record, finding)) and fault.issue == self.id:
                 return finding["message"], finding["hint"]
         if self.rule == kinds.CACHE_MISS and (miss := record["cache_miss"]):
-            return f"The prompt cache was lost at {miss['path']}: {miss['summary']}", ""
+            return f"The prompt cache was lost{cache_miss_cause(miss)}", ""
         if rejection := record["rejection"]:
             return rejection["cause"], rejection["hint"]
         return record["api_error"] or record["failure"] or "", ""

@@ -89,10 +89,6 @@ def _is_unavailable(record: Record) -> bool:
     return record["outcome"] == "refused" and is_outage(record) and not is_about_request
 
 
-def whose_fault(fault: FindingRecord) -> str:
-    return source(fault["source"])
-
-
 def source(name: str) -> str:
     return _SOURCES.get(name, name)
 
@@ -141,7 +137,12 @@ def repair(edit: EditRecord) -> str:
 
 def cache_miss(miss: CacheMissRecord) -> str:
     paid = "paid uncached" if miss["cause"] in PAID_UNCACHED else "written again"
-    return f"{counted(miss['tokens'], 'token')} {paid}, at {miss['path']}: {miss['summary']}"
+    return f"{counted(miss['tokens'], 'token')} {paid}{cache_miss_cause(miss)}"
+
+
+def cache_miss_cause(miss: CacheMissRecord) -> str:
+    place = "" if f" {miss['path']} " in miss["summary"] else f", at {miss['path']}"
+    return f"{place}: {miss['summary']}"
 
 
 def facts(record: Record) -> list[tuple[str, str]]:

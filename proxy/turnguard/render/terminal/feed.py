@@ -99,7 +99,10 @@ def print_exchange(
     own, rejection = record["incident"] or "", record["rejection"]
     if own:
         # The failure leads, so that no harmless finding can pass for its cause.
-        _print_failure(screen, record, remarks.get(own, ""), own in repeats)
+        title = _REJECTIONS[rejection["kind"]] if rejection else what_happened(record)
+        print_rejection(screen, record, title, remarks.get(own, ""), own in repeats)
+        if own not in repeats:
+            print_answer(screen, record)
     blamed = rejection and rejection["rule"]
     findings = sorted(shown_findings(record), key=lambda finding: finding["rule"] != blamed)
     for finding in findings[:MOST_FINDINGS]:
@@ -117,19 +120,19 @@ def print_exchange(
         print_answer(screen, record)
 
 
-def _print_failure(screen: Screen, record: Record, remark: str, is_repeat: bool) -> None:
+def print_rejection(
+    screen: Screen, record: Record, title: str, remark: str, is_repeat: bool = False
+) -> None:
+    """Prints a failure that no finding accounts for, with its cause and fix if they are known."""
     rejection = record["rejection"]
     place = f" at {rejection['path']}" if rejection and rejection["path"] else ""
-    title = _REJECTIONS[rejection["kind"]] if rejection else what_happened(record)
-    is_placed = rejection and rejection["kind"] == "request"
-    whose = f" ({_fault_of(faults_of(record)[-1])})" if is_placed else ""
+    is_about_request = rejection and rejection["kind"] == "request"
+    whose = f" ({_fault_of(faults_of(record)[-1])})" if is_about_request else ""
     remark = remark and f"  {remark}"
     screen.line((title, "bold red"), place, (whose, "dim"), (remark, "magenta"), indent=2)
     if rejection and not is_repeat:
         screen.line(faults_of(record)[-1]["message"], indent=4)
         screen.line(("fix: ", "green"), rejection["hint"], indent=4)
-    if not is_repeat:
-        print_answer(screen, record)
 
 
 def _print_rest(screen: Screen, record: Record, listed: Sized) -> None:

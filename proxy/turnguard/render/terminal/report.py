@@ -108,7 +108,7 @@ def _print_usage(screen: Screen, report: Report) -> None:
             for each in report.dearest[:MOST_DEAREST]
         ]
         screen.line()
-        print_table(screen, ("dearest conversations", "tag"), ("requests", *_USAGE_COLUMNS), rows)
+        print_table(screen, ("costliest conversations", "tag"), ("requests", *_USAGE_COLUMNS), rows)
 
 
 def _print_tags(screen: Screen, tags: dict[str, Traffic]) -> None:

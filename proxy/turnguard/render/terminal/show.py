@@ -10,7 +10,7 @@ from turnguard.explain.scene import Scene
 from turnguard.explain.usage import Usage
 from turnguard.render.terminal.diff import print_changes
 from turnguard.render.terminal.excerpt import print_pane
-from turnguard.render.terminal.feed import MOST_FINDINGS, print_answer, print_finding, print_summary
+from turnguard.render.terminal.feed import (MOST_FINDINGS, print_answer, print_finding, print_rejection, print_summary)
 from turnguard.render.terminal.screen import Screen
 
 MOST_LISTED = 5
@@ -83,12 +83,7 @@ def _print_fault(
     remark = remarks.get(fault["incident"], "")
     if fault["rule"] != REJECTED:
         return print_finding(screen, fault, remark)
-    place = f" at {fault['path']}" if fault["path"] else ""
-    kind = words.failure_kind(record)
-    screen.line((kind, "bold red"), place, (f"  {remark}".rstrip(), "magenta"), indent=2)
-    screen.line(fault["message"], indent=4)
-    screen.line(("whose fault: ", "magenta"), words.whose_fault(fault), indent=4)
-    return screen.line(("fix: ", "green"), fault["hint"], indent=4)
+    return print_rejection(screen, record, words.failure_kind(record), remark)
 
 
 def _print_rest(screen: Screen, count: int) -> None:
