@@ -38,7 +38,9 @@ NOTICEABLE_BACKLOG = 5000
 @click.option("--follow", "-f", is_flag=True, help="Keep printing new ones.")
 @click.option("--rule", "rule_id", metavar="ID", help="Only those with a finding of this rule.")
 @click.option("--search", metavar="TEXT", default="", help="Those with this text, healthy or not.")
-@click.option("--verdict", type=click.Choice(get_args(Verdict)), help="Only those with this verdict.")
+@click.option(
+    "--verdict", type=click.Choice(get_args(Verdict)), help="Only those with this verdict."
+)
 @click.option("--conversation", metavar="ID", help="Only this one. The start of its id will do.")
 @click.option("--issue", metavar="ID", help="Each exchange of this issue, from `turnguard issues`.")
 @click.option(

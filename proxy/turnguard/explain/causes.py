@@ -44,15 +44,11 @@ def _tests(changes: list[Change], fault: FindingRecord, path: Path, words: str) 
     if path == ("messages",):
         yield lambda c: c.field == "messages" and c.edits_prompt and c.op != "edited"
     elif path[0] == "messages":
-        yield (
-            lambda c: (
-                c.field == "messages"
-                and c.edits_prompt
-                and (
-                    bool(_named_calls(c, words)) or _is_at(c, path) or _is_beside(c, path, changes)
-                )
-            )
-        )
+
+        def touches_message(c: Change) -> bool:
+            return bool(_named_calls(c, words)) or _is_at(c, path) or _is_beside(c, path, changes)
+
+        yield lambda c: c.field == "messages" and c.edits_prompt and touches_message(c)
     elif path == ("tools",):
         yield lambda c: _names_tool_change(c, words)
     else:

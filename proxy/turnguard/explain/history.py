@@ -10,8 +10,8 @@ from turnguard.base.record import Record
 from turnguard.base.words import counted
 from turnguard.explain.causes import causes, names
 from turnguard.explain.compaction import as_summarised, last_before_summary
-from turnguard.explain.echoes import is_echo, rounds_of
 from turnguard.explain.faults import has_reply, leading_fault, path_of
+from turnguard.explain.pairing import is_echo, rounds_of
 from turnguard.store.filter import Filter
 from turnguard.store.reader import Reader
 from turnguard_rules.history.change import Change

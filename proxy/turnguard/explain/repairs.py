@@ -1,16 +1,16 @@
 """What repair mode did to a request, with each edit's before and after."""
 
 from dataclasses import dataclass
-from itertools import takewhile
 
 from turnguard.base.record import EditRecord, Record
 from turnguard.explain.blocks import abridged
 from turnguard.explain.history import History
+from turnguard.explain.values import common_prefix_length
 from turnguard_rules import check
 from turnguard_rules.history.change import Change, Part
 from turnguard_rules.model.edit import Fix
 from turnguard_rules.model.paths import parse_path
-from turnguard_rules.model.shape import Json, Object, as_list
+from turnguard_rules.model.shape import Object, as_list
 from turnguard_rules.repairs.passes import Pass
 
 # More than a page shows. Each one copies the request's list of messages.
@@ -70,11 +70,7 @@ def _differing(body: Object, other: Object) -> Object:
     fields = {name: value for name, value in body.items() if value != other.get(name)}
     if "messages" in fields:
         own, theirs = as_list(body["messages"]), as_list(other.get("messages"))
-        start = _shared(own, theirs)
-        end = _shared(own[start:][::-1], theirs[start:][::-1])
+        start = common_prefix_length(own, theirs)
+        end = common_prefix_length(own[start:][::-1], theirs[start:][::-1])
         fields["messages"] = own[start : len(own) - end]
     return fields
-
-
-def _shared(one: list[Json], other: list[Json]) -> int:
-    return sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False)))

@@ -10,7 +10,6 @@ from turnguard.base.process import collector_paused
 from turnguard.base.record import CallRecord, Record, shown_findings
 from turnguard.base.words import SHORT_ID
 from turnguard.explain.causes import causes, narrowed
-from turnguard.explain.echoes import answering_rounds
 from turnguard.explain.faults import REJECTED, faults_of, gravest, has_reply, leading_fault, path_of
 from turnguard.explain.history import History, headline
 from turnguard.explain.items import (
@@ -23,7 +22,7 @@ from turnguard.explain.items import (
     response_items,
 )
 from turnguard.explain.origin import Origin, Origins
-from turnguard.explain.pairing import Pairing, settle, settle_for_now
+from turnguard.explain.pairing import Pairing, answering_rounds, settle, settle_for_now
 from turnguard.explain.place import Pane, items_at
 from turnguard.explain.repairs import Repairs, repairs_of
 from turnguard.explain.words import no_content, outcome, request_size, stopping

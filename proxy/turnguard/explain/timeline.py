@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from turnguard.base.process import collector_paused
 from turnguard.base.record import Record
-from turnguard.explain.echoes import answering_rounds, client_calls, is_echo, rounds_of
 from turnguard.explain.faults import has_reply, shown_faults
 from turnguard.explain.history import History
 from turnguard.explain.items import (
@@ -16,7 +15,15 @@ from turnguard.explain.items import (
     missing_result,
     response_items,
 )
-from turnguard.explain.pairing import Pairing, is_client_call, settle
+from turnguard.explain.pairing import (
+    Pairing,
+    answering_rounds,
+    client_calls,
+    is_client_call,
+    is_echo,
+    rounds_of,
+    settle,
+)
 from turnguard.explain.repairs import repairs_of
 from turnguard.explain.steps import Step, fold
 from turnguard.store.contents import Ending

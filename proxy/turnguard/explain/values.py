@@ -1,6 +1,6 @@
 """Any JSON value, for a reader: on one line, as an outline, or as it was sent."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import orjson
 
@@ -9,6 +9,11 @@ from turnguard_rules.model.shape import Json
 PREVIEW_CHARACTERS = 400
 # JSON up to this long reads well on one line.
 SHORT_JSON = 100
+
+
+def common_prefix_length(first: Sequence[object], second: Sequence[object]) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((n for n, (a, b) in pairs if a != b), min(len(first), len(second)))
 
 
 def compact(value: Json) -> str:

@@ -14,8 +14,7 @@ from turnguard.render.html.templating import ASSETS
 from turnguard.store.database import Database, reason_of
 from turnguard.viewer import conversation, downloads, exchange, issues, lists, overview, rules
 from turnguard.viewer.gate import TOKEN_PARAMETER, Gate
-from turnguard.viewer.pages import notice, page
-from turnguard.viewer.visit import NotFoundError, Records, Visit
+from turnguard.viewer.visit import NotFoundError, Records, Visit, notice, page
 
 HEALTH = "/_turnguard/health"
 # A page in the making is not worth a wait when the viewer is told to stop.

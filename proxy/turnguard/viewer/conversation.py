@@ -6,8 +6,7 @@ from turnguard.base.errors import UserError
 from turnguard.explain.timeline import Page, Timeline
 from turnguard.explain.usage import conversation_usage
 from turnguard.render.html.lanes import Lanes
-from turnguard.viewer.pages import page
-from turnguard.viewer.visit import NotFoundError, Visit
+from turnguard.viewer.visit import NotFoundError, Visit, page
 
 
 def timeline(visit: Visit) -> web.Response:

@@ -1,7 +1,5 @@
 """One exchange: opened at its offending block, or with every block."""
 
-import math
-
 from aiohttp import web
 
 from turnguard.base.process import collector_paused
@@ -9,9 +7,8 @@ from turnguard.explain.faults import faults_of
 from turnguard.explain.items import Item, history_items, mark, response_items
 from turnguard.explain.pairing import pair_exchange
 from turnguard.explain.scene import Scene
-from turnguard.viewer.pages import page
 from turnguard.viewer.rules import rule_html
-from turnguard.viewer.visit import Visit
+from turnguard.viewer.visit import Visit, page
 from turnguard_rules.model.paths import parse_path
 from turnguard_rules.model.shape import Json, as_list, as_object
 
@@ -35,14 +32,13 @@ def every_block(visit: Visit) -> web.Response:
     items = sent + received
     mark(items, faults_of(record))
     pair_exchange(as_list(as_object(body).get("messages")), sent, received)
-    pages = math.ceil(len(items) / ITEMS_PER_PAGE)
     wanted = parse_path(visit.text("at"))
     found = next((n for n, item in enumerate(items) if item.path[: len(wanted)] == wanted), 0)
-    number = min(visit.number("page") or found // ITEMS_PER_PAGE + 1, max(pages, 1))
+    shown, number, pages = visit.paginate(items, ITEMS_PER_PAGE, found)
     return page(
         "request.html",
         record=record,
-        items=items[(number - 1) * ITEMS_PER_PAGE : number * ITEMS_PER_PAGE],
+        items=shown,
         number=number,
         pages=pages,
         link_to=lambda number: visit.link(page=number, at=None),

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 from typing import Any
 
 from yarl import URL
@@ -70,12 +69,10 @@ def time_label(name: str, value: str) -> str:
 
 def exchange_at(record: Record, issue: str) -> str:
     """The exchange's page, opened on its finding of that issue if it has one."""
-    issues = [
-        fault and fault.issue for fault in map(partial(finding_fault, record), record["findings"])
-    ]
-    return f"/exchanges/{record['id']}" + (
-        f"?finding={issues.index(issue)}" if issue in issues else ""
-    )
+    faults = (finding_fault(record, finding) for finding in record["findings"])
+    issues = [fault and fault.issue for fault in faults]
+    query = f"?finding={issues.index(issue)}" if issue in issues else ""
+    return f"/exchanges/{record['id']}{query}"
 
 
 def _label(name: str, value: str) -> str:

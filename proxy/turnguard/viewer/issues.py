@@ -1,6 +1,5 @@
 """The list of issues, and the page of one."""
 
-import math
 from dataclasses import replace
 
 from aiohttp import web
@@ -23,9 +22,7 @@ def index(visit: Visit) -> web.Response:
     issues = list_issues(visit.reader, window.where)
     if visit.number("new"):
         issues = [issue for issue in issues if issue.is_new]
-    pages = max(math.ceil(len(issues) / ROWS_PER_PAGE), 1)
-    number = min(visit.number("page") or 1, pages)
-    shown = issues[(number - 1) * ROWS_PER_PAGE : number * ROWS_PER_PAGE]
+    shown, number, pages = visit.paginate(issues, ROWS_PER_PAGE)
     return counts_page(
         "issues.html",
         visit,

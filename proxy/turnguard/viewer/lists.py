@@ -12,8 +12,7 @@ from turnguard.explain.report import VERDICTS
 from turnguard.pipeline.custom.pages import KNOWN_RULES
 from turnguard.store.filter import Filter
 from turnguard.viewer import filters
-from turnguard.viewer.pages import page
-from turnguard.viewer.visit import Visit
+from turnguard.viewer.visit import Visit, page
 from turnguard_rules import Severity
 
 ROWS_PER_PAGE = 50
@@ -80,7 +79,7 @@ class _Listing:
         # Later pages stop at what is stored now, or each new exchange would push their rows along.
         until = visit.number("until") or self._sequence
         only_flagged = 1 if flagged or self.where.flagged else None
-        newest = next((record["id"] for record in visit.reader.newest(Filter(), 1)), None)
+        newest = visit.newest_id()
         search, ids = self.where.search, [record["id"] for record in records]
         menus = {"rule": sorted(KNOWN_RULES)} | MENUS | {"tag": visit.reader.tags()}
         return page(

@@ -1,6 +1,5 @@
 """The first page: each tag's traffic, faults, cost and issues."""
 
-import math
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
@@ -57,14 +56,13 @@ def overview(visit: Visit) -> web.Response:
     ]
     # The sort is stable, so the busiest come first among the rest.
     services.sort(key=lambda service: not service.new_issues)
-    pages = max(math.ceil(len(services) / TAGS_PER_PAGE), 1)
-    number = min(visit.number("page") or 1, pages)
+    shown, number, pages = visit.paginate(services, TAGS_PER_PAGE)
     return counts_page(
         "overview.html",
         visit,
         window,
         services=services,
-        shown=services[(number - 1) * TAGS_PER_PAGE : number * TAGS_PER_PAGE],
+        shown=shown,
         # Only for one tag, because this query is the slowest.
         dearest={} if where.tag is None else _dearest(visit.reader, where),
         number=number,

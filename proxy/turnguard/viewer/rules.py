@@ -6,8 +6,7 @@ from markupsafe import Markup
 from turnguard.pipeline.custom.pages import KNOWN_RULES
 from turnguard.render.html.templating import own_markdown
 from turnguard.render.manual import headings, no_such_rule
-from turnguard.viewer.pages import page
-from turnguard.viewer.visit import NotFoundError, Visit
+from turnguard.viewer.visit import NotFoundError, Visit, page
 
 _NOT_LOADED = """\
 This is a team's own rule, and its page is in the file that defines it. To read the page here,

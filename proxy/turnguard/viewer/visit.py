@@ -1,19 +1,25 @@
 """One request to the viewer, with parameters that are safe to use however they were typed."""
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Sequence
 from contextlib import suppress
+from typing import TypeVar
 
 from aiohttp import web
 
 from turnguard.base.errors import UserError
 from turnguard.base.record import Record
+from turnguard.render.html.templating import templates
 from turnguard.store.database import Database
+from turnguard.store.filter import Filter
 from turnguard.store.reader import Reader
 
 # Far above any real search or path, and below the engines' limits on patterns and expressions.
 LONGEST_PARAMETER = 300
 # Even as a page number, it stays within 64 bits.
 MOST_DIGITS = 15
+
+T = TypeVar("T")
 
 
 class NotFoundError(Exception):
@@ -65,11 +71,32 @@ class Visit:
         query = {name: value for name, value in given.items() if value not in (None, "")}
         return str((self.url.with_path(path) if path else self.url).with_query(query))
 
+    def paginate(
+        self, rows: Sequence[T], size: int, index: int = 0
+    ) -> tuple[Sequence[T], int, int]:
+        """Returns one page of rows, its number and the page count. The default page has `index`."""
+        pages = max(math.ceil(len(rows) / size), 1)
+        number = min(self.number("page") or index // size + 1, pages)
+        return rows[(number - 1) * size : number * size], number, pages
+
+    def newest_id(self) -> str | None:
+        return next((record["id"] for record in self.reader.newest(Filter(), 1)), None)
+
     def record(self) -> Record:
         try:
             return self.reader.find(self.id)
         except UserError as error:
             raise NotFoundError(str(error)) from error
+
+
+def page(template: str, status: int = 200, /, **values: object) -> web.Response:
+    html = templates(live=True).get_template(template).render(values)
+    return web.Response(status=status, text=html, content_type="text/html")
+
+
+def notice(status: int, title: str, reason: str, advice: str = "") -> web.Response:
+    sentence = reason[:1].upper() + reason[1:] + ("" if reason.endswith((".", "?")) else ".")
+    return page("notice.html", status, title=title, reason=sentence, advice=advice)
 
 
 def _cleaned(value: str) -> str:

@@ -11,8 +11,7 @@ from turnguard.explain.trends import step_for
 from turnguard.store.counts import RELEASES
 from turnguard.store.filter import Filter
 from turnguard.viewer import filters
-from turnguard.viewer.pages import page
-from turnguard.viewer.visit import Visit
+from turnguard.viewer.visit import Visit, page
 
 SPANS = ("1h", "6h", "24h", "7d", "30d")
 
@@ -52,8 +51,7 @@ def window_of(visit: Visit) -> Window:
 
 def counts_page(template: str, visit: Visit, window: Window, **values: object) -> web.Response:
     own_path = "/overview" if visit.url.path == "/" else visit.url.path
-
-    newest = next((record["id"] for record in visit.reader.newest(Filter(), 1)), None)
+    newest = visit.newest_id()
 
     def with_tag(path: str, tag: str) -> str:
         return visit.link(path, tag=tag, untagged=None if tag else 1, page=None)

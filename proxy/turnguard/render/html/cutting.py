@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from string import ascii_letters, digits
 
 from turnguard.explain.change_lines import shortened
+from turnguard.explain.values import common_prefix_length
 
 # What is always in view, and what unfolds in place. The rest is behind a link.
 FIRST_LINES, FIRST_CHARACTERS = 6, 500
@@ -75,8 +76,7 @@ def _replacement(old: str, new: str) -> list[DiffRow]:
 
 def _shared(old: str, new: str) -> int:
     """The length of their common start, in whole words where they are short."""
-    pairs = enumerate(zip(old, new, strict=False))
-    length = next((n for n, (a, b) in pairs if a != b), min(len(old), len(new)))
+    length = common_prefix_length(old, new)
     lead = old[max(length - LONGEST_WORD, 0) : length]
     word = len(lead) - len(lead.rstrip(ascii_letters + digits))
     return length if word == LONGEST_WORD else length - word

@@ -1,11 +1,10 @@
 """What a request changed: a sentence for each change, and a few lines of before and after."""
 
-import os
-
 from turnguard.base.record import Record
 from turnguard.base.words import SHORT_ID, counted
 from turnguard.explain.change_lines import change_lines, shortened
 from turnguard.explain.history import Comparison, headline
+from turnguard.explain.values import common_prefix_length
 from turnguard.render.terminal.screen import Screen
 from turnguard_rules.history.change import Change
 
@@ -49,7 +48,7 @@ def _from_the_change(lines: list[str]) -> list[str]:
     """A row shows only its start, so a long line that was edited is cut to where it differs."""
     old, new = ([at for at, line in enumerate(lines) if line[0] == sign] for sign in "-+")
     for pair in zip(old, new, strict=False):
-        same = len(os.path.commonprefix([lines[at][1:] for at in pair]))  # noqa: RUF071
+        same = common_prefix_length(*(lines[at][1:] for at in pair))
         for at in pair if same > 3 * KEPT_CHARACTERS else ():
             lines[at] = f"{lines[at][:KEPT_CHARACTERS]}…{lines[at][same - KEPT_CHARACTERS :]}"
     return lines

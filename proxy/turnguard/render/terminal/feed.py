@@ -1,7 +1,7 @@
 """Exchanges, one after another: a line each, and what is wrong beneath it."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sized
+from collections.abc import Collection, Mapping
 from datetime import datetime
 
 from turnguard.base.record import (
@@ -111,11 +111,12 @@ def print_exchange(
             print_finding_title(screen, finding, remark, indent=2)
         else:
             print_finding(screen, finding, remark)
-    _print_rest(screen, record, findings)
+    show = f"show {record['id'][:SHORT_ID]}"
+    screen.more(len(findings) - MOST_FINDINGS, show)
     for edit in record["edits"][:MOST_FINDINGS]:
         what = f" at {edit['path']}: {edit['summary']}"
         screen.line((f"{edit['safety']} edit", "cyan"), what, indent=2)
-    _print_rest(screen, record, record["edits"])
+    screen.more(len(record["edits"]) - MOST_FINDINGS, show)
     if not own:
         print_answer(screen, record)
 
@@ -133,11 +134,6 @@ def print_rejection(
     if rejection and not is_repeat:
         screen.line(faults_of(record)[-1]["message"], indent=4)
         screen.line(("fix: ", "green"), rejection["hint"], indent=4)
-
-
-def _print_rest(screen: Screen, record: Record, listed: Sized) -> None:
-    if (more := len(listed) - MOST_FINDINGS) > 0:
-        screen.line((f"{more} more: turnguard show {record['id'][:SHORT_ID]}", "dim"), indent=2)
 
 
 class Feed:

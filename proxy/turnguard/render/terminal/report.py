@@ -1,6 +1,7 @@
 """The report, for people."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from turnguard.base.record import Record
 from turnguard.base.words import SHORT_ID, counted
@@ -8,7 +9,6 @@ from turnguard.explain.report import Report, Traffic
 from turnguard.explain.usage import Usage
 from turnguard.render.terminal.feed import clock
 from turnguard.render.terminal.screen import SEVERITY_STYLES, Part, Screen
-from turnguard.render.terminal.table import print_table
 
 # So that all of it fits a screen. --json has the rest.
 MOST_RULES, MOST_CAUSES, MOST_TAGS, MOST_MODELS, MOST_DEAREST = 8, 3, 10, 4, 3
@@ -43,7 +43,7 @@ def print_report(screen: Screen, report: Report) -> None:
     if report.rules:
         screen.line()
         _print_rules(screen, report)
-        _print_rest(screen, len(report.rules) - MOST_RULES, "report --json")
+        screen.more(len(report.rules) - MOST_RULES, "report --json")
     _print_causes(screen, report, "contradicted", report.contradicted)
     _print_causes(screen, report, "unexplained", report.unexplained)
     _print_cache_misses(screen, report)
@@ -66,10 +66,7 @@ def _counts(report: Report) -> list[tuple[int, str]]:
         (report.verdicts["confirmed"], "confirmed: refused for what was found"),
         (report.verdicts["contradicted"], "contradicted: an error, but the API accepted it"),
         (report.verdicts["unexplained"], "unexplained: refused, and no finding accounts for it"),
-        (
-            report.refused_otherwise,
-            "refused for the account, the load or another cause",
-        ),
+        (report.refused_otherwise, "refused for the account, the load or another cause"),
         *((report.outcomes[outcome], what) for outcome, what in _FAILURES.items()),
         (report.links["exact"], "linked to the prior response"),
         (report.links["probable"], "linked only probably"),
@@ -87,7 +84,7 @@ def _print_rules(screen: Screen, report: Report) -> None:
         ]
         counts = [f"{count:,}" if count else "" for count in (row.requests, *judged)]
         rows.append([row.rule, (row.severity, SEVERITY_STYLES[row.severity]), *counts])
-    print_table(screen, ("rule", "severity"), ("requests", "confirmed", "contradicted"), rows)
+    _print_table(screen, ("rule", "severity"), ("requests", "confirmed", "contradicted"), rows)
 
 
 def _print_usage(screen: Screen, report: Report) -> None:
@@ -100,15 +97,17 @@ def _print_usage(screen: Screen, report: Report) -> None:
     models = [(model, usage) for model, usage in report.models.items() if usage.tokens]
     rows = [[model, *_usage_cells(usage)] for model, usage in models[:MOST_MODELS]]
     screen.line()
-    print_table(screen, ("model",), ("requests", *_USAGE_COLUMNS), rows)
-    _print_rest(screen, len(models) - MOST_MODELS, "report --json")
+    _print_table(screen, ("model",), ("requests", *_USAGE_COLUMNS), rows)
+    screen.more(len(models) - MOST_MODELS, "report --json")
     if len(report.dearest) > 1:
         rows = [
             [each.conversation[:SHORT_ID], each.tag or "", *_usage_cells(each.usage)]
             for each in report.dearest[:MOST_DEAREST]
         ]
         screen.line()
-        print_table(screen, ("costliest conversations", "tag"), ("requests", *_USAGE_COLUMNS), rows)
+        _print_table(
+            screen, ("costliest conversations", "tag"), ("requests", *_USAGE_COLUMNS), rows
+        )
 
 
 def _print_tags(screen: Screen, tags: dict[str, Traffic]) -> None:
@@ -119,8 +118,8 @@ def _print_tags(screen: Screen, tags: dict[str, Traffic]) -> None:
         for tag, traffic in list(tags.items())[:MOST_TAGS]
     ]
     screen.line()
-    print_table(screen, ("tag", "blocking"), ("requests", *_USAGE_COLUMNS), rows)
-    _print_rest(screen, len(tags) - MOST_TAGS, "report --json")
+    _print_table(screen, ("tag", "blocking"), ("requests", *_USAGE_COLUMNS), rows)
+    screen.more(len(tags) - MOST_TAGS, "report --json")
 
 
 def _usage_cells(usage: Usage) -> list[str]:
@@ -139,7 +138,7 @@ def _print_causes(screen: Screen, report: Report, verdict: str, records: list[Re
     for cause, count in counts.most_common(MOST_CAUSES):
         example = f"  {latest[cause]['id'][:SHORT_ID]} "
         screen.row((f"{count:>9,}", "bold"), (example, "dim"), cause)
-    _print_rest(screen, len(counts) - MOST_CAUSES, f"log --verdict {verdict}")
+    screen.more(len(counts) - MOST_CAUSES, f"log --verdict {verdict}")
 
 
 def _cause(record: Record) -> str:
@@ -160,12 +159,7 @@ def _print_cache_misses(screen: Screen, report: Report) -> None:
     for loss in report.cache_misses[:MOST_CAUSES]:
         requests = f"  {counted(loss.requests, 'request')}"
         screen.row((f"{loss.tokens:>9,}", "bold"), f"  {loss.cause}", (requests, "dim"))
-    _print_rest(screen, len(report.cache_misses) - MOST_CAUSES, "report --json")
-
-
-def _print_rest(screen: Screen, count: int, command: str) -> None:
-    if count > 0:
-        screen.line((f"{count:,} more: turnguard {command}", "dim"), indent=2)
+    screen.more(len(report.cache_misses) - MOST_CAUSES, "report --json")
 
 
 def _advice(report: Report) -> tuple[Part, ...]:
@@ -178,13 +172,9 @@ def _advice(report: Report) -> tuple[Part, ...]:
     if report.safe_to_block is None:
         return ("Cannot say. ", "bold"), "The API judged no checked request as it was sent."
     if report.safe_to_block:
+        scope = "the checked requests" if report.unchecked else "this traffic"
         return (
-            (
-                "Blocking is safe for the checked requests. "
-                if report.unchecked
-                else "Blocking is safe for this traffic. ",
-                "bold green",
-            ),
+            (f"Blocking is safe for {scope}. ", "bold green"),
             "It would have refused no request that the API accepted",
             ", apart from those that your own rules forbid." if report.would_block_custom else ".",
             " The API never judged those that were blocked." if report.blocked else "",
@@ -194,3 +184,21 @@ def _advice(report: Report) -> tuple[Part, ...]:
         f"It would have refused {counted(report.would_block_accepted, 'request')} that the API "
         "accepted. Fix the client, or keep that rule to logging with --rule ID=log.",
     )
+
+
+def _print_table(
+    screen: Screen, left: Sequence[str], right: Sequence[str], rows: Sequence[Sequence[Part]]
+) -> None:
+    """`left` and `right` are the titles of the columns that are aligned to each side."""
+    # Not Rich's table, which reads markup and is slow to import.
+    cells = [[(title, "bold") for title in (*left, *right)]]
+    cells += ([(cell, "") if isinstance(cell, str) else cell for cell in row] for row in rows)
+    widths = [max(len(text) for text, _ in column) for column in zip(*cells, strict=True)]
+    for row in cells:
+        parts = [
+            ("  " + (text.ljust(width) if index < len(left) else text.rjust(width)), style)
+            for index, ((text, style), width) in enumerate(zip(row, widths, strict=True))
+        ]
+        while parts and parts[-1][0].isspace():
+            parts.pop()
+        screen.line(*parts)

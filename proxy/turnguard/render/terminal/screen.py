@@ -49,6 +49,11 @@ class Screen:
         self.line()
         self.line((title, "bold"), (f"  {remark}" if remark else "", "dim"))
 
+    def more(self, count: int, command: str) -> None:
+        """Says how many entries of a list were left out, if any, and which command lists them."""
+        if count > 0:
+            self.line((f"{count:,} more: turnguard {command}", "dim"), indent=2)
+
     def _print(self, parts: tuple[Part, ...], indent: int, is_cut: bool) -> None:
         styled = [_harmless(part) for part in parts]
         if self._is_terminal:

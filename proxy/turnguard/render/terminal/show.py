@@ -10,7 +10,13 @@ from turnguard.explain.scene import Scene
 from turnguard.explain.usage import Usage
 from turnguard.render.terminal.diff import print_changes
 from turnguard.render.terminal.excerpt import print_pane
-from turnguard.render.terminal.feed import (MOST_FINDINGS, print_answer, print_finding, print_rejection, print_summary)
+from turnguard.render.terminal.feed import (
+    MOST_FINDINGS,
+    print_answer,
+    print_finding,
+    print_rejection,
+    print_summary,
+)
 from turnguard.render.terminal.screen import Screen
 
 MOST_LISTED = 5
@@ -25,16 +31,17 @@ def print_scene(screen: Screen, scene: Scene, remarks: Mapping[str, str]) -> Non
     screen.line((" · ".join(filter(None, facts)), "dim"))
 
     _print_lead(screen, scene, remarks)
+    as_json = f"show --json {record['id'][:SHORT_ID]}"
     if others := scene.others:
         screen.heading("Also found")
         for fault in others[: MOST_FINDINGS - 1]:
             _print_fault(screen, record, fault, remarks)
-        _print_rest(screen, len(others) - MOST_FINDINGS + 1)
+        screen.more(len(others) - MOST_FINDINGS + 1, as_json)
     if record["edits"]:
         screen.heading(words.REPAIRED)
         for edit in record["edits"][:MOST_LISTED]:
             screen.line(words.repair(edit), indent=2)
-        _print_rest(screen, len(record["edits"]) - MOST_LISTED)
+        screen.more(len(record["edits"]) - MOST_LISTED, as_json)
 
     for pane in scene.panes:
         screen.heading(pane.title, " · ".join(filter(None, [pane.source[:SHORT_ID], pane.remark])))
@@ -84,8 +91,3 @@ def _print_fault(
     if fault["rule"] != REJECTED:
         return print_finding(screen, fault, remark)
     return print_rejection(screen, record, words.failure_kind(record), remark)
-
-
-def _print_rest(screen: Screen, count: int) -> None:
-    if count > 0:
-        screen.line((f"{count:,} more, in --json", "dim"), indent=2)
