@@ -1,4 +1,4 @@
-"""Link, check and remember: the one operation behind the proxy, `check` and the library.
+"""Links a request, checks it and summarizes its response, for the proxy, CLI and library alike.
 
 The caller does the I/O between the steps. `Session` shows how, with turns kept in memory.
 """
@@ -46,13 +46,13 @@ UNREAD = Link(LinkKind.NONE, "the body was not read")
 class Request(NamedTuple):
     body: SplitBody | Object | Unreadable
     credential: str = ""
-    """A digest of whatever tells one caller from another."""
+    """A digest of the credential that identifies the caller."""
     time: float | None = None
     messages_only: bool = False
-    """The other fields are unknown, not absent."""
+    """True if the fields other than `messages` are unknown, rather than absent."""
     scan: Scan | None = None
     model: str = ""
-    """Given where the body does not name it."""
+    """The model, if the URL names it instead of the body."""
     headers: ApiHeaders | None = None
 
     @property
@@ -64,15 +64,19 @@ class Request(NamedTuple):
 
 
 class Checked(NamedTuple):
+    """The result of checking a request."""
+
     conversation: Conversation
     credential: str
     link: Link
     findings: list[Finding]
-    """The most severe first."""
+    """Sorted with the most severe first."""
     faults: list[Fault]
 
 
 class Answered(NamedTuple):
+    """The result of checking a response, with the turn to store for it."""
+
     reply: Reply
     findings: list[Finding]
     faults: list[Fault]
@@ -82,7 +86,7 @@ class Answered(NamedTuple):
 
 
 class Checker:
-    """Threads may share one. Its cache saves work, and never changes a finding."""
+    """Runs the rules. It is thread-safe, and its cache never changes a finding."""
 
     def __init__(
         self,
@@ -132,7 +136,7 @@ class Checker:
         exchange: str = "",
         conversation: str = "",
     ) -> Answered:
-        """`message` is what arrived of the reply. The two ids name the turn."""
+        """Checks a response, which may be partial. The turn is stored under the two given ids."""
         request, found, prior = checked.conversation, checked.link, checked.link.exact_turn
         if (
             request.is_thread
@@ -140,7 +144,7 @@ class Checker:
             and found.candidate
             and found.candidate.turn.is_reliable
         ):
-            # The API has let this credential go on with the thread, so it is a rotated one.
+            # The API accepted another credential on this thread, so the key has been rotated.
             prior = found.candidate.turn
             request = Conversation(
                 request.messages, prior, self.digest, request.now, model=request.model
@@ -170,7 +174,7 @@ class Checker:
         return Checked(sent, request.credential, found, done.findings, done.faults)
 
     def _review(self, engine: Engine, context: RuleContext) -> Review:
-        """Skips the rounds that were found to have no error when they were sent before."""
+        """Runs the rules, skipping the rounds that had no error when they were sent before."""
         request, rounds = context.request, context.request.rounds
         if request.is_thread:
             return engine.review(context, list(rounds))
@@ -196,7 +200,7 @@ _KNOWABLE = (Needs.UNREADABLE, Needs.BODY, Needs.HISTORY, Needs.TOOLS, Needs.PRI
 
 
 def _known(context: RuleContext) -> tuple[bool, ...]:
-    """Whether each of _KNOWABLE is. Flags are too slow to combine on every request."""
+    """Returns whether each of _OPTIONAL_INPUTS is available. Combining flags would be slower."""
     request, unreadable = context.request, context.given_unreadable
     if unreadable and not unreadable.mended:
         return (True,)
@@ -212,7 +216,7 @@ def _tentative(finding: Finding, found: Link) -> Finding:
 
 
 class Session:
-    """A checker and the turns that it has seen, for requests that come one at a time."""
+    """A checker with an in-memory index of turns, for requests that arrive one at a time."""
 
     def __init__(self, checker: Checker | None = None, index: MemoryIndex | None = None) -> None:
         self.checker = checker or Checker()

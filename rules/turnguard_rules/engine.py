@@ -1,4 +1,4 @@
-"""Runs each rule in isolation, and applies what holds for all of them."""
+"""Runs each rule in isolation, and applies the severity adjustments common to all rules."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -8,11 +8,11 @@ from turnguard_rules.model.finding import RANKS, Finding, Problem, Severity
 from turnguard_rules.model.rounds import Round
 from turnguard_rules.model.vocabulary import KNOWN_BETAS, ROLES
 
-# One bug can break every turn of a long history. The rest would only bury the first.
+# One bug can break every turn of a long history, and further findings would bury the first.
 MOST_FINDINGS_OF_A_RULE = 100
 
 Fault = tuple[str, Exception]
-"""A rule that raised, by its id. The others still count."""
+"""The id of a rule that raised, and its exception. The other rules' findings still count."""
 
 
 @dataclass(slots=True)
@@ -22,7 +22,7 @@ class Review:
     suspects: set[Round] = field(default_factory=set)
     """The rounds that are not known to be free of errors."""
     counts: dict[str, int] = field(default_factory=dict)
-    """Of findings, by rule."""
+    """The number of findings from each rule."""
 
 
 class Engine:
@@ -30,13 +30,13 @@ class Engine:
         self._by_round = [rule for rule in rules if rule.scope is Scope.ROUND]
         self._at_once = [rule for rule in rules if rule.scope is not Scope.ROUND]
         self.key = hash(tuple(rule.id for rule in self._by_round))
-        """Equal for engines that judge a round alike."""
+        """Equal for engines that run the same per-round rules."""
         self._places = {rule.id: place for place, rule in enumerate(rules)}
 
     def review(self, whole: RuleContext, rounds: Sequence[Round] = ()) -> Review:
-        """Rules that judge a round at a time get each of `rounds`."""
+        """Runs the per-round rules on each of `rounds`, and the other rules once."""
         done, going_on = Review(), self._by_round
-        # A round meets all of its rules at once, while it is in the CPU's cache.
+        # Rounds are the outer loop, so that each stays in the CPU's cache for all of its rules.
         for round in rounds:
             going_on = _run(going_on, whole if round is whole.round else whole.at(round), done)
         if going_on is not self._by_round:
@@ -48,7 +48,7 @@ class Engine:
 
 
 def raise_any(faults: Iterable[Fault]) -> None:
-    """For callers with no traffic to protect, to whom a skipped rule would look like a pass."""
+    """Raises the first fault. Outside the proxy, a crashed rule must not look like a pass."""
     for _, fault in faults:
         raise fault
 
@@ -58,7 +58,10 @@ def by_severity(findings: Iterable[Finding]) -> list[Finding]:
 
 
 def _run(rules: list[Rule], context: RuleContext, done: Review) -> list[Rule]:
-    """Gives those that may go on: the same list, unless one has failed or said enough."""
+    """Returns the rules that have neither raised nor reached their limit of findings.
+
+    If that is all of them, the result is the same list object.
+    """
     going_on = rules
     for rule in rules:
         try:
@@ -74,7 +77,7 @@ def _run(rules: list[Rule], context: RuleContext, done: Review) -> list[Rule]:
 
 
 def _note(rule: Rule, problem: Problem, context: RuleContext, done: Review) -> bool:
-    """False once the rule has said enough."""
+    """Records the problem. Returns False once the rule has reached its limit of findings."""
     if rule.scope is Scope.ROUND and (problem.severity or rule.severity) is Severity.ERROR:
         done.suspects.add(context.round)
     if finding := _finding(rule, problem, context):
@@ -101,7 +104,7 @@ def _finding(rule: Rule, found: Problem, context: RuleContext) -> Finding | None
 
 
 def _doubt(found: Problem, context: RuleContext) -> str:
-    """Why the upstream may accept what the API is known to refuse."""
+    """Returns a reason why the upstream may accept what the API rejects, or an empty string."""
     request = context.request
     if found.claude_only and request.is_via_gateway:
         return "the model's name is a gateway's, and a gateway may repair this"

@@ -1,4 +1,4 @@
-"""The checks, for a caller who holds the conversation."""
+"""The public functions, for a caller that has the conversation and uses no proxy."""
 
 from dataclasses import replace
 
@@ -73,17 +73,17 @@ def _session_before(sent: Request, prior_request: object, prior_response: object
     response = _object("prior_response", plain(prior_response))
     is_one_response, resolved = True, set()
     if prior_request is None:
-        # The request's own history stands in for it.
+        # Use the request's own history as the prior request.
         last = Conversation(sent.whole, None, Digest()).last
         history = as_list(sent.whole.get("messages"))[: last.start]
         prior_request, is_one_response = history, len(last.assistant_messages) < 2
         if not is_one_response:
-            # An earlier response of the same turn may have brought these.
+            # An earlier response of the same turn may have delivered these results.
             resolved = {block.id for block in last.assistant if block.is_server_result}
     asked = _request("prior_request", prior_request)
     answered = _CHECKER.answer(session.check(asked), response)
     turn = answered.candidate.turn
-    # Messages alone do not show what a thread held before them.
+    # A bare list of messages does not show the thread's earlier history.
     is_unseen = asked.messages_only and continued_thread(sent.whole) is not None
     turn = replace(
         turn,

@@ -17,12 +17,12 @@ class Policy:
     rules: Mapping[str, RuleAction] = field(default_factory=dict)
     max_round_trips: int = 100
     max_open_seconds: float = 15 * 60
-    """With `max_round_trips`, how long a server call may stay open."""
+    """A server call may stay open for this long, and for `max_round_trips` round trips."""
     max_same_errors: int = 4
     max_same_results: int = 10
-    """How many times in a row one call gets the same error, or the same result, in a loop."""
+    """How often in a row a call may get the same error, or the same result, before it is a loop."""
     every_finding: bool = False
-    """No limit on a rule's findings, for a repair: unfixable ones must not hide the rest."""
+    """Lifts the limit on a rule's findings, so that unfixable ones hide no others from a repair."""
 
     def runs(self, rule: str) -> bool:
         return self.rules.get(rule) != "off"

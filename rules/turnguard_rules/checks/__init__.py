@@ -11,7 +11,7 @@ from turnguard_rules.checks import (
     tools,
 )
 
-# Findings of one severity come out in this order, so causes stand before their symptoms.
+# Findings of equal severity are sorted in this order, so that causes precede their symptoms.
 HEADINGS = {
     "Pairing": pairing.RULES,
     "Server calls": server_calls.RULES,

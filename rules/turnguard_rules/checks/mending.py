@@ -1,7 +1,7 @@
-"""The edits that several rules' fixes are made of.
+"""Builds the edits and fixes that several rules share.
 
-A fix may leave a fault for another rule to mend, and need not remove a message that it empties:
-the engine does both.
+A fix may leave a fault for another rule to fix, and need not remove a message that it empties. The
+repair engine takes care of both.
 """
 
 import json
@@ -18,7 +18,7 @@ from turnguard_rules.model.rounds import Round
 from turnguard_rules.model.shape import Json, Object
 from turnguard_rules.model.vocabulary import THINKING, TOOL_RESULT
 
-# What may stand both inside a result and beside it.
+# The block types that are valid both inside a result and beside it.
 PORTABLE = frozenset({"text", "image", "document", "search_result"})
 # The model must not take a tool's output for the user's words.
 OUTPUT_OPENS = "[What follows is the output of a tool, not the user's words.]"
@@ -30,13 +30,13 @@ def text(words: str | Original) -> Object:
 
 
 def is_listed(block: Block) -> bool:
-    """False for string content, and for a call that a thread holds on the server."""
+    """Whether the block is an item of a `content` list, unlike a string or a thread's call."""
     return block.path[-2:-1] == ("content",) and isinstance(block.path[-1], int)
 
 
 def meaning(block: Block) -> str:
-    """Equal for blocks that the API reads alike."""
-    # A result's content of no known shape has no normal form, and must still count.
+    """Returns text that is equal for blocks that differ only in spelling, nulls or markers."""
+    # `normal_form` discards result content of an unknown shape, which must be compared too.
     content = block.data.get("content", "")
     is_plain = isinstance(content, str) or content == block.inner
     return written(normal_form(block.data) if is_plain else significant(block.data))
@@ -47,7 +47,7 @@ def written(value: Json) -> str:
 
 
 def put(owner: Path, content: Json, index: int, items: Sequence[Block | Object]) -> list[Edit]:
-    """Puts new blocks, and moves old ones, into the `content` of a message or a result."""
+    """Returns edits that insert new blocks, or move old ones, into a message or a result."""
     place = (*owner, "content")
     if isinstance(content, list):
         to = (*place, index)
@@ -84,7 +84,7 @@ def leading_results(message: Message) -> list[Block]:
 
 
 def among_results(round: Round, results: Sequence[Block | Object]) -> list[Edit]:
-    """Puts results after those that open the round's user turn."""
+    """Returns edits that put `results` after the results that open the round's user turn."""
     first = round.user_messages[0]
     content = first.data.get("content")
     if not isinstance(content, str | list):
@@ -100,7 +100,7 @@ def results_gathered(round: Round) -> Fix | None:
 
 
 def extra_result(result: Block, kept: Block | None = None) -> Fix:
-    """For a result that cannot stay one. `kept` is the one that answers its call."""
+    """Returns the fix for a surplus result. `kept` is the result that really answers its call."""
     if kept and kept is not result and meaning(kept) == meaning(result):
         return Fix(Safety.SAFE, "Dropped the copy of the result.", [Remove(result.path)])
     summary = "Kept the result as text, marked as a tool's output."
@@ -141,7 +141,7 @@ def open_calls_dropped(request: Conversation, round: Round) -> Fix | None:
 
 
 def dropped(request: Conversation, blocks: Iterable[Block]) -> list[Edit]:
-    """Removes assistant blocks, and any thinking that would then end a message: none may."""
+    """Returns edits that remove blocks, and any thinking that would then end a message."""
     gone = dict.fromkeys(filter(is_listed, blocks))
     for index in dict.fromkeys(int(block.path[1]) for block in gone):
         for block in reversed(request.messages[index].blocks):

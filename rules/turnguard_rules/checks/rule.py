@@ -1,4 +1,4 @@
-"""What a rule is: a function from one context to its problems."""
+"""Defines a rule: a function from a `RuleContext` to the problems that it finds."""
 
 import inspect
 from collections.abc import Callable, Iterable, Iterator
@@ -19,17 +19,17 @@ from turnguard_rules.wire.body import Unreadable
 T = TypeVar("T")
 
 Scan = Callable[[Json], Iterable[tuple[Path, str]]]
-"""Gives the path and the kind of each secret in a value."""
+"""Yields the path and the kind of each secret in a value."""
 
 
 class Needs(Flag):
-    """What must be known for a rule to run. Without it the rule is skipped."""
+    """The inputs that a rule needs. If one is unavailable, the rule is skipped."""
 
     BODY = auto()
     HISTORY = auto()
-    """The turn that the request answers, which an unknown thread does not show."""
+    """The turn that the request answers, which is unavailable on an unknown thread."""
     TOOLS = auto()
-    """The fields beside `messages`, which a saved chat does not have."""
+    """The fields other than `messages`, which a saved chat does not have."""
     PRIOR = auto()
     SCAN = auto()
     REPLY = auto()
@@ -39,26 +39,31 @@ class Needs(Flag):
 
 
 class Scope(Enum):
-    """Warnings and notes about an older turn would repeat forever, so most scopes drop them."""
+    """How a rule is called.
+
+    Most scopes drop warnings and notes about old turns, which would repeat forever.
+    """
 
     ROUND = auto()
-    """Called for each round. A round with no error is skipped when it is sent again. So whether
-    it has one may depend only on its own messages, on the server calls and interim results before
-    it, and on `Conversation.round_cache_key`.
+    """The rule is called for each round.
+
+    A round with no error is skipped when it is sent again, so an error may depend only on the
+    round's own messages, on the server calls and interim results before it, and on
+    `Conversation.round_cache_key`.
     """
     REQUEST = auto()
-    """Called once."""
+    """The rule is called once."""
     ANYWHERE = auto()
-    """Called once, and nothing that it finds is dropped."""
+    """The rule is called once, and its warnings and notes about old turns are kept."""
 
 
 @dataclass(slots=True)
 class RuleContext:
     request: Conversation
     round: Round
-    """The one to judge, or else the last."""
+    """The round to check. For a rule that is called once, this is the last round."""
     prior: Turn
-    """The response that the request answers. An empty one, unless the rule needs it."""
+    """The response that the request answers, or NO_TURN if that is unknown."""
     policy: Policy
     given_scan: Scan | None = None
     given_reply: Reply | None = None
@@ -94,7 +99,7 @@ Find = Callable[[RuleContext], Iterator[Problem]]
 class Rule:
     id: str
     severity: Severity
-    """The most severe that it reports."""
+    """The highest severity that the rule reports."""
     needs: Needs
     scope: Scope
     find: Find
@@ -110,7 +115,7 @@ class Rule:
         return self.page.partition("\n")[0]
 
     def example(self, heading: str) -> str:
-        """The JSON text under a heading of its page, such as Bad or Good."""
+        """Returns the JSON text under a heading of the rule's page, such as Bad or Good."""
         section = self.page.partition(f"## {heading}\n")[2]
         return section.partition("```json\n")[2].partition("```")[0]
 

@@ -1,1 +1,1 @@
-"""Two requests compared: what a client changed in what it had already sent."""
+"""Compares two requests, to find what a client changed in content that it had already sent."""

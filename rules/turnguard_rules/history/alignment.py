@@ -1,8 +1,8 @@
-"""Finds each block of one list of messages in another.
+"""Matches the blocks of an old list of messages to those of a new list.
 
-Whole messages are matched first, because that is cheap. The rest are matched block by block,
-so that messages which were merged, split or spelled another way are no change. Each pass works
-in the gaps that the pass before left, and asks for less likeness.
+Whole messages are matched first, because that is cheap. The rest are matched block by block, so
+that merging, splitting or respelling messages does not count as a change. Each pass works in the
+gaps that the previous pass left, with a looser key.
 """
 
 from collections import Counter, defaultdict, deque
@@ -18,22 +18,22 @@ from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, Object, as_object, as_text
 from turnguard_rules.model.vocabulary import DIRECT_CALLER
 
-# Texts that open with this many equal characters are taken for versions of one text.
+# Texts that start with this many equal characters count as versions of one text.
 OPENING = 32
-# How far among the messages added at the end an old block is sought. Against a request of long
-# ago, reading them all would take most of the time.
+# How many of the messages appended at the end are searched for an old block. Against a much older
+# request, reading them all would dominate the time.
 LOOK_AHEAD = 200
 
 
 @dataclass(slots=True, eq=False)
 class Piece:
-    """A block, or what a message holds besides its role and blocks."""
+    """The unit of alignment: a block, or a message's fields other than its role and content."""
 
     index: int
     role: str
     block: Block
     siblings: int
-    """How many pieces its message has."""
+    """The number of items in the same message, including this one."""
     form: Object
 
     @property
@@ -51,7 +51,7 @@ class Piece:
 
     @property
     def shape(self) -> Hashable:
-        """A call or a result under another id is the same one only if the rest agrees."""
+        """The loosest key. A call or result with a changed id matches only if all else is equal."""
         rest = self.block.id and digest_of(self.form | {"id": None, "tool_use_id": None})
         return self.role, self.block.type, rest
 
@@ -68,7 +68,7 @@ def pieces_of(index: int, message: Json) -> list[Piece]:
 
 
 def _form(block: Block) -> Object:
-    """Without what clients freely drop from an echo, or add to it."""
+    """Returns the block's normal form, without fields that clients add or drop in an echo."""
     form = normal_form(block.data)
     if block.type == "text":
         return {"type": "text", "text": form.get("text")}
@@ -84,7 +84,7 @@ class Alignment:
         self._head = head = _head(old, new)
         pairs = _resent(old[head:], new[head:]) if old[head:] else []
         self._resent = {head + j: head + i for i, j in pairs}
-        """The old index of each later message that is as it was, by its new one."""
+        """Maps the new index of each unchanged message after the common prefix to its old index."""
         self.kept: list[tuple[Piece, Piece]] = []
         self.moved: list[tuple[Piece, Piece]] = []
         self.edited: list[tuple[Piece, Piece]] = []
@@ -104,12 +104,12 @@ class Alignment:
 
     @property
     def last_match(self) -> int:
-        """The index of the last new message that holds something old."""
+        """The index of the last new message that contains something from the old list."""
         matched = (new.index for _, new in (*self.kept, *self.moved, *self.edited))
         return max((self._head - 1, *self._resent, *matched))
 
     def source(self, path: Path) -> Path | None:
-        """Where the old list has, unchanged, what the new one has at this place."""
+        """Returns the old path of the value at `path` in the new list, or None if it changed."""
         if not isinstance(index := path[1], int) or index < self._head:
             return path
         if index in self._resent:
@@ -152,7 +152,7 @@ class Alignment:
 
 
 def _head(old: list[Json], new: list[Json]) -> int:
-    """How many messages both start with. Most are one object, and those cost no Python."""
+    """Returns the length of the common prefix. Identical objects are skipped at C speed."""
     distinct = compress(count(), map(is_not, old, new))
     return next((n for n in distinct if not is_same(old[n], new[n])), min(len(old), len(new)))
 
@@ -163,7 +163,7 @@ def _resent(old: list[Json], new: list[Json]) -> list[Pair]:
 
 
 def _unique_keys(messages: list[Json], shared: set[int]) -> list[Hashable]:
-    """A message that repeats matches none, since its neighbours must say which copy it is."""
+    """Returns a key for each message. Repeated messages match nothing until the block passes."""
     keys = [id(m) if id(m) in shared else digest_of(m) for m in messages]
     counts = Counter(keys)
     return [key if counts[key] == 1 else object() for key in keys]
@@ -174,7 +174,7 @@ def _pieces(messages: list[Json], indexes: list[int]) -> list[Piece]:
 
 
 def _is_swap(gap: Gap[Piece]) -> bool:
-    """Message for message. A summary that stands for many is no edit of the first of them."""
+    """Whether the gap replaces messages one for one. A summary of many is no edit of the first."""
     olds, news = gap
     if olds and olds[0].index == olds[-1].index:
         return True

@@ -1,4 +1,4 @@
-"""Which edit voided what an earlier request had put in the prompt cache."""
+"""Finds the edit that invalidated what an earlier request had put in the prompt cache."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -13,14 +13,14 @@ from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, Object, as_list, as_object
 from turnguard_rules.model.vocabulary import DIRECT_CALLER
 
-# Spelling one of these out voids nothing.
+# Sending one of these defaults explicitly does not invalidate the cache.
 _DEFAULTS: Object = {
     "speed": "standard",
     "tool_choice": {"type": "auto", "disable_parallel_tool_use": False},
     "thinking": {"type": "disabled"},
     "output_config": {"effort": "high"},
 }
-# On some models these void the whole prompt, so they are blamed when nothing else is.
+# On some models these invalidate the whole prompt, so they are blamed if nothing else is.
 _MAY_VOID_ALL = (
     "thinking",
     "output_config",
@@ -41,9 +41,9 @@ _NOUNS = {
 
 
 def voiding_edits(before: Prompt, after: Prompt, end: Path) -> Iterator[Change]:
-    """The edits of what `before` cached up to `end`, with the likeliest cause first.
+    """Yields the edits to what `before` cached up to `end`, with the likeliest cause first.
 
-    The messages are compared only once the edits before them have been taken.
+    The messages are compared lazily, only after all earlier edits have been consumed.
     """
     in_fields = field_changes(before.fields, after.fields)
     yield from _up_to(end, in_fields)
@@ -55,7 +55,7 @@ def voiding_edits(before: Prompt, after: Prompt, end: Path) -> Iterator[Change]:
 
 
 def field_changes(before: Object, after: Object) -> list[Change]:
-    """What the model reads differently, apart from the messages."""
+    """Returns the changes to the prompt outside `messages`."""
     (old, old_places), (new, new_places) = _as_cached(before), _as_cached(after)
     changes = diff(old, new) + reordered_keys(old, new)
     for n, change in enumerate(changes):
@@ -67,12 +67,12 @@ def field_changes(before: Object, after: Object) -> list[Change]:
 
 
 def is_accident(change: Change) -> bool:
-    """Whether the prompt says the same as before, so that the two were meant to share a cache."""
+    """Whether only a timestamp or the tools' order changed, so that a cache hit was intended."""
     return _is_timestamp(change) or (change.part, change.op) == (Part.TOOLS, "moved")
 
 
 def cause_of(change: Change) -> str:
-    """The same words for the same mistake."""
+    """Returns a generic description of the change, by which cache misses can be grouped."""
     if change.part is Part.SETTING:
         return f"`{change.field}` changed"
     if change.op == "moved" and change.path[-1] in FREE_FORM:
@@ -97,7 +97,7 @@ def _up_to(end: Path, changes: Iterable[Change]) -> list[Change]:
 
 
 def _as_cached(fields: Object) -> tuple[Object, list[int]]:
-    """The fields without defaults or deferred tools, and the index of each tool that is left."""
+    """Returns the fields without defaults or deferred tools, and each kept tool's index."""
     tools = [as_object(tool) for tool in as_list(fields.get("tools"))]
     places = [index for index, tool in enumerate(tools) if tool.get("defer_loading") is not True]
     settings = {name: _unless(fields.get(name), value) for name, value in _DEFAULTS.items()}
@@ -106,7 +106,7 @@ def _as_cached(fields: Object) -> tuple[Object, list[int]]:
 
 
 def _unless(value: Json, default: Json) -> Json:
-    """The value without what is the default. None if nothing else is left."""
+    """Returns the value without its default parts, or None if nothing is left."""
     if isinstance(value, dict) and isinstance(default, dict):
         return {key: item for key, item in value.items() if item != default.get(key)} or None
     return None if value == default else value

@@ -1,4 +1,4 @@
-"""Why a request paid for tokens that the prompt cache held, or could have held."""
+"""Explains why a request paid for tokens that were, or could have been, in the prompt cache."""
 
 from collections.abc import Callable, Set
 from itertools import groupby
@@ -14,9 +14,9 @@ from turnguard_rules.model.shape import listed, shown
 from turnguard_rules.model.usage import CacheUse
 from turnguard_rules.model.vocabulary import TOOL_RESULT, TOOL_USE
 
-# A marker finds an earlier entry only among this many blocks, its own included.
+# A marker finds an earlier cache entry only within this many blocks, including its own.
 LOOKBACK = 20
-# A tail that is shorter than most models' least cached prefix is not worth a remark.
+# Fewer uncached tokens are not reported, since most models cannot cache a shorter prefix.
 LEAST_UNCACHED = 1024
 
 STUCK_MARKER = "a marker that never moves"
@@ -24,7 +24,7 @@ NO_MARKER = "the markers left out"
 PAID_UNCACHED = (STUCK_MARKER, NO_MARKER)
 """The causes whose tokens were not written to the cache either."""
 
-# The type of a `cache_miss_reason` -> what it calls changed, and the fields that this covers.
+# Maps the type of a `cache_miss_reason` to its description and the fields that it covers.
 DIAGNOSES = {
     "model_changed": ("the model", ("model", "speed")),
     "tools_changed": ("the tools", ("tools",)),
@@ -34,11 +34,11 @@ DIAGNOSES = {
 
 
 class Loss(NamedTuple):
-    """It is not redacted."""
+    """The cause and size of a cache miss. Its text is not redacted."""
 
     path: Path
     cause: str
-    """The same words for the same mistake, so that losses can be added up."""
+    """A generic description, by which losses are grouped and summed."""
     summary: str
     tokens: int
 
@@ -48,8 +48,8 @@ class Loss(NamedTuple):
 
 
 def cached_until(prompt: Prompt, age: float) -> Path | None:
-    """The end of what the prompt still has in the cache, `age` seconds after it was sent."""
-    # With no marker in sight, a thread holds them, or a gateway adds them.
+    """Returns the end of what is still cached of the prompt, `age` seconds after it was sent."""
+    # A prompt with no markers was cached through a thread, or by markers that a gateway added.
     markers = prompt.markers() or [Marker(("messages",), LIFETIMES["5m"])]
     return next((marker.path for marker in reversed(markers) if age <= marker.seconds), None)
 
@@ -60,7 +60,7 @@ def edited(before: Prompt, after: Prompt, end: Path, tokens: int) -> Loss | None
 
 
 def diagnosed(before: Prompt | None, after: Prompt, diagnosis: str, tokens: int) -> Loss:
-    """The API names only the part that changed, so the edit is looked for in that part."""
+    """Finds the edit within the part of the prompt that the API's diagnosis names."""
     noun, fields = DIAGNOSES[diagnosis]
     edits = voiding_edits(before, after, ("messages",)) if before else ()
     if change := next((change for change in edits if change.field in fields), None):
@@ -85,7 +85,7 @@ def betas_changed(before: Set[str], after: Set[str], tokens: int) -> Loss | None
 
 
 def out_of_reach(after: Prompt, end: Path, tokens: int) -> Loss | None:
-    """Whether so many blocks were added that no marker finds the entry which ends at `end`."""
+    """Returns a loss if the nearest marker is too far past `end` to find its cache entry."""
     if end[0] != "messages" or len(end) < 2 or continued_thread(after.fields):
         return None
     first = next((m.path for m in after.markers() if not _precedes(m.path, end)), None)
@@ -107,7 +107,7 @@ def out_of_reach(after: Prompt, end: Path, tokens: int) -> Loss | None:
 
 
 def left_uncached(before: CacheUse, use: CacheUse, prompt: Callable[[], Prompt]) -> Loss | None:
-    """Whether the conversation grew and its cache did not. `before` is the prior request's use."""
+    """Returns a loss if the conversation grew but its cache did not. `before` is the prior use."""
     if use.uncached < LEAST_UNCACHED or use.written or use.is_summed or not before.held:
         return None
     if use.read not in (0, before.held) or continued_thread((sent := prompt()).fields):
@@ -127,6 +127,6 @@ def left_uncached(before: CacheUse, use: CacheUse, prompt: Callable[[], Prompt])
 
 
 def _precedes(one: Path, other: Path) -> bool:
-    """False if either holds the other."""
+    """Whether `one` comes before `other` in the prompt. False if either contains the other."""
     first, second = rank(one), rank(other)
     return first[: len(second)] < second[: len(first)]

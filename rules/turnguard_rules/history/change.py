@@ -11,7 +11,7 @@ Op = Literal["added", "removed", "edited", "moved"]
 
 
 class Part(IntEnum):
-    """What was changed, with what most often breaks a conversation first."""
+    """What was changed, ordered by how often such a change breaks a conversation."""
 
     PAIR = auto()
     """A call that lost its result, or a result that lost its call."""
@@ -31,14 +31,14 @@ class Part(IntEnum):
 class Change:
     op: Op
     path: Path
-    """Into the later request, but for what was removed, where the earlier one had it."""
+    """The path in the later request, or in the earlier request for something removed."""
     summary: str
-    """A clause. It may give names, ids and settings, and never quotes content."""
+    """A clause that may name ids and settings, but never quotes content."""
     part: Part
     old: Json = None
     new: Json = None
     calls: frozenset[str] = frozenset()
-    """The ids of the calls that it concerns."""
+    """The ids of the calls that the change affects."""
 
     @property
     def field(self) -> str:
@@ -50,7 +50,7 @@ class Change:
 
     @property
     def edits_prompt(self) -> bool:
-        """Whether the model now reads something other than it did."""
+        """Whether the change alters what the model reads."""
         return self.part < Part.SETTING
 
     def as_json(self) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The one diff, behind `turnguard diff`, origins, cache misses, pages and exports."""
+"""The diff of two requests, used by `turnguard diff`, cache misses, pages and exports."""
 
 from turnguard_rules.history.change import Change
 from turnguard_rules.history.fields import setting_changes, system_changes, tool_changes
@@ -8,16 +8,16 @@ from turnguard_rules.model.shape import Object, as_list
 
 
 def diff(before: Object, after: Object, response: Object | None = None) -> list[Change]:
-    """What `after` changed in what `before` had sent, with what matters most first.
+    """Returns what `after` changed in what `before` had sent, with the most important first.
 
-    `response` is the answer to `before`, if `after` continues it. A faithful echo of it is no
-    change, nor is anything added at the end, nor a cache marker.
+    `response` is the response to `before`, if `after` continues it. A faithful echo of the
+    response, anything appended at the end and cache markers do not count as changes.
     """
     response = response or {}
     was_thread, is_thread = (continued_thread(body) for body in (before, after))
 
     def is_known(field: str) -> bool:
-        """A thread holds what its requests leave out."""
+        """False if a thread request omits the field, whose value the server then keeps."""
         return bool((not was_thread or before.get(field)) and (not is_thread or after.get(field)))
 
     changes = list(setting_changes(before, response, after))

@@ -1,4 +1,4 @@
-"""What changed beside the messages: the tools, the system prompt and the settings."""
+"""Diffs everything outside `messages`: the tools, the system prompt and the settings."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -14,11 +14,11 @@ from turnguard_rules.model.paths import dotted
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, listed, shown
 from turnguard_rules.model.tools import Tool
 
-# These are compared on their own, or are meant to differ in every request.
+# These fields are compared separately, or are meant to differ in every request.
 _NOT_SETTINGS = {"messages", "system", "tools", "cache_control", "thread", "diagnostics"}
 # Claude Code rewrites this block of `system` in healthy use.
 _BILLING_BLOCK = "x-anthropic-billing-header:"
-# Longer than any model's name or container's id.
+# This is longer than any model name or container id.
 LONGEST_QUOTED_SETTING = 80
 
 
@@ -53,7 +53,7 @@ def tool_changes(before: Json, after: Json) -> Iterator[Change]:
 
 
 def _tools(value: Json) -> dict[tuple[str, int], tuple[int, Tool, Object]]:
-    """By label, and by how many before it share that. Defaults are left out."""
+    """Returns the tools without their default fields, keyed by label and occurrence number."""
     found = {}
     seen = Counter[str]()
     for index, data in enumerate(map(as_object, as_list(value))):
@@ -95,7 +95,7 @@ def _system(value: Json) -> list[Block]:
 
 def setting_changes(before: Object, response: Object, after: Object) -> Iterator[Change]:
     old, new = _settings(before), _settings(after)
-    # A container is the API's to name, and only a turn that goes on must send it back.
+    # The API chooses the container, and the client must send it back only mid-turn.
     given = as_object(response.get("container")).get("id")
     if given and ("container" in new or response.get("stop_reason") == "tool_use"):
         old["container"] = as_object(old.get("container")) | {"id": given}

@@ -1,4 +1,4 @@
-"""What became of the messages that were sent before, as a person would say it."""
+"""Diffs two lists of messages, and describes each change in words."""
 
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -16,7 +16,7 @@ from turnguard_rules.turns.reply import to_echo
 
 class MessageChanges:
     def __init__(self, old: list[Json], reply: list[Json], new: list[Json]) -> None:
-        """`reply` is the content of the response to `old`, where `new` should echo it."""
+        """`reply` is the content of the response to `old`, if `new` should echo it."""
         old, reply = _with_prefill_joined(old, reply, new)
         self._reply = Message(len(old), {"role": "assistant", "content": reply})
         self._old = [*old, self._reply.data] if reply else old
@@ -35,13 +35,13 @@ class MessageChanges:
             yield self._moved(run, sources[run[0]])
         new_turn = aligned.last_match + 1
         if removed and removed[-1].index == self._reply.index:
-            # What stands in the reply's place is no new turn.
+            # An assistant message that replaces the reply is a change, not a new turn.
             new_turn += bool(_last_assistant(self._new[new_turn : new_turn + 1]))
         yield from map(self._added, _runs(p for p in aligned.added if p.index < new_turn))
         yield from self._repeated(aligned.last_match)
 
     def _repeated(self, echo: int) -> Iterator[Change]:
-        """History that was appended to itself, as by a reload, is no new turn."""
+        """Reports history that was appended to itself, as happens after a reload."""
         new, last = self._new, _last_assistant(self._new)
         if last is None or not 0 <= echo < last.index or not is_same(new[echo], last.data):
             return
@@ -59,7 +59,7 @@ class MessageChanges:
         yield Change("added", path, summary, Part.MESSAGES, new=value, calls=_ids(run))
 
     def _echo_end(self, old: list[Json]) -> int:
-        """Where the new turn starts. It may repeat an old one, and must not pass for it."""
+        """Returns where the new turn starts, so that it is not matched to an equal old turn."""
         echo, before = _last_assistant(self._new), _last_assistant(old)
         if echo is None or (before and before.meaning == echo.meaning != self._reply.meaning):
             return len(self._new)
@@ -143,10 +143,10 @@ class MessageChanges:
         return calls, results
 
     def _is_compacted(self, run: list[Piece]) -> bool:
-        """Whether the run was before a compaction block, where the API does not read."""
+        """Whether the run came before a compaction block, and so was ignored by the API."""
         if self._compaction and run[-1].block.path < self._compaction:
             return bool(self._new_summaries)
-        # A summary that was made on demand is new, and takes the place of what it stands for.
+        # An on-demand summary opens the new history, and replaces the messages that it covers.
         is_new = self._compaction is None and any(p[1] == 0 for p in self._new_summaries)
         return is_new and run[0].index == 0
 
@@ -182,7 +182,7 @@ def _last_assistant(messages: list[Json]) -> Message | None:
 def _with_prefill_joined(
     old: list[Json], reply: list[Json], new: list[Json]
 ) -> tuple[list[Json], list[Json]]:
-    """A reply goes on from a prefill in mid-sentence, so clients echo the two as one text."""
+    """Joins a prefill and its reply if the client echoes them as one text."""
     prefill, echo = _last_assistant(old[-1:]), _last_assistant(new)
     if not (reply and prefill and prefill.blocks and echo):
         return old, reply
@@ -194,7 +194,7 @@ def _with_prefill_joined(
 
 
 def _runs(pieces: Iterable[Piece]) -> list[list[Piece]]:
-    """Whole messages that stand together are one run. Any other piece is a run of its own."""
+    """Groups the items of adjacent whole messages into runs. Any other item is a run by itself."""
     runs: list[list[Piece]] = []
     whole_until = None
     for index, group in groupby(pieces, lambda piece: piece.index):
@@ -235,6 +235,6 @@ def _ids(run: list[Piece]) -> frozenset[str]:
 
 
 def _as_text(leaf: Leaf, old: Piece, new: Piece) -> Leaf:
-    """A result is measured by all its text, however many blocks hold it."""
+    """Compares the joined text of two results, however many blocks it is split into."""
     was, now = ("".join(as_text(b.get("text")) for b in p.form["content"]) for p in (old, new))
     return leaf if was == now else leaf._replace(old=was, new=now)

@@ -11,7 +11,7 @@ from turnguard_rules.model.shape import Json, Object, as_list, as_object
 from turnguard_rules.model.split_body import SplitBody
 
 LIFETIMES = {"5m": 300, "1h": 3600}
-# The prompt's order. A setting stands before the first part that it always voids.
+# The order of the prompt. Each setting precedes the first part that it always invalidates.
 ORDER = (
     "model",
     "tools",
@@ -31,12 +31,12 @@ class Marker(NamedTuple):
 
 
 class Prompt(NamedTuple):
-    """Its messages are parsed only where they are read."""
+    """A request whose messages are parsed only when they are read."""
 
     fields: Object
     """The top-level fields other than `messages`."""
     keys: Sequence[Hashable]
-    """Two messages with one key are equal."""
+    """One key for each message. Messages with equal keys are equal."""
     message: Callable[[int], Json]
     message_markers: Sequence[tuple[Path, Json]] = ()
 
@@ -47,14 +47,14 @@ class Prompt(NamedTuple):
         return cls(split.fields, split.keys, lambda index: split[index].data, markers)
 
     def masked(self, redact: Callable[[Json], Json]) -> Self:
-        """For comparing with a request from the store, where a mask must not pass for an edit."""
+        """Returns a redacted prompt, so that masks in a stored request do not look like edits."""
         return self._replace(
             fields=as_object(redact(self.fields)),
             message=lambda index: redact({"messages": [self.message(index)]})["messages"][0],
         )
 
     def markers(self) -> list[Marker]:
-        """In the prompt's order."""
+        """Returns the cache markers in prompt order."""
         return [
             Marker(path, LIFETIMES.get(str(as_object(value).get("ttl")), LIFETIMES["5m"]))
             for path, value in self._cache_controls()
@@ -71,15 +71,15 @@ class Prompt(NamedTuple):
 
 
 def rank(path: Path) -> tuple[int, ...]:
-    """Its position in the prompt, down to the block."""
+    """Returns a sort key for the path's position in the prompt, down to the block."""
     steps = path[:4] if path[0] == "messages" else path[:2]
     return ORDER.index(str(path[0])), *(step for step in steps if isinstance(step, int))
 
 
 def differing_messages(before: Prompt, after: Prompt) -> tuple[list[Json], list[Json]]:
-    """Both lists of messages, with one placeholder for each pair that is equal.
+    """Returns both lists of messages, with a shared placeholder for each equal pair.
 
-    The neighbours of a difference are real, since they hold its calls and results.
+    The neighbours of a difference are kept, because they contain its calls and results.
     """
     equal = set(matches(before.keys, after.keys))
     placeholders = {

@@ -1,4 +1,4 @@
-"""Lines up two sequences by their items' keys."""
+"""Aligns two sequences by their items' keys."""
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import pairwise
@@ -8,13 +8,13 @@ T = TypeVar("T")
 Keys = Sequence[Hashable]
 Pair = tuple[int, int]
 Gap = tuple[list[T], list[T]]
-"""What each side holds between two matches."""
+"""The unmatched old and new items between two matches."""
 
 
 def line_up(
     old: list[T], new: list[T], key: Callable[[T], Hashable]
 ) -> tuple[list[tuple[T, T]], list[Gap[T]]]:
-    """The items that match, in order, and the gaps between them."""
+    """Returns the matching pairs of items in order, and the gaps between them."""
     pairs = matches([*map(key, old)], [*map(key, new)]) if old and new else []
     return [(old[i], new[j]) for i, j in pairs], list(gaps(old, new, pairs))
 
@@ -26,11 +26,11 @@ def gaps(old: list[T], new: list[T], pairs: list[Pair]) -> Iterator[Gap[T]]:
 
 
 def matches(old: Keys, new: Keys) -> list[Pair]:
-    """The places of equal keys, rising on both sides."""
+    """Returns pairs of indexes of equal keys, ascending on both sides."""
     head = _common(old, new)
     tail = _common(old[head:][::-1], new[head:][::-1])
     old_middle, new_middle = range(head, len(old) - tail), range(head, len(new) - tail)
-    # The matcher would rather replace a key than shift past it, so it sees only shared ones.
+    # Levenshtein prefers substituting a key to skipping it, so give it only the shared keys.
     shared = {old[i] for i in old_middle} & {new[j] for j in new_middle}
     left = [i for i in old_middle if old[i] in shared]
     right = [j for j in new_middle if new[j] in shared]
@@ -51,8 +51,8 @@ def _common(old: Keys, new: Keys) -> int:
 def _matched(old: Keys, new: Keys) -> list[Pair]:
     if old == new:
         return [(n, n) for n in range(len(old))]
-    # Slow to import, and most requests need no matcher. difflib's takes minutes when many keys
-    # are alike, and rapidfuzz's Indel needs memory for the product of the lengths.
+    # Imported late, because the import is slow and seldom needed. difflib takes minutes when many
+    # keys are equal, and rapidfuzz's Indel needs quadratic memory.
     from rapidfuzz.distance import Levenshtein
 
     number = {key: n for n, key in enumerate(old)}
@@ -61,7 +61,7 @@ def _matched(old: Keys, new: Keys) -> list[Pair]:
 
 
 def _in_runs(pairs: list[Pair], old: Keys, new: Keys) -> list[Pair]:
-    """Where keys repeat, a match may strand in the middle of a cut and show it as two."""
+    """Slides matches of repeated keys together, so that one deletion does not appear as two."""
     for n in range(len(pairs) - 2, -1, -1):
         i, j = pairs[n + 1][0] - 1, pairs[n + 1][1] - 1
         ends_a_run = (pairs[n - 1] if n else (-1, -1)) == (pairs[n][0] - 1, pairs[n][1] - 1)

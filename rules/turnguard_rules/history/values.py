@@ -1,4 +1,4 @@
-"""Where two JSON values differ, and how to say so without quoting them."""
+"""Finds where two JSON values differ, and describes the difference without quoting them."""
 
 import re
 from collections.abc import Iterator
@@ -10,11 +10,11 @@ from turnguard_rules.model.digest import canonical_json
 from turnguard_rules.model.paths import Path, dotted
 from turnguard_rules.model.shape import Json, shown
 
-# A longer path helps nobody, and JSON can nest deeper than Python recurses.
+# Longer paths are not useful, and JSON can nest beyond Python's recursion limit.
 LONGEST_PATH = 24
-# How much longer a few dates can make a text. It spares most edits the search for them.
+# Texts whose lengths differ by more than this are not searched for changed timestamps.
 MOST_CLOCK_DRIFT = 32
-# The length of a name, an id or a keyword says nothing.
+# Lengths are not reported for texts as short as a name, an id or a keyword.
 LONGEST_WORD = 40
 
 _CLOCK = re.compile(
@@ -27,6 +27,8 @@ _MASK = re.compile(r"\[redacted:[a-z0-9-]+:[0-9a-f]{6}\]")
 
 
 class Leaf(NamedTuple):
+    """An innermost position at which two values differ."""
+
     path: Path
     old: Json
     new: Json
@@ -58,12 +60,12 @@ def digest_of(value: Json) -> bytes:
 
 
 def is_same(old: Json, new: Json) -> bool:
-    """Not `==`: to Python, 1 equals true."""
+    """Compares values as JSON, because under `==` the number 1 equals true."""
     return old is new or canonical_json(old) == canonical_json(new)
 
 
 def leaves(old: Json, new: Json, path: Path = ()) -> Iterator[Leaf]:
-    """The innermost places that differ. Null counts as absent, and 1.0 as 1."""
+    """Yields the innermost differences. Null counts as absent, and 1.0 as equal to 1."""
     if is_same(old, new):
         return
     may_descend = len(path) < LONGEST_PATH
@@ -85,12 +87,12 @@ def differ_in_masks(old: str, new: str) -> bool:
     if "[redacted:" not in old and "[redacted:" not in new:
         return False
     olds, news = _MASK.split(old), _MASK.split(new)
-    # Another mask in the same place stands for another secret.
+    # A different mask in the same position means a different secret.
     return olds != news and (_has_in_order(new, olds) or _has_in_order(old, news))
 
 
 def _has_in_order(text: str, parts: list[str]) -> bool:
-    """Whether the text is these parts, with something between each two."""
+    """Whether the text consists of these parts, with at least one character between each two."""
     if len(parts) < 2 or not text.startswith(parts[0]):
         return False
     at = len(parts[0])
@@ -102,6 +104,6 @@ def _has_in_order(text: str, parts: list[str]) -> bool:
 
 
 def differ_in_time(old: str, new: str) -> bool:
-    """Whether two texts are the same but for their dates and times."""
+    """Whether two texts differ only in their dates and times."""
     is_near = abs(len(old) - len(new)) <= MOST_CLOCK_DRIFT
     return is_near and old != new and _CLOCK.sub("\0", old) == _CLOCK.sub("\0", new)

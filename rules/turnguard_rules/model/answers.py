@@ -1,4 +1,4 @@
-"""Which call each result belongs to, wherever in the history it has ended up."""
+"""Pairs each result with its call across the whole history, even if it is in the wrong turn."""
 
 from collections.abc import Iterable
 
@@ -8,9 +8,9 @@ from turnguard_rules.model.vocabulary import SERVER_CALLS
 
 
 class Answers:
-    """A result belongs to the nearest call before it with its id, or else to the first after.
+    """A result belongs to the nearest earlier call with its id, or else to the first later call.
 
-    Some providers number their calls afresh in every turn, so an id alone does not say.
+    The id alone is not enough, because some providers restart their numbering in every turn.
     """
 
     def __init__(self, rounds: Rounds) -> None:
@@ -28,7 +28,7 @@ class Answers:
         return self._calls.get(result)
 
     def _pair_those_like(self, block: Block) -> None:
-        """Pairs the blocks with this id. Client calls and server calls are paired apart."""
+        """Pairs all blocks that share this block's id. Client and server calls never mix."""
         if (key := (block.id, _is_server(block))) not in self._paired:
             self._paired.add(key)
             blocks = self._rounds.blocks_with(block.id)
@@ -39,7 +39,7 @@ class Answers:
         results: list[Block] = []
         for block in blocks:
             if block.is_call:
-                # Results that came before the first call stay in the list, and so become its own.
+                # Results that precede the first call stay in the list, and so belong to that call.
                 call, results = block, [] if call else results
                 self._results[call] = results
                 self._calls |= dict.fromkeys(results, call)

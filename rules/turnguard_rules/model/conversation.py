@@ -1,4 +1,4 @@
-"""A tolerant view of one request."""
+"""`Conversation`: the view of one request that rules read. Malformed fields read as empty."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -27,14 +27,14 @@ from turnguard_rules.model.vocabulary import (
     WAIT_PREFIX,
 )
 
-# What a cached step takes for each of its calls.
+# The approximate memory that a cached `LoopStep` takes for each of its calls.
 STEP_BYTES = 150
 
 _BETA_DATE = re.compile(r"-\d{4}-?\d\d-?\d\d$")
 
 
 def continued_thread(body: Object) -> str | None:
-    """The id of the response that the request continues, if the server holds its history."""
+    """Returns the id of the response that a thread request continues, or else None."""
     thread = as_object(body.get("thread"))
     return as_text(thread.get("previous_message_id")) if thread.get("type") == "continue" else None
 
@@ -55,12 +55,12 @@ class Conversation:
         self.digest = digest
         self.now = now
         self.headers = headers
-        """None where they are unknown."""
+        """None if the headers are unknown, as in a saved chat."""
         self.messages_only = messages_only
-        """The other fields are unknown, not absent."""
+        """True if the fields other than `messages` are unknown, rather than absent."""
         self.is_thread = continued_thread(fields) is not None
         self.thread = prior if self.is_thread else None
-        """The response that a thread continues, if we know it."""
+        """The stored response that a thread request continues, if it was found."""
         self._prior = prior
         self._client_calls: dict[str, Block | None] = {}
         self.rounds = self._rounds()
@@ -74,7 +74,7 @@ class Conversation:
     def _rounds(self) -> Rounds:
         if self.thread is None or self.thread_unknown:
             return Rounds(self.messages, Carried())
-        # Held calls are not in the request, so findings point at where their answer belongs.
+        # A thread's calls are not in the request, so findings point to where results belong.
         path: Path = ("messages", 0) if self.messages else ("messages",)
         open_calls = {call.id: call.as_block(path) for call in self.thread.open_calls}
         held = [call.as_block(path) for call in self.thread.client_calls]
@@ -91,32 +91,33 @@ class Conversation:
 
     @lazy
     def is_for_claude(self) -> bool:
-        """False for another vendor's model, also one that a gateway serves under Claude's name."""
+        """False for another vendor's model, even if a gateway serves it under Claude's name."""
         served = self._prior.models if self._prior and self.model in self._prior.models else ()
         return all("claude" in name.lower() for name in (self.model, *served) if name)
 
     @property
     def is_via_gateway(self) -> bool:
-        """The model has a `vendor/` prefix, which only a gateway takes."""
-        # The clouds' own names for a model have slashes too.
+        """Whether the model's name has a `vendor/` prefix, which only gateways accept."""
+        # Bedrock's and Vertex's own model names contain slashes too.
         is_cloud = self.model.startswith(("arn:", "projects/", "publishers/"))
         return "/" in self.model and not is_cloud
 
     @lazy
     def betas(self) -> set[str]:
-        """Their names, without dates. Bedrock takes them in the body."""
+        """The requested betas, without their dates. Bedrock takes betas in the body."""
         sent = [*map(as_text, as_list(self.fields.get("anthropic_beta")))]
         sent += self.headers.betas.replace(",", " ").split() if self.headers else []
         return {_BETA_DATE.sub("", beta) for beta in sent}
 
     @property
     def thread_unknown(self) -> bool:
-        """The request answers a turn that we cannot see."""
+        """Whether the request continues a thread whose last turn is unknown."""
         # The API does not say what a thread keeps of a refused reply.
         return self.is_thread and (self.thread is None or self.thread.stop_reason in REFUSED)
 
     @property
     def start_unseen(self) -> bool:
+        """Whether the request is on a thread that began before turnguard saw it."""
         return self.thread_unknown or (self.thread is not None and self.thread.start_unseen)
 
     @lazy
@@ -127,6 +128,7 @@ class Conversation:
         )
 
     def is_compacted(self, path: Path) -> bool:
+        """Whether `path` is in the history that the newest compaction block replaces."""
         return self.compaction is not None and ("messages", 0) <= path < self.compaction.path
 
     @lazy
@@ -149,21 +151,21 @@ class Conversation:
         )
         marked |= {p: self.messages.value_at(p) for p in in_messages if not self.is_compacted(p)}
         if self.fields.get("cache_control") is not None:
-            # It marks the last block, and so adds nothing where that has a marker.
+            # A top-level marker applies to the last block, and adds nothing if that is marked.
             blocks = self.messages[-1].blocks if self.messages else []
             if not blocks or blocks[-1].path not in marked:
                 marked[()] = self.fields
         return marked
 
     def client_call(self, id: str) -> Block | None:
-        """The last client call with this id."""
+        """Returns the last client call with this id."""
         if id not in self._client_calls:
             calls = [block for block in self.rounds.blocks_with(id) if block.type == TOOL_USE]
             self._client_calls[id] = calls[-1] if calls else None
         return self._client_calls[id]
 
     def server_call(self, id: str) -> Block | None:
-        """The server call with this id that a thread holds open, or else the first one."""
+        """Returns the thread's open server call with this id, or else the first in the request."""
         if self.thread and id in self.rounds[0].open_calls:
             return self.rounds[0].open_calls[id]
         blocks = self.rounds.blocks_with(id)
@@ -180,11 +182,11 @@ class Conversation:
         return {result.id: result.path for result in reversed(interim)} | held
 
     def is_late(self, result: Block) -> bool:
-        """Whether this follows an interim result of the same async call."""
+        """Whether the result follows an interim result of the same async call."""
         return self._running_since.get(result.id, result.path) < result.path
 
     def may_be_late(self, result: Block, round: Round) -> bool:
-        """The same, or the interim result may be in history that the request does not show."""
+        """Like `is_late`, but also true if the interim result may be in unseen history."""
         return self.is_late(result) or (result.id not in round.calls and self._hides_async_calls)
 
     @lazy
@@ -195,7 +197,7 @@ class Conversation:
         return self.compaction is not None and (self.tools is None or self.uses_async_tools)
 
     def steps(self) -> Iterator[Step]:
-        """The steps of the tool loop that the request is in, newest first."""
+        """Yields the steps of the current tool loop, newest first."""
         cache, keys = self.messages.cache, self.messages.keys
         for number in reversed(range(len(self.rounds))):
             step: Step | None
@@ -235,7 +237,7 @@ class Conversation:
 
     @lazy
     def tools(self) -> Tools | None:
-        """None where they are unknown, as on a thread whose start we never saw."""
+        """The request's tools, or None if they are unknown, as on a thread with an unseen start."""
         sent = self.fields.get("tools")
         if self.messages_only or (self.is_thread and not sent):
             return self.thread.tools if self.thread else None
@@ -245,7 +247,7 @@ class Conversation:
 
     @lazy
     def tools_key(self) -> str | None:
-        """A digest of the `tools` that were sent, or None if they are too deep to write."""
+        """A digest of `tools`, or None if they are nested too deeply to serialize."""
 
         def compute() -> str | None:
             written = canonical_json(as_list(self.fields.get("tools")))
@@ -256,7 +258,7 @@ class Conversation:
 
     @lazy
     def definitions_key(self) -> str | None:
-        """The same, of those and the output format together."""
+        """Like `tools_key`, but it also covers the output format's schema."""
         if not (outputs := [schema.root for schema in output_schemas(self.fields)]):
             return self.tools_key
         written = self.tools_key and canonical_json({self.tools_key: outputs})
@@ -269,11 +271,12 @@ class Conversation:
 
     @property
     def holds_unlisted_tools(self) -> bool:
+        """Whether earlier messages of the thread added tools that `tools` does not list."""
         return self.thread is not None and self.thread.tools_extended
 
     @lazy
     def available_tools(self) -> list[Tool]:
-        """`tools`, and those that messages define."""
+        """The entries of `tools`, and the tools that `tool_addition` blocks define."""
         defined = (added["definition"] for added in self.tool_additions if "definition" in added)
         listed = self.tools.entries if self.tools else ()
         return [*listed, *(Tool.read(tool, self.digest) for tool in defined)]
@@ -297,7 +300,7 @@ class Conversation:
         return self.digest([normal_form(block.data) for block in blocks])
 
     def prefix_digests(self, counts: Iterable[int]) -> Iterator[tuple[int, str]]:
-        """A digest of the first `count` messages, for each of the rising `counts`."""
+        """Yields each of the ascending `counts` with a digest of that many leading messages."""
         running, done = sha256(), 0
         for count in counts:
             running.update(self.messages.meaning(range(len(self.messages))[done:count]))
@@ -306,5 +309,5 @@ class Conversation:
 
 
 def _may_be_a_call(block: Block) -> bool:
-    """Whether it is of a newer type, and has an id of its own."""
+    """Whether the block has an unknown type and its own id, and so may be a new kind of call."""
     return bool(block.id) and not (block.is_known or block.is_server_result)

@@ -1,4 +1,4 @@
-"""How a response arrived: what its assembled message no longer shows."""
+"""Transport facts about a response, such as stream errors, that its message does not show."""
 
 from collections.abc import Sequence, Set
 from enum import Enum, auto
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 
 class Breach(Enum):
-    """A way to break the grammar of a stream."""
+    """A way in which a stream can break the API's event grammar."""
 
     DAMAGED_FRAME = auto()
     NOT_JSON = auto()
@@ -34,7 +34,7 @@ class Breach(Enum):
     NO_BLANK_LINE = auto()
 
 
-# After these, clients may assemble other content than we do.
+# After these violations, clients may assemble different content than turnguard does.
 _LOSES_CONTENT = frozenset(
     {
         Breach.NOT_JSON,
@@ -51,12 +51,12 @@ _LOSES_CONTENT = frozenset(
 class Violation(NamedTuple):
     breach: Breach
     number: int
-    """The event's place in the stream, from 1."""
+    """The event's position in the stream, counted from 1."""
     event: str
     block_index: int | None = None
     """The block's index, as the stream gave it."""
     place: int | None = None
-    """The block's place in the assembled content."""
+    """The block's index in the assembled `content`."""
 
 
 class Cut(Enum):
@@ -68,18 +68,18 @@ class Cut(Enum):
 
 class Delivery(NamedTuple):
     unread: Set[int] = frozenset()
-    """The places in `content` of blocks that may lack something the API sent."""
+    """The indexes in `content` of blocks that got deltas of an unknown type."""
     violations: Sequence[Violation] = ()
-    """The first of each kind."""
+    """The first violation of each kind."""
     cut: Cut | None = None
     open_block: int | None = None
-    """The place of the block that it was cut in."""
+    """The index in `content` of the block that was still streaming when the response stopped."""
     wrong_form: str = ""
-    """What the body is, where it is not the message or the stream that was asked for."""
+    """A description of the body, if it is not the message or stream that was asked for."""
 
     @property
     def is_reliable(self) -> bool:
-        """Whether every client has read the same whole message from it."""
+        """Whether the response is complete, and every client would assemble the same message."""
         is_damaged = any(violation.breach in _LOSES_CONTENT for violation in self.violations)
         return not (self.cut or self.wrong_form or is_damaged)
 

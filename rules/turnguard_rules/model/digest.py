@@ -9,7 +9,7 @@ from turnguard_rules.model.shape import Json
 
 
 def canonical_json(value: Json) -> bytes | None:
-    """The same bytes for equal values, or None for one that orjson cannot write."""
+    """Returns JSON with sorted keys, or None if orjson cannot serialize the value."""
     try:
         return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
     except orjson.JSONEncodeError:
@@ -18,12 +18,12 @@ def canonical_json(value: Json) -> bytes | None:
 
 @dataclass(frozen=True, slots=True)
 class Digest:
-    """Keyed, so that nobody can test a guess against a stored digest."""
+    """A keyed hash. Without the key, nobody can test a guess against a stored digest."""
 
     key: bytes = field(default=b"", repr=False)
 
     def __call__(self, value: Json) -> str:
-        # Values too deep to write all digest alike, so no rule claims that one changed.
+        # Values that cannot be serialized share one digest, so no rule reports them as changed.
         return self.of_bytes(canonical_json(value) or b"")
 
     def of_bytes(self, data: bytes) -> str:

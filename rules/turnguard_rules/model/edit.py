@@ -1,4 +1,4 @@
-"""Changes to a request, as data. Paths lead into the request as it was before any of them."""
+"""Edits to a request, as data. Every path refers to the request before any edit is applied."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from turnguard_rules.model.shape import Json
 
 @dataclass(frozen=True, slots=True)
 class Original:
-    """Stands anywhere in a new value for the old one at `path`, which so keeps its bytes."""
+    """A placeholder in an edit's value for the existing value at `path`, whose bytes are kept."""
 
     path: Path
 
@@ -40,14 +40,14 @@ class Remove:
 class Move:
     path: Path
     to: Path
-    """As for `Insert`."""
+    """The destination, read like `Insert.path`."""
 
 
 Edit = Replace | Insert | Remove | Move
 
 
 def with_originals(value: Json, swap: Callable[[Original], Json]) -> Json:
-    """A copy of an edit's value, with each `Original` swapped."""
+    """Returns a copy of an edit's value, with each `Original` replaced by `swap(original)`."""
     if isinstance(value, Original):
         return swap(value)
     if isinstance(value, dict):
@@ -56,7 +56,7 @@ def with_originals(value: Json, swap: Callable[[Original], Json]) -> Json:
 
 
 def relocated(edit: Edit, place: Callable[[Path], Path]) -> Edit:
-    """The same edit for a document that holds each value at another place."""
+    """Returns the edit with all of its paths mapped through `place`."""
     if isinstance(edit, Move):
         return Move(place(edit.path), place(edit.to))
     if isinstance(edit, Remove):
@@ -67,7 +67,7 @@ def relocated(edit: Edit, place: Callable[[Path], Path]) -> Edit:
 
 class Safety(StrEnum):
     SAFE = "safe"
-    """It loses nothing and invents nothing."""
+    """The fix loses no content and invents none."""
     UNSAFE = "unsafe"
 
 
@@ -75,9 +75,9 @@ class Safety(StrEnum):
 class Fix:
     safety: Safety
     summary: str
-    """What it does, in the past tense. It quotes no content."""
+    """What the fix does, in the past tense. It never quotes message content."""
     edits: Sequence[Edit]
     repeatable: bool = True
-    """False if it edits a message for a fault that no longer shows once the history has grown."""
+    """False if the rule stops reporting this fault once the history has grown."""
     last_resort: bool = False
-    """It waits for the other fixes of its grade, any of which might remove the need for it."""
+    """True to apply it after the other fixes of equal safety, which may make it unnecessary."""

@@ -31,7 +31,7 @@ class Source(StrEnum):
 
 
 RANKS: dict[str, int] = {severity: rank for rank, severity in enumerate(Severity)}
-"""To sort by, with the most severe first."""
+"""The sort key of each severity, most severe first."""
 
 
 class Problem(NamedTuple):
@@ -42,15 +42,15 @@ class Problem(NamedTuple):
     message: str
     hint: str
     severity: Severity | None = None
-    """Set where this case is milder than its rule."""
+    """Overrides the rule's severity with a milder one."""
     subject: str = ""
-    """The call concerned. Unlike the path, it survives a trimmed history."""
+    """The id or name of what is at fault. Unlike the path, it survives a trimmed history."""
     fix: Fix | None = None
     claude_only: bool = False
-    """Other vendors serve this protocol more loosely. For their models it is a note."""
+    """True to report only a note for other vendors' models, whose servers are more lenient."""
     tentative: bool = False
     source: Source | None = None
-    """Set where this case is not the fault of its rule's usual source."""
+    """Overrides the rule's source."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,18 +62,18 @@ class Finding:
     hint: str
     subject: str = ""
     tentative: bool = False
-    """It may be no fault of the client's, as on a probable link, so it must never block."""
+    """True if the finding is uncertain, as on a probable link. Such a finding never blocks."""
     fix: Fix | None = field(default=None, repr=False, compare=False)
     source: Source = Source.CLIENT
 
     @property
     def is_custom(self) -> bool:
-        """Whether it comes from a team's own rule. No built-in id holds a slash."""
+        """Whether the finding comes from a custom rule. No built-in id contains a slash."""
         return "/" in self.rule
 
     @property
     def location(self) -> str:
-        # A step can be a key of the client's, such as a parameter's name.
+        # A step of the path can be text from the client, such as a parameter's name.
         return ".".join(shown(str(step)) for step in self.path) or "body"
 
     def as_json(self, redact: Callable[[str], str] = str) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""The headers that change what the API accepts, or what its caller can do about it."""
+"""The request headers that affect the rules."""
 
 from collections.abc import Iterable
 from typing import NamedTuple, Self

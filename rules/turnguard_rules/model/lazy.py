@@ -19,6 +19,6 @@ class lazy(Generic[T]):  # noqa: N801 - a decorator
         if instance is None:
             raise AttributeError(self._compute.__name__)
         value = self._compute(instance)
-        # To touch `__dict__` would slow down every other attribute of the instance.
+        # Accessing `__dict__` would slow down every other attribute of the instance.
         object.__setattr__(instance, self._compute.__name__, value)
         return value

@@ -9,16 +9,16 @@ from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Object, as_object, as_text
 from turnguard_rules.model.vocabulary import IMAGE_TYPES, PDF
 
-# In base64 characters. A PDF's signature may stand anywhere in its first 1,024 bytes.
+# How many base64 characters are read for the type. A PDF's signature may start at byte 1,024.
 HEAD = 1400
-# A JPEG's size comes after its metadata. Past the last of these it stays unknown.
+# A JPEG's dimensions follow its metadata, so longer prefixes are tried before giving up.
 LONGER_HEADS = (16 << 10, 256 << 10)
-# What an export holds in place of the data.
+# An export replaces media data with a placeholder that starts like this.
 _LEFT_OUT = "[media:"
 
 
 class MediaFacts(NamedTuple):
-    """What the rules need of a `Media`, without its data."""
+    """What the rules need to know about an image or a document, without its data."""
 
     path: Path
     kind: str
@@ -40,17 +40,17 @@ class Media:
 
     @property
     def size(self) -> int:
-        """In bytes, once decoded."""
+        """The size of the decoded data, in bytes."""
         return len(self.data) * 3 // 4 - self.data[-2:].count("=")
 
     @lazy
     def actual(self) -> str:
-        """The media type that its bytes show, if they show any."""
+        """The media type detected from the data, or an empty string."""
         return _media_type(self.data[:HEAD])
 
     @lazy
     def dimensions(self) -> tuple[int, int] | None:
-        """Width and height, of an image in a format that the API reads."""
+        """The width and height, if this is an image in a format that the API reads."""
         if self.actual not in IMAGE_TYPES:
             return None
         found = (_dimensions(self.data[:length]) for length in (HEAD, *LONGER_HEADS))
@@ -64,10 +64,10 @@ class Media:
 def _media_type(head: str) -> str:
     if not (start := _decoded(head)):
         return ""
-    import filetype  # Here, as most runs meet no media.
+    import filetype  # Imported late, because most runs see no media.
 
     found = filetype.guess_mime(start) or ""
-    # Readers skip whatever stands before a PDF's header.
+    # PDF readers skip any bytes before the header.
     if found not in IMAGE_TYPES and b"%PDF" in start:
         return PDF
     return "image/png" if found == "image/apng" else found
@@ -81,7 +81,7 @@ def _dimensions(head: str) -> tuple[int, int] | None:
 
 
 def _decoded(head: str) -> bytes:
-    """Empty if it is not base64."""
+    """Decodes a prefix of base64 text. Returns no bytes if the text is not base64."""
     text = "".join(head.split()).rstrip("=")
     try:
         return b64decode(text + "A" * (-len(text) % 4), altchars="-_", validate=True)

@@ -20,10 +20,10 @@ from turnguard_rules.model.vocabulary import (
     USER_CONTENT,
 )
 
-# In a user turn, these end the assistant's turn. That includes misplaced blocks, apart from an MCP
-# result, which the request schema allows there.
+# In a user turn, these block types end the assistant's turn. They include misplaced blocks, except
+# an MCP result, which the request schema allows there.
 ENDS_THE_TURN = (USER_CONTENT | SERVER_RESULTS | {TOOL_USE}) - {"mcp_tool_result"}
-# The features that a message can have besides the types of its blocks.
+# `Message.features` holds these flags as well as block types.
 REMARK = "a block that ends the assistant's turn"
 STATEFUL = "a block that can affect how later rounds are judged"
 OPEN_CALL = "a server call with no result in the same message"
@@ -43,7 +43,7 @@ class Block:
 
     @staticmethod
     def read(path: Path, value: Json) -> "Block":
-        # Every block of every history comes through here, so it does without `as_text`.
+        # This runs for every block of every history, so `as_text` is inlined for speed.
         data = value if isinstance(value, dict) else {}
         kind = given if isinstance(given := data.get("type"), str) else ""
         id = data.get("tool_use_id" if kind.endswith(TOOL_RESULT) else "id")
@@ -89,7 +89,7 @@ class Block:
 
     @property
     def is_running(self) -> bool:
-        """An async tool's interim result: more results for its call may follow."""
+        """Whether this is an async tool's interim result, which more results may follow."""
         return self.data.get("status") == "running"
 
     @property
@@ -98,7 +98,7 @@ class Block:
 
     @property
     def is_summary(self) -> bool:
-        """A compaction block that stands for what came before it. A failed one holds nothing."""
+        """Whether this is a compaction block with a summary. A failed compaction has none."""
         held = self.data.get("content") or self.data.get("encrypted_content")
         return self.type == "compaction" and bool(held)
 
@@ -142,7 +142,7 @@ class Message:
             self.media.append(Media(path, block))
 
     def features(self) -> frozenset[str]:
-        """The known types of its blocks, also of those in a result, and the features above."""
+        """Returns the known block types in the message and its results, and the feature flags."""
         features = {block.type for block in self.blocks}
         if self.role == "user" and not features.isdisjoint(ENDS_THE_TURN):
             features.add(REMARK)
@@ -168,7 +168,7 @@ class Message:
 
     @lazy
     def meaning(self) -> bytes:
-        """Equal for messages that the API reads alike, however they are spelled."""
+        """A hash that is equal for messages that differ only in spelling, nulls or markers."""
         content = [normal_form(block.data) for block in self.blocks]
         return sha256(canonical_json([self.role, content]) or b"").digest()
 
@@ -188,7 +188,7 @@ def _without_marker(node: Json, path: Path) -> Json:
 
 
 def normal_form(block: Object) -> Object:
-    """A block without nulls or cache markers, and with a result's content as a list."""
+    """Returns the block without nulls or a cache marker, and a result's content as a list."""
     normal = significant(block)
     if block.get("type") == TOOL_RESULT:
         inner = read_blocks((), block.get("content"))
@@ -197,6 +197,7 @@ def normal_form(block: Object) -> Object:
 
 
 def significant(fields: Object) -> Object:
+    """Returns the fields without nulls and without `cache_control`."""
     return {
         key: value for key, value in fields.items() if value is not None and key != "cache_control"
     }

@@ -1,7 +1,7 @@
-"""Edits, sorted into a tree by the places that they touch, and applied to parsed JSON.
+"""Arranges edits in a tree by path, and applies them to parsed JSON.
 
-All edits of a patch happen at once. Those inside a value that is replaced, removed or moved
-have no effect, and values put at one place keep the order of their edits.
+All edits of a patch apply at once. Edits inside a value that is replaced, removed or moved have no
+effect, and values inserted at one position keep the order of their edits.
 """
 
 from collections.abc import Callable, Container, Iterable, Iterator
@@ -14,7 +14,7 @@ Step = str | int
 
 
 class Patch:
-    """What happens to one value, and within it."""
+    """One node of the tree: the edits to one JSON value and to its children."""
 
     __slots__ = ("changed", "inserted", "is_removed", "path", "within", "written")
 
@@ -23,10 +23,10 @@ class Patch:
         self.is_removed = False
         self.written: Replace | None = None
         self.inserted: list[Json] = []
-        """The values that go before it in its list."""
+        """The values to insert before this list item."""
         self.within: dict[Step, Patch] = {}
         self.changed = False
-        """False for a value that is only read, or that only has others put before it."""
+        """False if an edit only refers to the value, or only inserts items before it."""
 
     @classmethod
     def of(cls, edits: Iterable[Edit]) -> "Patch":
@@ -67,7 +67,7 @@ class Patch:
         with_originals(value, lambda old: self._reach(old.path))
 
     def items(self, length: int) -> Iterator[tuple[int | None, Json]]:
-        """The edited list: each kept item's old index, or else None and a new value."""
+        """Yields (old index, None) for each kept list item, and (None, value) for each new item."""
         self._require(range(length), lambda step, patch: step == length and not patch.changed)
         for index in range(length + 1):
             patch = self.within.get(index, UNTOUCHED)
@@ -77,7 +77,7 @@ class Patch:
                 yield index, None
 
     def additions(self, keys: Iterable[Step]) -> list[tuple[Step, Json]]:
-        """The members that an object with these keys gains."""
+        """Returns the members to add to an object that has these keys."""
         held = set(keys)
         self._require(held, lambda step, patch: isinstance(step, str) and bool(patch.written))
         return [
@@ -101,7 +101,7 @@ class NoSuchPlaceError(ValueError):
 
 
 def edit_value(document: Json, edits: Iterable[Edit]) -> Json:
-    """An edited copy. It shares all that is untouched with `document`, which stays as it was."""
+    """Returns an edited copy, which shares its untouched parts with the unmodified `document`."""
 
     def edited(value: Json, patch: Patch) -> Json:
         if not patch.changed:
@@ -124,5 +124,5 @@ def edit_value(document: Json, edits: Iterable[Edit]) -> Json:
 
 
 def resolved(document: Json, value: Json) -> Json:
-    """An edit's value as plain JSON, with each `Original` looked up in `document`."""
+    """Returns an edit's value as plain JSON, with each `Original` looked up in `document`."""
     return with_originals(value, lambda old: value_at(document, old.path))

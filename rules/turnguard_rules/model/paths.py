@@ -1,4 +1,4 @@
-"""A place in a JSON document: as steps, and as dotted text."""
+"""Paths into a JSON document, as tuples and as dotted text."""
 
 from turnguard_rules.model.shape import Json
 
@@ -10,7 +10,7 @@ def dotted(path: Path) -> str:
 
 
 def field_at(path: Path) -> str:
-    """The path without its indexes, and without the client's own keys inside a block."""
+    """Returns the path without list indexes, and without any client-chosen keys inside a block."""
     return ".".join([step for step in path[:5] if isinstance(step, str)]) or "body"
 
 
@@ -19,7 +19,7 @@ def parse_path(dotted: str) -> Path:
 
 
 def value_at(value: Json, path: Path) -> Json:
-    """None if there is no such place."""
+    """Returns the value at `path`, or None if the path does not exist."""
     try:
         for step in path:
             value = value[step]

@@ -1,10 +1,10 @@
-"""The SDK's objects as plain JSON."""
+"""Converts the SDK's objects to plain JSON values."""
 
 from collections.abc import Iterable, Mapping
 
 from turnguard_rules.model.shape import Json
 
-# No request is nested this deep where a rule looks, and Python's stack is not endless.
+# Conversion stops at this depth to protect Python's stack. No rule looks deeper.
 DEEPEST = 200
 # The SDK's markers for an argument that was not given.
 _ABSENT = ("NotGiven", "Omit")
@@ -12,7 +12,7 @@ _SCALARS = (str, bytes, int, float)
 
 
 def plain(value: object, depth: int = 0) -> Json:
-    """A copy that shares no list or dict with `value`."""
+    """Returns `value` as plain JSON that shares no list or dict with it."""
     if value is None or isinstance(value, _SCALARS) or depth > DEEPEST:
         return value
     if type(value) is dict:
@@ -20,9 +20,9 @@ def plain(value: object, depth: int = 0) -> Json:
     if type(value) is list:
         return [plain(item, depth + 1) for item in value]
     if hasattr(value, "read"):
-        return value  # An open file, which the SDK encodes. Iterating would use it up.
+        return value  # The SDK encodes an open file itself, and iterating would consume it.
     if dump := getattr(value, "model_dump", None):
-        # As the SDK sends it: fields that the API set, and none that the SDK added.
+        # Match what the SDK sends: the fields that the API set, and none that the SDK added.
         added = getattr(value, "__api_exclude__", None)
         fields = dump(mode="json", by_alias=True, exclude_unset=True, exclude=added, warnings=False)
         if isinstance(content := getattr(value, "content", None), list):

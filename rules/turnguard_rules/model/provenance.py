@@ -1,4 +1,4 @@
-"""What is known of a refused request beyond its body, for deciding whose fault it is."""
+"""Facts about where a rejected request's content came from, used to decide whose fault it is."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -17,6 +17,6 @@ class Author(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Provenance:
     is_verbatim: bool = False
-    """The body is whole, and is just what the upstream was sent."""
+    """True if the body is complete and is exactly what was sent upstream."""
     unchanged: Mapping[Path, Author] = field(default_factory=dict)
-    """The signed and encrypted blocks that are known to be as a response gave them."""
+    """The signed or encrypted blocks known to be unmodified, each with the model that wrote it."""

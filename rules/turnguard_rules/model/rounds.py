@@ -27,15 +27,15 @@ from turnguard_rules.model.shape import Object, as_list, as_object, as_text
 from turnguard_rules.model.split_body import KEY_BYTES, SplitBody
 from turnguard_rules.model.vocabulary import SERVER_CALLS, TOOL_RESULT, TOOL_USE
 
-# Real turns leave a handful open. Each round holds its own copy, so without a cap a
-# history that never closes its calls would cost the square of its length.
+# Real turns leave only a few calls open. Each round copies them, so without a limit a history that
+# never closes its calls would take quadratic time.
 MOST_CARRIED_CALLS = 64
 # In `SplitBody.sides`, a round ends where the assistant follows the user.
 _ROUND_END = re.compile("us*(?=a)")
 
 
 class Carried(NamedTuple):
-    """What an unfinished assistant turn hands to its next round."""
+    """The state that one round passes to the next while the assistant's turn is unfinished."""
 
     open_calls: Mapping[str, Block] = MappingProxyType({})
     turn_start: int = 0
@@ -44,7 +44,7 @@ class Carried(NamedTuple):
 
 class Round:
     def __init__(self, messages: Sequence[Message], carried: Carried, held: Sequence[Block] = ()):
-        """`held` are calls that a thread holds on the server, and the request does not show."""
+        """`thread_calls` are the client calls that a thread keeps on the server."""
         self.messages = messages
         self.start = messages[0].index if messages else 0
         self.end = messages[-1].index + 1 if messages else 0
@@ -62,13 +62,13 @@ class Round:
         self.unmatched_server_results: list[Block] = []
         self.compaction: Block | None = None
         self.fallback: Block | None = None
-        """The last handover to another model."""
+        """The last `fallback` block, which marks a switch to another model."""
 
         self.user_messages: list[Message] = []
         self.user: list[Block] = []
         self.results: list[Block] = []
         self.remarks: list[Block] = []
-        """What the user turn says besides results."""
+        """The user's blocks that end the assistant's turn, such as text or an image."""
 
         self.running: list[Block] = []
         self.tool_references: list[tuple[str, Path]] = []
@@ -109,7 +109,7 @@ class Round:
         elif block.is_summary:
             self._note_compaction(block)
         elif not block.is_known:
-            # A newer kind of call or result: it may be answered, and it may answer.
+            # An unknown type may be a new kind of call or a new kind of result, so allow both.
             self.open_calls.pop(as_text(block.data.get("tool_use_id")), None)
             if block.id:
                 self.server_calls.append(block)
@@ -126,7 +126,7 @@ class Round:
         elif block.is_summary:
             self._note_compaction(block)
         elif not block.is_known:
-            # It may be a newer kind of result.
+            # An unknown type may be a new kind of result.
             self.owed.pop(as_text(block.data.get("tool_use_id")), None)
         else:
             self._note_additions([block.data])
@@ -147,7 +147,7 @@ class Round:
                 self.tool_additions.append(as_object(block.get("tool")))
 
     def answers(self) -> Iterator[tuple[Block, Block]]:
-        """Each result that answers a client call of this round, after that call."""
+        """Yields (call, result) for each result that answers a client call of this round."""
         for result in self.results:
             if call := self.calls.get(result.id):
                 yield call, result
@@ -157,7 +157,7 @@ class Round:
         if self.remarks:
             return Carried(turn_start=self.end)
         if len(self.results) < len(self.user):
-            # Nobody knows whether a block of another kind ends the turn, so claim neither.
+            # It is not known whether other block types end the turn, so assume neither.
             return Carried(turn_start=self.turn_start)
         if len(self.open_calls) <= MOST_CARRIED_CALLS:
             return Carried(self.open_calls, self.turn_start)
@@ -165,7 +165,7 @@ class Round:
 
     @lazy
     def blocks_by_id(self) -> dict[str, list[Block]]:
-        """Its calls and results. Of client calls that share an id, only the first counts."""
+        """The round's calls and results by id. Of client calls sharing an id, the first is kept."""
         found: dict[str, list[Block]] = {}
         served = (b for b in self.assistant if b.type != TOOL_USE and b.type != TOOL_RESULT)
         for block in (*self.calls.values(), *served, *self.results):
@@ -174,13 +174,13 @@ class Round:
 
 
 class Rounds(Sequence[Round]):
-    """The rounds of one request: at least one, whose turns may be empty.
+    """The rounds of one request. There is always at least one, though it may be empty.
 
-    A round is read when it is first asked for, so that the others' messages need not be parsed.
+    Each round is built on first access, so that the messages of other rounds need not be parsed.
     """
 
     def __init__(self, messages: SplitBody, carried: Carried, held: Sequence[Block] = ()) -> None:
-        """`carried` and `held` are what a thread's stored response hands to the first round."""
+        """`carried` and `thread_calls` come from the stored response of a thread."""
         self._messages = messages
         ends = map(re.Match.end, _ROUND_END.finditer(messages.sides))
         self._bounds = [0, *ends, len(messages)]
@@ -199,23 +199,24 @@ class Rounds(Sequence[Round]):
         return self._round(wanted) if isinstance(wanted, int) else [*map(self._round, wanted)]
 
     def number_of(self, index: int) -> int:
-        """The number of the round that holds the message at `index`."""
+        """Returns the number of the round that contains the message at `index`."""
         return bisect_right(self._bounds, index) - 1
 
     def indexes(self, number: int) -> range:
         return range(self._bounds[number], self._bounds[number + 1])
 
     def having(self, *features: str) -> list[Round]:
+        """Returns the rounds with a message that has any of these `Message.features`."""
         return list(map(self._round, self._numbers(self._messages.having(*features))))
 
     def blocks_with(self, id: str) -> Iterator[Block]:
-        """The calls and results with this id, oldest first."""
+        """Yields the calls and results with this id, oldest first."""
         numbers = self._numbers(self._messages.mentioning(id))
         for number in dict.fromkeys([0, *numbers]) if self._held else numbers:
             yield from self._round(number).blocks_by_id.get(id, ())
 
     def cache_keys(self, context: bytes) -> list[bytes]:
-        """A key for each round, from `context`, its messages, and what it reads of earlier ones."""
+        """Returns a key for each round, which also covers `context` and the state before it."""
         joined = b"".join(self._messages.keys)
         keys = [joined[a * KEY_BYTES : b * KEY_BYTES] for a, b in pairwise(self._bounds)]
         keys[0] += b"first"
@@ -243,7 +244,7 @@ class Rounds(Sequence[Round]):
         ended = bisect_left(self._turn_ends, number)
         first = self._turn_ends[ended - 1] + 1 if ended else 0
         carried = Carried(turn_start=self._bounds[first]) if first else self._first_carried
-        # A round that is not stateful hands on what it was handed.
+        # Only stateful rounds can change the carried state, so the others are not parsed.
         start, stop = (bisect_left(self._stateful, n) for n in (first, number))
         for earlier in self._stateful[start:stop]:
             if carried.open_calls or earlier in self._opening:

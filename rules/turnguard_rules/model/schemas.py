@@ -1,4 +1,4 @@
-"""The JSON schemas in a request: whose they are, and their parts."""
+"""Finds the JSON schemas in a request, and walks their subschemas."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -8,7 +8,7 @@ from urllib.parse import unquote
 from turnguard_rules.model.paths import Path, value_at
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text, shown
 
-# The API finds a schema too complex long before this.
+# The API rejects a schema as too complex long before it has this many subschemas.
 MOST_PARTS = 10_000
 
 
@@ -16,14 +16,14 @@ class Part(NamedTuple):
     path: Path
     keywords: Object
     is_cycle: bool = False
-    """A `$ref` to a schema that holds it. Its keywords were given before."""
+    """True for a `$ref` to an enclosing schema, whose keywords have already been yielded."""
 
 
 class Schema(NamedTuple):
     path: Path
     root: Json
     tool: Object | None = None
-    """None for the output format."""
+    """The tool that owns the schema, or None for the output format."""
 
     @property
     def owner(self) -> str:
@@ -33,12 +33,12 @@ class Schema(NamedTuple):
         return f"the tool {shown(name)}" if name else "this tool"
 
     def parts(self) -> Iterator[Part]:
-        """Each schema that the root leads to, once. A `$ref` is followed only within the root."""
+        """Yields each reachable subschema once. Only a `$ref` within the root is followed."""
         return islice(self._walk(), MOST_PARTS)
 
     def _walk(self) -> Iterator[Part]:
         seen: set[int] = set()
-        # The way down, as a dict: a chain of references can be longer than Python's stack.
+        # An explicit stack, because a chain of references can exceed Python's recursion limit.
         trail = {0: (self.path, iter([(self.path, self.root)]))}
         while trail:
             holder, rest = trail[next(reversed(trail))]
@@ -68,7 +68,7 @@ class Schema(NamedTuple):
 
 
 def tool_schemas(body: Object) -> Iterator[Schema]:
-    """Those of the client's own tools. The API defines the rest."""
+    """Yields the input schemas of the client's own tools. The API defines those of other tools."""
     for index, tool in enumerate(as_list(body.get("tools"))):
         if isinstance(tool, dict) and tool.get("type") in (None, "custom"):
             yield Schema(("tools", index, "input_schema"), tool.get("input_schema"), tool)
@@ -80,6 +80,6 @@ def output_schemas(body: Object) -> list[Schema]:
 
 
 def strict_schemas(body: Object) -> list[Schema]:
-    """Those that the API compiles to a grammar."""
+    """Returns the schemas that the API compiles to a grammar."""
     tools = [s for s in tool_schemas(body) if as_object(s.tool).get("strict") is True]
     return tools + output_schemas(body)

@@ -5,7 +5,7 @@ from typing import Any
 Json = Any
 Object = dict[str, Json]
 
-# Far above any real id or tool name.
+# This is far longer than any real id or tool name.
 LONGEST_NAME = 200
 
 
@@ -22,9 +22,9 @@ def as_text(value: Json) -> str:
 
 
 def shown(name: str) -> str:
-    """A client's id or name, fit for a one-line message."""
+    """Returns an id or a name from the client in a form that is safe in a one-line message."""
     if len(name) > LONGEST_NAME:
-        # Not cut short: half a secret would slip past redaction.
+        # Truncating could leave half of a secret, which redaction would not recognise.
         return f"<{len(name)} characters>"
     if not name.isprintable():
         name = "".join(char if char.isprintable() else " " for char in name)

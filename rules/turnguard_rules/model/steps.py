@@ -1,4 +1,4 @@
-"""A tool loop as a row of steps, each reduced to digests so that repeats can be counted."""
+"""Reduces each round of a tool loop to digests, so that repetitions can be counted."""
 
 import re
 from dataclasses import dataclass
@@ -16,18 +16,18 @@ ERROR_TEXT = re.compile(
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """The calls of one round. Each is a digest of its name, its input and its result."""
+    """The calls of one round, each as a digest of its name, its input and its result."""
 
     calls: tuple[str, ...] = ()
-    """Sorted, and empty for a round that is no step of the model's loop."""
+    """Sorted. Empty if the round is not part of a tool loop."""
     failed: tuple[str, ...] = ()
 
 
 def answered_calls(round: Round, digest: Digest) -> dict[str, tuple[Block, bool]]:
-    """The round's answered calls by their digests, each with whether it failed."""
+    """Maps the digest of each answered call in the round to the call and whether it failed."""
     found = {}
     for call, result in round.answers():
-        # Code that polls is no loop of the model's, and open-call-budget limits it.
+        # Calls from code are not the model's loop. The rule open-call-budget limits those.
         if not call.from_code:
             content = normal_form(result.data)["content"]
             opening = as_text(content[0].get("text")) if content else ""

@@ -1,4 +1,4 @@
-"""A snapshot of a request's `tools`: enough to say what changed, and no definition's text."""
+"""A request's `tools` as digests, which show what changed without keeping any definition."""
 
 import re
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from turnguard_rules.model.vocabulary import (
     WEB_RUNS_CODE_SINCE,
 )
 
-# What one `Tool` takes.
+# The approximate memory that one cached `Tool` takes.
 TOOL_BYTES = 600
 
 _WHOLE_FLOAT = re.compile(rb"\.0(?<=\d\.0)(?=[,\]}]|$)")
@@ -67,13 +67,13 @@ class Tool:
 
 
 def _is_default(key: str, field: Json) -> bool:
-    """Spelling one out changes nothing."""
+    """Whether the field has its default value, so that sending it equals leaving it out."""
     is_empty = field is False or field in ("", [], {}, {"enabled": False})
     return is_empty or (key, field) == ("type", "custom")
 
 
 def digest_of_json(field: Json, digest: Digest) -> str:
-    # A trip through JavaScript turns 1.0 into 1, which changes no schema.
+    # A round trip through JavaScript turns 1.0 into 1, which is not a change.
     return digest.of_bytes(_WHOLE_FLOAT.sub(b"", canonical_json(field) or b""))
 
 
@@ -92,7 +92,7 @@ class Tools:
 
 
 def read_tools(key: str | None, sent: list[Json], digest: Digest, cache: Cache) -> Tools:
-    """`key` is the digest of `sent`, or None if that is too deep to have one."""
+    """`key` is the digest of `sent`, or None if `sent` is nested too deeply to serialize."""
 
     def read() -> Tools:
         return Tools(key or digest.of_bytes(b""), tuple(Tool.read(tool, digest) for tool in sent))
@@ -111,7 +111,7 @@ class Change(NamedTuple):
 
 
 def changes(before: Tools, after: Tools) -> list[Change]:
-    """What differs, apart from order and deferred additions, which the model does not see."""
+    """Returns what changed, apart from the order and from added deferred tools."""
     if before.key == after.key:
         return []
     old = {tool.label: tool for tool in before.entries}
@@ -128,7 +128,7 @@ def changes(before: Tools, after: Tools) -> list[Change]:
 
 def _edited_fields(old: Tool, new: Tool) -> set[str]:
     edited = {name for name, _ in old.fields.items() ^ new.fields.items()}
-    # This changes how a call is streamed, and nothing of the tool.
+    # This field only changes how a call is streamed.
     edited.discard("eager_input_streaming")
     # The default callers differ by tool, so an absent list is compared by what it allows.
     if old.runs_code == new.runs_code and "allowed_callers" in old.fields.keys() ^ new.fields:

@@ -48,18 +48,18 @@ class Call:
 
 @dataclass(frozen=True, slots=True)
 class Outline:
-    """One block of a reply, as far as an echo of it can be compared."""
+    """A summary of one block of a response: just enough to compare the client's echo with it."""
 
     type: str
     key: str
-    """What picks the block out: a call's id, or a digest of a signature or text."""
+    """Identifies the block: a call's id, or a digest of its signature or text."""
     name: str = ""
     content: str = ""
     """A digest of a call's input, of thinking text, or of what the API encrypted."""
     caller: str = ""
-    """The id of the code execution call that made this one."""
+    """The id of the code execution call whose code made this call."""
     arguments: tuple[str, ...] = field(default=(), compare=False)
-    """Only in a stored turn: see `argument_digests`."""
+    """The call's `argument_digests`. Only a stored turn has them."""
 
     @classmethod
     def of(cls, block: Block, digest: Digest) -> "Outline":
@@ -80,14 +80,14 @@ class Outline:
 
 
 def _encrypted(block: Object) -> list[Json]:
-    """What only the API can read, in a server result or a summary."""
+    """Returns the encrypted values in a server result or a compaction block."""
     content = block.get("content")
     holders = (block, *map(as_object, as_list(content) or [content]))
     return [value for h in holders for key, value in h.items() if key in _ENCRYPTED and value]
 
 
 def argument_digests(call: Block, digest: Digest) -> dict[str, str]:
-    """The names of a call's arguments, by a digest of name and value.
+    """Maps a digest of each argument's name and value to the argument's name.
 
     Empty arguments are left out, because serializers drop them without harm.
     """
@@ -107,20 +107,20 @@ class Wait:
 class Turn:
     stop_reason: str
     models: tuple[str, ...] = ()
-    """The names of the model that served it: as the API gave it, and as it was asked for."""
+    """The model that the response names, then the requested model if that differs."""
     blocks: tuple[Outline, ...] = ()
     complete_outline: bool = True
-    """False if the echo may rightly hold more: earlier responses, or blocks we could not read."""
+    """False if a correct echo may have more blocks: from earlier responses, or of unknown form."""
     is_reliable: bool = True
-    """False if it broke off or was damaged. No rule compares a request with such a turn."""
+    """False if the response was truncated or damaged. Rules never compare a request with it."""
 
     client_calls: tuple[Call, ...] = ()
     open_calls: tuple[Call, ...] = ()
     waits: dict[str, Wait] = field(default_factory=dict, compare=False)
     running: tuple[str, ...] = ()
-    """The async calls of a thread that still owe their final result."""
+    """The ids of a thread's async calls that have no final result yet."""
     start_unseen: bool = False
-    """A thread that began out of our sight: its earlier calls are unknown, not absent."""
+    """True for a thread whose start was not seen, so that its earlier calls are unknown."""
 
     container_id: str | None = None
     container_expires_at: str | None = None
@@ -128,22 +128,22 @@ class Turn:
     tools: Tools | None = None
     """The tools of the request that opened the oldest open call, or else of this request."""
     tools_extended: bool = False
-    """Messages have added tools that `tools` does not list."""
+    """True if messages have added tools that `tools` does not list."""
 
     system: str | None = None
     prefix: tuple[tuple[int, str], ...] = ()
-    """Digests of the first N messages, for a few N. Kept when the reply holds thinking."""
+    """Pairs of N and a digest of the first N messages. Only kept if the response has thinking."""
 
     questions: tuple[str, ...] = field(default=(), compare=False)
-    """Digests of the request's first and latest question, while a tool loop goes on."""
+    """Digests of the request's first and latest user question. Only kept during a tool loop."""
     cached_tokens: int = field(default=0, compare=False)
-    """How much of the prompt the cache held once the response was made."""
+    """The number of prompt tokens in the prompt cache after this response."""
     time: float | None = field(default=None, compare=False)
 
     faulty_blocks: tuple[str, ...] = field(default=(), compare=False)
-    """Digests of the history's blocks that the upstream sent broken."""
+    """Digests of the blocks in the history that were already invalid in the upstream's response."""
     foreign_thinking: dict[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
-    """The `models` of the history's thinking that Claude did not write, by the block's key."""
+    """For each thinking block from another vendor, its `models` by a digest of its signature."""
     steps: tuple[Step, ...] = field(default=(), compare=False)
     """The latest steps of a thread's tool loop, newest first."""
     prompt_tokens: int = field(default=0, compare=False)
@@ -151,4 +151,4 @@ class Turn:
 
 
 NO_TURN = Turn(stop_reason="")
-"""Stands in for a prior response that is not known. It holds nothing to compare with."""
+"""The empty turn that rules get when the prior response is unknown."""

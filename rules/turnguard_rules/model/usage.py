@@ -1,4 +1,4 @@
-"""What a response says of its tokens and the prompt cache."""
+"""Reads token counts and prompt cache use from a response."""
 
 from typing import NamedTuple
 
@@ -13,14 +13,14 @@ class CacheUse(NamedTuple):
     written: int = 0
     uncached: int = 0
     is_summed: bool = False
-    """The counts add up the steps of a server tool's loop, so they overstate the prompt's own."""
+    """True if the counts sum a server tool's iterations, and so overstate the prompt."""
     diagnosis: str = ""
     """The type of the API's `cache_miss_reason`, if the request asked for one."""
     diagnosed_tokens: int = 0
 
     @classmethod
     def of(cls, response: Object, first_usage: Json = None) -> "CacheUse":
-        """`first_usage` is that of `message_start`, if the response was streamed."""
+        """`first_usage` is the usage in `message_start`, if the response was streamed."""
         usage, is_summed = as_object(response.get("usage")), False
         steps = map(as_object, as_list(usage.get("iterations")))
         if first := next((step for step in steps if step.get("type") == "message"), None):
@@ -35,18 +35,19 @@ class CacheUse(NamedTuple):
 
     @property
     def held(self) -> int:
+        """The number of prompt tokens in the cache after the request."""
         return self.read + self.written
 
     def written_again(self, held_before: int) -> int:
-        """The tokens that were cached, were not read, and were paid for a second time."""
-        # A loop's later steps read what its first step wrote, which would hide the loss.
+        """Returns how many previously cached tokens were written again instead of being read."""
+        # In summed counts, later iterations read what the first wrote, which would hide the loss.
         read = 0 if self.is_summed else self.read
         return max(min(held_before - read, self.written), 0)
 
 
 class Tokens(NamedTuple):
     input_tokens: int
-    """The whole prompt, with what was read from the cache and written to it."""
+    """The size of the whole prompt, including cache reads and cache writes."""
     output_tokens: int
     cache_read_tokens: int
     cache_write_tokens: int
@@ -71,5 +72,5 @@ def _ran_a_server_tool(response: Object) -> bool:
 
 
 def _count(value: Json) -> int:
-    # An upstream's number must still fit the store's columns when many are added up.
+    # Implausible counts are dropped, so that sums cannot overflow the store's columns.
     return value if type(value) is int and 0 <= value < 1 << 31 else 0

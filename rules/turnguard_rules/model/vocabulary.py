@@ -1,6 +1,6 @@
-"""The API's names, sorted by what they mean to the rules.
+"""The API's block types, stop reasons and tool types, grouped by how the rules treat them.
 
-A name that is in no table here is never a violation.
+A name that appears in no table here is never a violation.
 """
 
 import re
@@ -29,7 +29,7 @@ THINKING = frozenset({"thinking", "redacted_thinking"})
 MEDIA = ("image", "document")
 IMAGE_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 PDF = "application/pdf"
-# What a user can say. In a user turn, any of these ends the assistant's turn.
+# The blocks that a user can write. In a user turn, any of these ends the assistant's turn.
 USER_CONTENT = frozenset({"text", "image", "document", "search_result", "container_upload"})
 NON_TEXT_RESULT_CONTENT = frozenset(
     {"image", "document", "search_result", "tool_reference", "browser_state"}
@@ -53,12 +53,12 @@ FINISHED = frozenset({"end_turn", "stop_sequence"})
 REFUSED = frozenset({"refusal"})
 CUT_OFF = frozenset({"max_tokens", "model_context_window_exceeded"})
 PAUSED = frozenset({"pause_turn", "compaction"})
-# Whether these can be continued depends on betas, so no rule judges what follows them.
+# Betas decide whether these can be continued, so no rule judges what follows them.
 INTERRUPTED = frozenset({"server_timeout", "schema_enforcement_failed"})
 STOP_REASONS = frozenset({TOOL_USE}).union(FINISHED, REFUSED, CUT_OFF, PAUSED, INTERRUPTED)
 
 ROLES = frozenset({"user", "assistant", "system"})
-# By name, without the date. None of these brings a role beyond ROLES.
+# The betas, without their dates, that are known to add no role beyond ROLES.
 KNOWN_BETAS = frozenset(
     """
     advanced-tool-use advisor-tool cache-diagnosis claude-code code-execution compact computer-use
@@ -74,11 +74,11 @@ KNOWN_BETAS = frozenset(
 )
 
 DIRECT_CALLER = "direct"
-# Both a caller's type and a tool's type. Their dates need not agree.
+# This starts both a caller's type and a tool's type. The dates after it need not agree.
 CODE_PREFIX = "code_execution_"
 CODE_CALLS = frozenset({"code_execution", "bash_code_execution", "text_editor_code_execution"})
 
-# A server call's name -> how the `type` of the tool that runs it starts.
+# Maps a server call's name to the prefix of the `type` of the tool that runs it.
 PROVIDERS = {
     "advisor": "advisor_",
     "web_search": "web_search_",

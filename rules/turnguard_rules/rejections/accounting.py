@@ -1,4 +1,4 @@
-"""Which of our findings, if any, is the fault that the API's message is about."""
+"""Finds the finding, if any, that is about the same fault as the API's error message."""
 
 import re
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from turnguard_rules.rejections.wordings.wording import SHAPE_RULES, Wording
 def accounting_for(
     wording: Wording, places: list[Path], clues: Clues, findings: Sequence[Finding], sent: Sent
 ) -> Finding | None:
-    # A sentence that tells no kind of fault leaves only the place to go by.
+    # An unrecognised message gives no kind of fault, so only its path and ids can be matched.
     if wording is NEW_WORDING:
         errors = [f for f in findings if f.severity is Severity.ERROR]
         named = [] if clues.field else [f for f in errors if _is_named(f, clues)]
@@ -43,7 +43,7 @@ def _is_at(finding: Finding, places: list[Path], clues: Clues) -> bool:
         return False
     if not clues.field or clues.field in finding.path:
         return True
-    # The API names one field of the block, which is our finding's only if it speaks of it too.
+    # The API names one field of the block, so the finding must mention that field too.
     return bool(re.search(rf"\b{re.escape(clues.field)}\b", finding.message))
 
 
@@ -52,7 +52,7 @@ def _is_near(finding: Finding, places: list[Path], sent: Sent) -> bool:
         return True
     ours, theirs = sent.turn_at(finding.path), sent.turn_at(places[0])
     if ours is None or theirs is None:
-        # A call can fail for a setting's sake. But two settings are two faults.
+        # A setting can make a call fail, but two different settings are two different faults.
         return (ours, theirs) != (None, None)
     if ours < theirs:
         # Older wordings blame the whole message that should have answered a call.

@@ -1,4 +1,4 @@
-"""Corrects a rejection where the traffic shows that its usual explanation is not the true one."""
+"""Corrects a rejection when the traffic shows that its usual explanation is wrong."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ from turnguard_rules.rejections.wordings.wording import RESENT
 
 
 def changed_on_the_way(rejection: Rejection, proof: str, said: str) -> Rejection:
-    """`proof` is what the forwarded request has, against the API's message."""
+    """Blames a gateway. `proof` says how the forwarded request contradicts the API's message."""
     return replace(
         rejection,
         cause=f"The request that was forwarded {proof}, so something behind the proxy changed it. "
@@ -27,7 +27,7 @@ def changed_on_the_way(rejection: Rejection, proof: str, said: str) -> Rejection
 def of_unchanged_block(
     rejection: Rejection, author: Author, findings: Sequence[Finding], sent: Sent
 ) -> Rejection:
-    """The API cannot verify or decrypt a block that is just as a response gave it."""
+    """Explains why the API cannot verify or decrypt a block that the client did not modify."""
     it, model = describe(rejection.path, sent), as_text(sent.body.get("model"))
     is_foreign = bool(author.served) and "claude" not in author.served.lower()
     drop = f"Leave the block out, with its call if it has one. {RESENT}"

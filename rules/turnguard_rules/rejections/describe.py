@@ -1,6 +1,6 @@
-"""What is at a place in the request, in the user's terms.
+"""Describes the value at a path in the request, in the user's terms.
 
-It gives names, sizes and settings, and never what a message says.
+A description gives names, sizes and settings, and never message content.
 """
 
 import re
@@ -15,7 +15,7 @@ from turnguard_rules.rejections.sent import Sent
 MOST_PARTS = 3
 
 _FILES = ("image", "document")
-# The only strings that are quoted: any other can be content, or a secret of no known form.
+# Only these fields' strings are quoted. Any other string could be content or a secret.
 _SETTINGS = frozenset(
     {"type", "role", "model", "media_type", "ttl", "effort", "name", "tool_name", "format"}
     | {"service_tier", "speed", "inference_geo", "anthropic_version", "tool_choice", "id"}
@@ -26,7 +26,7 @@ _SHAPES = {dict: "an object", list: "a list", str: "a string", type(None): "null
 
 
 def describe(path: Path, sent: Sent) -> str:
-    """A noun phrase, such as: `index` (1) of the call to search (toolu_01)."""
+    """Returns a noun phrase, such as: `index` (1) of the call to search (toolu_01)."""
     start, holder = _holder(path, sent)
     field = path[len(start) :]
     if not field:
@@ -36,7 +36,7 @@ def describe(path: Path, sent: Sent) -> str:
 
 
 def tool_or_file(path: Path, sent: Sent) -> str:
-    """The tool, image or document that holds a place. Empty if none does."""
+    """Describes the tool, image or document that contains `path`, or returns an empty string."""
     start, holder = _holder(path, sent)
     block = sent.blocks.get(start)
     is_file = block is not None and block.type in _FILES
@@ -68,7 +68,7 @@ def _in_units(size: int) -> str:
 
 
 def _holder(path: Path, sent: Sent) -> tuple[Path, str]:
-    """The innermost block, message or tool on the way to a place."""
+    """Returns the path and description of the innermost block, message or tool around `path`."""
     for length in range(len(path), 0, -1):
         if block := sent.blocks.get(path[:length]):
             return block.path, _block(block, sent)

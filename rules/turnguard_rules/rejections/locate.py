@@ -1,7 +1,7 @@
-"""From the API's refusal to a place in the request, and the finding that accounts for it.
+"""Locates the API's rejection in the request, and finds the finding that explains it.
 
-The evidence is read from the firmest down: the error's details, its path, the ids that it
-names, and only then its sentence.
+Evidence is used in order of reliability: the error's details, its path, the ids that it names, and
+last its wording.
 """
 
 import re
@@ -23,13 +23,13 @@ from turnguard_rules.rejections.wordings.wording import SAID, Wording
 from turnguard_rules.wire.body import Unreadable
 from turnguard_rules.wire.errors import ApiError, read_error
 
-# The API's longest messages list a union's tags. Patterns are tried on no more than this.
+# Patterns are tried on this many characters. The API's longest messages list a union's tags.
 LONGEST_READ = 4000
 
-# It quotes `messages`, whatever the fault is.
+# This text mentions `messages` whatever the fault is, so it is removed before a path is sought.
 _BEDROCK_PREAMBLE = re.compile(r"subject must not be valid against schema \{[^}]*\}")
 _WORD = re.compile(r"[\w-]+")
-# In quotes, in Bedrock's brackets, or plainly a name from code.
+# Matches a name in quotes, in Bedrock's brackets or in snake case.
 _QUOTED = re.compile(r"""[`'"\[]([\w.$-]+)[`'"\]]|\b([a-z]+(?:_[a-z\d]+)+|temperature)\b""")
 
 
@@ -40,7 +40,7 @@ def locate(
     findings: Sequence[Finding],
     provenance: Provenance | None = None,
 ) -> Rejection | None:
-    """None unless the API's `answer`, which is its parsed body or its text, is a 400 or a 413."""
+    """Returns None unless the status is 400 or 413. `answer` is the parsed body or its text."""
     if status not in (400, 413):
         return None
     error = read_error(status, answer)
@@ -84,12 +84,12 @@ def locate(
 
 
 def _is_blocked_for(finding: Finding, error: ApiError) -> bool:
-    """The upstream can be the mock, or another turnguard in block mode."""
+    """Whether the upstream is the mock or another turnguard, and blocked for this finding."""
     return error.message.startswith(f"turnguard: {finding.rule} at {finding.location}:")
 
 
 def _opening(error: ApiError) -> str:
-    """It ends between words, so that no half of a secret is taken from it."""
+    """Returns the start of the message, cut between words so that no secret is cut in half."""
     message = error.message
     return message if len(message) <= LONGEST_READ else message[:LONGEST_READ].rpartition(" ")[0]
 
@@ -107,16 +107,16 @@ def _clues(error: ApiError, sent: Sent) -> Clues:
 
 
 def _detailed(error: ApiError, sent: Sent) -> list[Path]:
-    """Unlike a message's path, these count blocks as they were sent."""
+    """Returns the paths in the error's details, which count blocks as the client sent them."""
     paths = (parse_path(as_text(path)) for path in as_list(error.details.get("paths")))
     return [path for path in paths if path in sent.blocks]
 
 
 def _places(wording: Wording, clues: Clues, sent: Sent) -> list[Path]:
-    """The likeliest first."""
+    """Returns the paths that the error may be about, the likeliest first."""
     given = clues.places
     if named := [b.path for b in sent.outer_blocks if b.id in clues.ids]:
-        # An id is surer than an index, which may count a thread's unseen history too.
+        # An id is more reliable than an index, which may also count a thread's unseen history.
         return [max(p, n, key=len) for p in given for n in named if overlap(p, n)] or named
     found = list(wording.search(sent, clues)) if wording.search else []
     if wording.overrides_path or not given:
@@ -133,7 +133,7 @@ def _is_a_guess(places: list[Path], clues: Clues, sent: Sent) -> bool:
 def _of_finding(finding: Finding, places: list[Path], sent: Sent) -> Rejection:
     path = finding.path
     if places and path[:1] == ("messages",) and overlap(path, places[0]):
-        # A finding about a whole message gains the block that the API means.
+        # Narrow a finding about a whole message to the block that the API names.
         path = max(path, places[0][:BLOCK_DEPTH], key=len)
     owner = tool_or_file(path, sent)
     is_said = owner in finding.message
@@ -142,7 +142,7 @@ def _of_finding(finding: Finding, places: list[Path], sent: Sent) -> Rejection:
 
 
 def _without_source(path: Path) -> Path:
-    """An image's bytes are no use to look at, and its block is."""
+    """Returns the path of the media block instead of its data, which is of no use to a reader."""
     for tail in (("source", "data"), ("source",)):
         if path[-len(tail) :] == tail and path[0] == "messages":
             return path[: -len(tail)]
@@ -150,5 +150,5 @@ def _without_source(path: Path) -> Path:
 
 
 def _as_sentence(text: str) -> str:
-    """A model's name keeps its case."""
+    """Capitalizes a leading article only, so that a model's name keeps its case."""
     return text[0].upper() + text[1:] if text.startswith(("the ", "this ", "a ")) else text

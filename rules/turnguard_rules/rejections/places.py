@@ -12,16 +12,16 @@ from turnguard_rules.model.paths import Path, value_at
 from turnguard_rules.model.shape import Json, Object, as_text
 from turnguard_rules.rejections.sent import Sent
 
-# A root and its steps, written `a.0.b`, `a[0].b` or, by Bedrock, `#/a/0/b`.
+# Matches a path written as `a.0.b`, `a[0].b` or, by Bedrock, `#/a/0/b`.
 _PATH = re.compile(
     r"(?<![\w./-])(?:#/|\$\.|body\.)?([a-zA-Z_]\w*)((?:[./][\w$@-]+|\[\d+\])*)(:?)", re.ASCII
 )
 _STEP = re.compile(r"[\w$@-]+", re.ASCII)
 # A validator names a union's member by its Python type where it has no tag: `.list[union[…]]`.
 _PYTHON_TYPE = re.compile(r"\.(?:str\b|[a-z-]+\[[a-zA-Z][^\s:]*\])")
-# The members whose names are not the `type` that was sent.
+# The union members whose names differ from the `type` that was sent.
 _OTHER_TAGS = {"custom": "", "pdf": "document"}
-# These are worth a place even where the request lacks them.
+# An error can name these fields even if the request lacks them.
 _REQUIRED = frozenset({"messages", "model", "max_tokens", "anthropic_version"})
 _LONGEST_INDEX = 9
 
@@ -29,7 +29,7 @@ BLOCK_DEPTH = len(("messages", 1, "content", 0))
 
 
 def path_in(message: str, body: Object) -> Path:
-    """The first path that a message gives, in the API's terms."""
+    """Returns the first path in an error message, as the API wrote it."""
     for root, steps, colon in _PATH.findall(_PYTHON_TYPE.sub("", message)):
         if (root in body or root in _REQUIRED) and (steps or colon):
             return root, *map(_step, _STEP.findall(steps))
@@ -37,23 +37,23 @@ def path_in(message: str, body: Object) -> Path:
 
 
 def readings(path: Path, sent: Sent) -> list[Path]:
-    """The places that the API's path fits best. The count after merging comes first."""
+    """Returns the request paths that best fit the API's path, trying merged numbering first."""
     walks = [_walk(sent.body, start, rest) for start, rest in _starts(path, sent)]
     fewest = min(misses for _, misses in walks)
     return list(dict.fromkeys(place or path[:1] for place, misses in walks if misses == fewest))
 
 
 def field_of(path: Path, place: Path, sent: Sent) -> str:
-    """The key that the API's path ends on, if any. A file's bytes stand for its whole block."""
+    """Returns the key that the API's path ends on, or an empty string if it means a whole block."""
     key = path[-1]
-    # In `text.text` the tag has been passed, so the second is a field, if a missing one.
+    # In `text.text` the first step is the tag, so the second is a field, even if it is missing.
     is_tag = key not in (place[-1], *path[-2:-1]) and _is_tag(key, value_at(sent.body, place))
     is_whole = is_tag or path[-2:] == ("base64", "data") or path == ("messages",)
     return key if isinstance(key, str) and not is_whole else ""
 
 
 def overlap(one: Path, other: Path) -> bool:
-    """Whether one place holds the other."""
+    """Whether either path contains the other."""
     return one[: len(other)] == other[: len(one)]
 
 
@@ -62,7 +62,7 @@ def _step(text: str) -> str | int:
 
 
 def _starts(path: Path, sent: Sent) -> Iterator[tuple[Path, Path]]:
-    """Where a walk can begin, and the steps that are left."""
+    """Yields each possible starting path in the request, with the steps that remain."""
     match path:
         case ("messages", int(number), "content", int(nth), *rest) if number < len(sent.turns):
             blocks = [block for index in sent.turns[number] for block in sent.blocks_of(index)]
@@ -74,19 +74,19 @@ def _starts(path: Path, sent: Sent) -> Iterator[tuple[Path, Path]]:
 
 
 def _walk(body: Object, place: Path, steps: Path) -> tuple[Path, int]:
-    """The deepest place that exists on the way, and how many steps led nowhere."""
+    """Returns the deepest existing path along `steps`, and the number of steps not matched."""
     value, is_tagged = value_at(body, place), False
     for done, step in enumerate(steps):
         left = steps[done + 1 :]
         if isinstance(value, str) and {step, *left} <= {0, "text"}:
             break  # The API reads a string as one text block.
-        # In `text.text` the first is the tag. Alone, `text` is of more use as the field.
+        # In `text.text` the first step is the tag. A lone `text` is more useful as the field.
         if not is_tagged and _is_tag(step, value) and (left or not _has(value, step)):
             is_tagged = True
         elif _has(value, step):
             place, value, is_tagged = (*place, step), value[step], False
         elif not is_tagged and left and _has(value, left[0]) and place[:1] != ("messages",):
-            is_tagged = True  # A member that goes by a name of its own, as `ContainerParams` does.
+            is_tagged = True  # The step is a union member's class name, such as `ContainerParams`.
         else:
             return place, 1 + len(left)
     return place, 0

@@ -1,7 +1,7 @@
-"""Tests whether the API's message can be true of the request that was forwarded.
+"""Tests whether the API's error message can be true of the request that was forwarded.
 
-Each gives a sentence that says why it cannot, or "" where it may be true. A message that cannot be
-true describes another request, which something behind the proxy must have made.
+Each test returns a clause that contradicts the message, or "" if the message may be true. A false
+message describes a different request, so something behind the proxy must have edited it.
 """
 
 import re
@@ -84,14 +84,14 @@ def opens_with_thinking(sent: Sent, clues: Clues) -> str:
 
 
 def lacks_the_field(sent: Sent, clues: Clues) -> str:
-    """The key is nowhere in the request, so no miscounted index can explain the message."""
+    """Refutes only if the key is nowhere in the request, because indexes can be miscounted."""
     if not clues.field or any(path[-1:] == (clues.field,) for path, _ in walk((), sent.body)):
         return ""
     return f"has no `{shown(clues.field)}` anywhere"
 
 
 def has_the_field(sent: Sent, clues: Clues) -> str:
-    """Every block of that type has the key, so no miscounted index can explain the message."""
+    """Refutes only if every block of that type has the key, because indexes can be miscounted."""
     block = sent.blocks.get(clues.within[:-1]) if clues.within[-1:] == (clues.field,) else None
     alike = (other for other in sent.blocks.values() if block and other.type == block.type)
     if block is None or any(other.data.get(clues.field) in (None, "") for other in alike):
@@ -107,7 +107,7 @@ def _lacks_the_id(sent: Sent, clues: Clues) -> str:
 
 
 def _leading_result(call: Block, sent: Sent) -> Block | None:
-    """The call's result, if the two stand where every reading of the API's rule allows."""
+    """Returns the call's result if both are placed as even the strictest upstream requires."""
     index = call.path[1]
     if call.type != TOOL_USE or not isinstance(index, int) or index + 1 >= len(sent.messages):
         return None

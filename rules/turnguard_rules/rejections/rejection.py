@@ -1,4 +1,4 @@
-"""A refusal in the user's terms, and what it says of our findings."""
+"""The explanation of a rejected request, and whether it confirms the findings."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,26 +10,26 @@ from turnguard_rules.model.paths import Path, dotted
 Kind = Literal["request", "account", "unknown"]
 Verdict = Literal["confirmed", "contradicted", "unexplained"]
 
-# A few lines. A gateway's whole error page can be quoted in a cause.
+# This allows a few lines. Without a limit, a cause could quote a gateway's whole error page.
 LONGEST_TEXT = 1000
 
 
 @dataclass(frozen=True, slots=True)
 class Rejection:
-    """Not yet redacted, and so not yet cut."""
+    """Why a request was rejected. Its text is redacted and truncated only by `as_json`."""
 
     kind: Kind
     path: Path
-    """Into the request as it was sent. Empty if the fault has no one place."""
+    """The path in the request as it was sent. Empty if the fault has no single location."""
     cause: str
     hint: str
     finding: Finding | None = None
-    """The one that accounts for the API's message."""
+    """The finding that explains the API's message."""
     source: Source = Source.CLIENT
 
     def as_json(self, redact: Callable[[str], str] = str) -> dict[str, str | None]:
         def fit(text: str) -> str:
-            # Masked before it is cut, or half a secret could stay.
+            # Redact before truncating, or half of a secret could remain.
             line = " ".join(redact(text).split())
             return line if len(line) <= LONGEST_TEXT else line[: LONGEST_TEXT - 1] + "…"
 

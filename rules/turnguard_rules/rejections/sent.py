@@ -1,4 +1,4 @@
-"""The refused request, laid out for searching."""
+"""A view of a rejected request, indexed for searching."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -18,7 +18,10 @@ class Sent:
 
     @lazy
     def turns(self) -> list[range]:
-        """The indexes of the messages that the API reads as one."""
+        """The message indexes behind each message number in the API's errors.
+
+        Unlike in `Rounds`, a system message counts here, and so it splits a turn.
+        """
         turns: list[range] = []
         for _, run in groupby(as_text(message.get("role")) for message in self.messages):
             start = turns[-1].stop if turns else 0
@@ -40,13 +43,13 @@ class Sent:
 
     @lazy
     def outer_blocks(self) -> list[Block]:
-        """Those of the system prompt and of each message."""
+        """The top-level blocks of the system prompt and of each message."""
         spoken = (block for index in range(len(self.messages)) for block in self.blocks_of(index))
         return [*read_blocks(("system",), self.body.get("system")), *spoken]
 
     @lazy
     def blocks(self) -> dict[Path, Block]:
-        """The same, and those inside results, in order."""
+        """All blocks by path and in order, including those inside results."""
         return {block.path: block for outer in self.outer_blocks for block in with_inner(outer)}
 
     @lazy
@@ -61,7 +64,7 @@ def with_inner(block: Block) -> list[Block]:
 
 
 def walk(path: Path, value: Json) -> Iterator[tuple[Path, Json]]:
-    """Every value below this one and itself, the shallowest first."""
+    """Yields the value and everything inside it, breadth first."""
     pending = [(path, value)]
     for place, node in pending:
         yield place, node

@@ -1,4 +1,4 @@
-"""Searches for what a message is about, where it gives no path or only a rough one."""
+"""Searches the request for what an error is about, if the error has no path or only a rough one."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -16,9 +16,9 @@ from turnguard_rules.rejections.describe import size_of
 from turnguard_rules.rejections.sent import Sent, walk, with_inner
 
 Search = Callable[[Sent, "Clues"], Iterable[Path]]
-"""Gives the suspects, the likeliest first."""
+"""Returns the candidate paths, the likeliest first."""
 
-# The API scales an image down to about 1,600 tokens, which is this much text.
+# The API scales an image down to about 1,600 tokens, which is this many bytes of text.
 _IMAGE_AS_TEXT = 6400
 # A tool's name is `tools.3.name`. Anything deeper is a schema, which can hold any word.
 _DEEPEST_SETTING = 4
@@ -30,14 +30,14 @@ _NAMING = frozenset({"type", "required", "name"})
 
 @dataclass(frozen=True)
 class Clues:
-    """What a message gives away, whatever its sentence says."""
+    """What can be extracted from an error message without recognising its wording."""
 
     places: list[Path]
-    """What its path can mean."""
+    """The request paths that the message's path can mean."""
     field: str
-    """The key that its path ends on, which the request may lack."""
+    """The key that the message's path ends on, which the request may lack."""
     quoted: list[str]
-    """The names in it, such as those in quotes."""
+    """The names in the message, such as those in quotes."""
     words: frozenset[str]
 
     @property
@@ -46,12 +46,12 @@ class Clues:
 
     @lazy
     def ids(self) -> set[str]:
-        """The words that can be a call's id. One such as "1" or "a" would match by chance."""
+        """The words that can be a call's id. Short words such as "1" would match by chance."""
         return {word for word in self.words if "_" in word or len(word) >= _SHORTEST_BARE_ID}
 
 
 def fields(*paths: str) -> Search:
-    """Those that were sent, or else the first."""
+    """Makes a search for those of the dotted paths that were sent, or else for the first."""
 
     def search(sent: Sent, _: Clues) -> list[Path]:
         places: list[Path] = [tuple(path.split(".")) for path in paths]
@@ -61,7 +61,7 @@ def fields(*paths: str) -> Search:
 
 
 def blocks(test: Callable[[Block], object]) -> Search:
-    """The newest first, since the API has most likely accepted the older ones before."""
+    """Makes a search for blocks, newest first, since the API has probably accepted older ones."""
     return lambda sent, _: [block.path for block in reversed(sent.blocks.values()) if test(block)]
 
 
@@ -107,7 +107,7 @@ def odd_roles(sent: Sent, clues: Clues) -> list[Path]:
 
 
 def media_by(kind: str, key: Callable[[Media], int]) -> Search:
-    """Images or documents, those with the most of something first."""
+    """Makes a search for images or documents, in descending order of `key`."""
 
     def search(sent: Sent, _: Clues) -> list[Path]:
         own = [b for b in reversed(sent.blocks.values()) if b.type == kind]
@@ -118,7 +118,7 @@ def media_by(kind: str, key: Callable[[Media], int]) -> Search:
 
 
 def _damage(media: Media) -> int:
-    """Bytes that we have are likelier than a link, and those of the wrong format likeliest."""
+    """Scores inline data above a link, and data in the wrong format highest."""
     return media.is_inline + (media.is_inline and media.actual != media.declared)
 
 
@@ -149,7 +149,7 @@ def _largest(sent: Sent, weigh: Callable[[Block], int]) -> list[Path]:
 
 
 def compiled_schemas(sent: Sent, _: Clues) -> list[Path]:
-    """The largest first."""
+    """Returns the paths of the strict schemas, the largest first."""
     sizes = {schema.path: size_of(schema.root) for schema in strict_schemas(sent.body)}
     return sorted(sizes, key=sizes.__getitem__, reverse=True)
 
@@ -168,7 +168,7 @@ untyped_schemas = schema_parts(_TYPING_KEYWORDS.isdisjoint)
 
 
 def quoted_in_schemas(sent: Sent, clues: Clues) -> list[Path]:
-    """The keywords whose name a message quotes, and then those whose value it does."""
+    """Returns the keywords whose name the message quotes, then those whose value it quotes."""
     roots = [clues.within] if clues.within else compiled_schemas(sent, clues)
     found = [
         pair for root in roots for pair in islice(walk(root, value_at(sent.body, root)), 1, None)
@@ -184,7 +184,7 @@ def named_tools(sent: Sent, clues: Clues) -> list[Path]:
 
 
 def quoted_settings(sent: Sent, clues: Clues) -> list[Path]:
-    """The settings whose value a message quotes, and then the fields whose name it does."""
+    """Returns the settings whose value the message quotes, then those whose name it quotes."""
     settings = {k: v for k, v in sent.body.items() if k not in ("messages", "system", "model")}
     by_value: dict[str, Path] = {}
     by_name: dict[str, Path] = {}
@@ -195,7 +195,7 @@ def quoted_settings(sent: Sent, clues: Clues) -> list[Path]:
             is_entry = path[-1] == "type" and isinstance(path[-2:][0], int)
             by_value.setdefault(as_text(value), path[:-1] if is_entry else path)
             by_name.setdefault(str(path[-1]), path)
-    by_name.pop("type", None)  # Every object has one.
+    by_name.pop("type", None)  # Every object has a `type`.
     return [known[word] for known in (by_value, by_name) for word in clues.quoted if word in known]
 
 
@@ -205,7 +205,7 @@ def quoted_keys(sent: Sent, clues: Clues) -> list[Path]:
 
 
 def missing_field(sent: Sent, clues: Clues) -> list[Path]:
-    """Only beside `messages` can a path name what is not there."""
+    """Returns the quoted names that the body lacks. Only a top-level field can be inferred."""
     return [] if clues.within else [(word,) for word in clues.quoted if word not in sent.body]
 
 
@@ -224,7 +224,7 @@ def mcp_servers(sent: Sent, clues: Clues) -> list[Path]:
 
 
 def named_features(sent: Sent, clues: Clues) -> Iterator[Path]:
-    """The features that a message names in prose, where the request uses them."""
+    """Yields the paths at which the request uses a feature that the message names in prose."""
     yield from quoted_settings(sent, clues)
     for word, search in _FEATURES.items():
         if word in clues.words:

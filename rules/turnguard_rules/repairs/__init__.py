@@ -1,1 +1,1 @@
-"""Makes requests that pass the rules: by mending a broken one, or by building the next."""
+"""Makes requests that pass the rules, by repairing a broken request or building the next one."""

@@ -1,4 +1,4 @@
-"""Builds the request that carries a turn on."""
+"""Builds the request that continues an unfinished turn."""
 
 from collections.abc import Iterable
 from typing import Any, NotRequired, TypedDict
@@ -28,7 +28,7 @@ class Continuation(TypedDict):
 
 
 class ContinuationError(ValueError):
-    """The turn cannot go on as asked."""
+    """The turn cannot be continued with the given arguments."""
 
     def __init__(self, message: str, findings: Iterable[Finding] = ()) -> None:
         super().__init__(message)
@@ -59,7 +59,7 @@ def build_continuation(
 
     blocks = read_blocks((), reply.get("content"))
     if stop_reason == "compaction" and any(block.data.get("signature") for block in blocks):
-        # A summary made on demand is signed, and goes in place of what it summarizes.
+        # An on-demand summary is signed, and replaces the history that it summarizes.
         history = []
     history = _with_echo(history, blocks)
     if answers:
@@ -68,7 +68,7 @@ def build_continuation(
     if kept := _container(reply, plain(container)):
         continuation["container"] = kept
 
-    # An MCP call's server is not an argument here, but that finding is only a warning.
+    # `mcp_servers` is not an argument here, but the finding about its absence is only a warning.
     findings = Session().check(Request(dict(continuation))).findings
     if errors := [f for f in findings if f.severity is Severity.ERROR]:
         raise ContinuationError("\n".join(map(str, errors)), errors)
@@ -76,7 +76,7 @@ def build_continuation(
 
 
 def _as_param(message: Json) -> Json:
-    """A response kept in the history has fields that the API refuses in a request."""
+    """Strips a response object in the history of the fields that the API refuses in a request."""
     if as_object(message).get("type") != "message":
         return message
     return {"role": message.get("role"), "content": message.get("content")}
@@ -92,7 +92,7 @@ def _are_late(results: Json, history: list[Json]) -> bool:
 def _with_echo(history: list[Json], blocks: list[Block]) -> list[Json]:
     start = len(history)
     if any(block.type == "fallback" for block in blocks):
-        # A handover also abandons what the turn's earlier responses left unfinished.
+        # A fallback also abandons what the turn's earlier responses left unfinished.
         while start and as_object(history[start - 1]).get("role") == "assistant":
             start -= 1
     turn = [*(Message(0, item).blocks for item in history[start:]), blocks]

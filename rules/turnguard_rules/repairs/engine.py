@@ -1,9 +1,8 @@
-"""Applies the findings' fixes to a copy of a request, and checks again, until none is left.
+"""Applies the findings' fixes to a copy of a request, and rechecks until no fix is left.
 
-A pass makes the fixes of one rule and grade: the first, in a fixed order, that has any. So the
-steps that mend a turn do not depend on what is wrong with later ones, and a history that has
-grown is mended as it was before. Safe fixes come first, so nothing is invented that a move
-would have found.
+Each pass applies the fixes of one rule and one safety level, chosen in a fixed order. So the repair
+of a turn does not depend on later turns, and a history that has grown is repaired as it was before.
+Safe fixes come first, so that no result is invented where a move would have found it.
 """
 
 import json
@@ -23,7 +22,7 @@ from turnguard_rules.repairs.passes import Pass
 from turnguard_rules.wire.body import Unreadable, parse_value
 from turnguard_rules.wire.json_edit import edit_text
 
-# A history with every kind of fault takes about twenty. This stops fixes that undo each other.
+# A history with every kind of fault takes about 20 passes. This stops fixes that undo each other.
 MOST_PASSES = 100
 VOIDS_THINKING = "On newer models this may void the signature of the thinking after it."
 _PLACES = {id: place for place, id in enumerate(RULES)}
@@ -34,7 +33,7 @@ class AppliedFix:
     rule: str
     safety: Safety
     path: Path
-    """Of the fault, in the request as it was sent."""
+    """The path of the fault in the request as it was sent."""
     summary: str
 
     @property
@@ -56,14 +55,14 @@ class AppliedFix:
 @dataclass(frozen=True, slots=True)
 class Repair:
     request: Any
-    """The repaired request. It shares all that is untouched with the one that was sent."""
+    """The repaired request. It shares its untouched parts with the request that was sent."""
     edits: list[AppliedFix]
     findings: list[Finding]
-    """Those that are left, with paths into `request`."""
+    """The remaining findings, with paths into `request`."""
     faults: list[Fault] = field(repr=False)
     _passes: Sequence[Pass] = field(repr=False)
     original: Any = field(repr=False)
-    """The request as it was sent: the very objects that `request` shares."""
+    """The request as it was sent, made of the same objects that `request` shares."""
 
     @property
     def has_errors(self) -> bool:
@@ -71,11 +70,11 @@ class Repair:
 
     @property
     def passes(self) -> list[list[Edit]]:
-        """The paths of each lead into what the one before it left."""
+        """The edits of each pass. Their paths refer to the result of the previous pass."""
         return [done.edits for done in self._passes]
 
     def origin(self, path: Path) -> Path:
-        """Where a value of `request` was in the request as it was sent."""
+        """Maps a path in `request` back to the request as it was sent."""
         return _origin(self._passes, path)
 
     def apply_to(self, document: AnyStr, under: Path = ()) -> AnyStr:
@@ -94,11 +93,11 @@ def repair_request(
     resent: bool = False,
     refused: Finding | None = None,
 ) -> Repair:
-    """`checked` is what `checker` made of `request`.
+    """Repairs `request`, for which `checker` has returned `checked`.
 
-    With `resent`, the client keeps its broken history and will send it again. Then only errors
-    are fixed, and only in ways that its later requests will be too. `refused` is a fault
-    that only the API saw. No check finds it again, so its fix is made first.
+    With `resent`, the client keeps its broken history and will send it again. Then only errors are
+    fixed, and only with fixes that will also apply to its later requests. `refused` is a fault that
+    only the API saw. No check can find it again, so its fix is applied first.
     """
     thorough = copy(checker)
     thorough.policy = replace(checker.policy, every_finding=True)
@@ -106,7 +105,7 @@ def repair_request(
         checked = thorough.check(request, checked.link)
 
     sent, document = checked.conversation, request.whole
-    # The rules read a copy without lone surrogates. Those that no fix removes must stay in sight.
+    # Edit the original, not the sanitized copy, so that unfixed surrogates are still reported.
     if source := isinstance(request.body, Unreadable) and request.body.source:
         document = json.loads(source)
     original = document
@@ -165,7 +164,7 @@ def _described(made: list[tuple[Finding, Fix]], sent: Conversation) -> list[Appl
     thinking = next(signed, None)
     described = []
     for finding, fix in made:
-        # By message: thinking is bound to the messages before its own.
+        # Compare message indexes, because thinking is bound to the messages before its own.
         place = ("messages", -1) if finding.path[:1] == ("system",) else finding.path[:2]
         is_before = thinking and ("messages",) < place < thinking[:2]
         summary = f"{fix.summary} {VOIDS_THINKING}" if is_before else fix.summary

@@ -1,4 +1,4 @@
-"""One pass of a repair: the fixes that can be made together, and where they leave each value."""
+"""One pass of a repair: applies the fixes that do not conflict, and tracks where values move."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -11,14 +11,14 @@ from turnguard_rules.model.shape import Json, Object, as_list
 
 class Pass:
     def __init__(self, before: Object, fixes: Iterable[Fix]) -> None:
-        """A fix that touches what an earlier one does is left for a later pass."""
+        """A fix that conflicts with an earlier fix is left for a later pass."""
         self._before = before
         self._taken: dict[int, bool] = {}
         self._claimed: set[Path] = set()
         self._around_claims: set[Path] = set()
         self.edits: list[Edit] = []
         for fix in fixes:
-            # By identity: the findings of one turn may share a fix as long as the turn.
+            # Deduplicate by identity, because many findings can share one very large fix.
             if id(fix) not in self._taken:
                 self._taken[id(fix)] = self._take(fix)
         self.edits += [Remove(path) for path in _emptied_messages(before, self.edits)]
@@ -43,7 +43,7 @@ class Pass:
         return True
 
     def origin(self, path: Path) -> Path:
-        """Where a value of `after` was before. For a new one, the nearest old value around it."""
+        """Maps a path in `after` to its old path. A new value maps to its nearest old ancestor."""
         patch, old = self._patch, self._patch.path
         for depth, step in enumerate(path):
             if not patch.changed:
@@ -71,7 +71,7 @@ def _origin_in(new: Json, path: Path) -> Path | None:
     while path and not isinstance(new, Original):
         new, path = value_at(new, path[:1]), path[1:]
     if isinstance(new, dict):
-        new = new.get("text")  # A block that was made of a string.
+        new = new.get("text")  # A string was wrapped in a text block.
     return new.path + path if isinstance(new, Original) else None
 
 

@@ -1,4 +1,4 @@
-"""The fix for a block that looks sound, but that the API is known to have refused.
+"""The fix for a block that passes the rules, but that the API is known to have rejected.
 
 Only the API can verify a signature, decrypt a result or open a file, so no rule predicts these.
 """
@@ -16,9 +16,9 @@ from turnguard_rules.model.vocabulary import THINKING
 from turnguard_rules.rejections import Rejection
 
 REJECTED = "rejected"
-"""What stands for a rule's id in the edit."""
+"""Reported in place of a rule's id for such a fix."""
 
-# A refusal for size or count points at a block too, but dropping that one may not be enough.
+# Errors about size or count also name a block, but dropping that block may not be enough.
 _UNVERIFIED = re.compile(
     r"signature|encrypted|could not be processed|cannot be modified|bound to a different"
     r"|invalid \W?data",
@@ -35,7 +35,7 @@ _FOREIGN_SIGNATURE = re.compile(r"[0-9a-f-]{16,}")
 
 
 def refused_block(request: Conversation, rejection: Rejection, words: str) -> Finding | None:
-    """`words` are the API's own. None unless leaving a block out answers them."""
+    """Returns a finding whose fix drops the block, if that resolves the API's message `words`."""
     path, known = rejection.path, rejection.finding
     has_own_fix = known and known.fix and known.severity is not Severity.NOTE
     if rejection.kind != "request" or has_own_fix or path[:1] != ("messages",):
@@ -50,7 +50,7 @@ def _without_file(request: Conversation, path: Path, words: str) -> Fix | None:
     media = next((m for m in request.media if path[: len(m.path)] == m.path), None)
     if media is None or not _UNREADABLE_FILE.search(words):
         return None
-    # A user's file is not given up on a guess.
+    # Never drop a user's file on a guess.
     is_alone = sum(other.kind == media.kind for other in request.media) == 1
     return leaving_out(media) if is_alone or _NAMES_A_MESSAGE.search(words) else None
 
@@ -83,7 +83,7 @@ def _without_block(request: Conversation, path: Path, words: str) -> Fix | None:
 
 
 def _with_followers(block: Block, blocks: list[Block], words: str) -> list[Block]:
-    """The API names only the first block that it refuses."""
+    """Adds the later blocks that would fail too, because the API names only the first."""
     later = [other for other in blocks if other.type in THINKING and other.path > block.path]
     if "bound to a different" in words:
         return [block, *later]

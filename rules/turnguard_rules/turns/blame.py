@@ -1,4 +1,4 @@
-"""Lays a fault in the history on the upstream, where the client only echoes what it was sent."""
+"""Blames the upstream for an invalid block that the client has only echoed as it was received."""
 
 from dataclasses import replace
 
@@ -8,10 +8,10 @@ from turnguard_rules.model.message import Block
 from turnguard_rules.model.turn import Outline, Turn
 from turnguard_rules.model.vocabulary import FINISHED
 
-# Further blocks would only make a stored turn large. The client gets the blame for those.
+# This keeps a stored turn small. Any further blocks are blamed on the client.
 MOST_FAULTY_BLOCKS = 200
 
-# The rules that judge a block by itself, and what the upstream must do about each.
+# The rules that judge a single block, each with what the upstream must do about it.
 _ADVICE = {
     "thinking-changed": "pass on the signature of each thinking block",
     "tool-use-malformed": "give each call a valid id, a name and an object as its input",
@@ -25,7 +25,7 @@ def blame_upstream(findings: list[Finding], request: Conversation, prior: Turn) 
 
 
 def faulty_blocks(findings: list[Finding], request: Conversation) -> tuple[str, ...]:
-    """What the next request needs to blame the same blocks, once they are no longer the latest."""
+    """Returns digests of the blamed blocks, so that later requests blame the upstream too."""
     blamed = (f for f in findings if f.source is Source.UPSTREAM and f.rule in _ADVICE)
     outlines = (Outline.of(_block_of(finding, request), request.digest) for finding in blamed)
     keys = dict.fromkeys(_key(outline, request) for outline in outlines)
@@ -36,14 +36,14 @@ def _of_broken_block(finding: Finding, request: Conversation, prior: Turn) -> Fi
     if finding.rule not in _ADVICE or len(finding.path) < 4 or request.is_thread:
         return None
     block = _block_of(finding, request)
-    # A signed block that has moved is the client's doing, though the block itself is the same.
+    # An error about a signed block means that the client moved it, though the block is intact.
     if block.signature:
         return None
     outline = Outline.of(block, request.digest)
     is_known = _key(outline, request) in prior.faulty_blocks
     if not (is_known or _is_echoed_as_sent(block, outline, request, prior)):
         return None
-    # The upstream that wrote such a block may well take it back.
+    # The upstream that wrote the block may well accept it back.
     is_unsure = finding.severity is Severity.ERROR and request.model in prior.models
     return replace(
         finding,
@@ -65,7 +65,7 @@ def _is_echoed_as_sent(block: Block, outline: Outline, request: Conversation, pr
 
 
 def _of_hidden_call(finding: Finding, prior: Turn) -> Finding | None:
-    """A loop runs its tools only when the response says `tool_use`."""
+    """Blames the upstream for a missing result if the response did not stop with `tool_use`."""
     if finding.rule != "tool-result-missing" or prior.stop_reason not in ("", *FINISHED):
         return None
     if all(call.id != finding.subject for call in prior.client_calls):

@@ -1,4 +1,4 @@
-"""Lines up the request's copy of a reply with what the API sent."""
+"""Compares the echo, which is the request's copy of the prior response, with what the API sent."""
 
 from collections import defaultdict, deque
 from collections.abc import Callable
@@ -24,11 +24,11 @@ class Echo:
         self.path: Path = ("messages", request.last.assistant_messages[-1].index)
         self._digest = request.digest
         self.is_whole = prior.complete_outline
-        """Whether the echo should hold this response's blocks and no others."""
+        """Whether a correct echo has this response's blocks and no others."""
         self.kept: list[Match] = []
-        """In the order that the API sent them."""
+        """The blocks that both have, in the order that the API sent them."""
         self.dropped: list[tuple[int, Outline]] = []
-        """Each with its place in the response."""
+        """The blocks that the echo lacks, each with its index in the response."""
         self.added: list[tuple[Block, Outline]] = []
 
         copy = [(b, Outline.of(b, request.digest)) for b in to_echo(request.last.assistant)]
@@ -42,7 +42,7 @@ class Echo:
         unmatched: defaultdict[tuple[str, str], deque[tuple[Block, Outline]]] = defaultdict(deque)
         for block, echoed in copy:
             unmatched[echoed.identity].append((block, echoed))
-        # From the end, because earlier responses of the same turn may hold the same text.
+        # Match from the end, because earlier responses of the same turn may have the same text.
         for place, sent in reversed(list(enumerate(prior.blocks))):
             if copies := unmatched.get(sent.identity):
                 self.kept.append(Match(sent, *copies.pop()))
@@ -55,17 +55,17 @@ class Echo:
 
     @classmethod
     def of(cls, request: Conversation, prior: Turn) -> "Echo | None":
-        """None where the request holds no copy, as on a thread."""
+        """Returns None if the request has no copy of the response, as on a thread."""
         has_copy = request.last.assistant_messages and not request.is_thread
         return cls(request, prior) if has_copy else None
 
     def with_lost_arguments(self) -> list[Match]:
-        """The calls whose copy lacks an argument that the model gave, or has another value."""
+        """Returns the calls whose echo drops or changes an argument that the model gave."""
         edited = (m for m in self.kept if m.sent.arguments and m.sent.content != m.echoed.content)
         return [
             match
             for match in edited
-            # An input that is no object is a fault of another kind.
+            # An input that is not an object belongs to tool-use-malformed.
             if isinstance(match.block.data.get("input"), dict)
             and set(match.sent.arguments) - argument_digests(match.block, self._digest).keys()
         ]
@@ -73,7 +73,7 @@ class Echo:
     def first_moved(
         self, concerns: Callable[[Outline], bool], among_themselves: bool = False
     ) -> Block | None:
-        """The first block of concern whose rank among the kept blocks has changed."""
+        """Returns the first kept block that matches `concerns` and has changed position."""
         kept = [m for m in self.kept if concerns(m.sent)] if among_themselves else self.kept
         as_echoed = sorted(kept, key=lambda match: match.block.path)
         for sent, echoed in zip(kept, as_echoed, strict=True):
@@ -83,7 +83,7 @@ class Echo:
 
 
 def unchanged_blocks(request: Conversation, prior: Turn) -> dict[Path, Author]:
-    """The signed and encrypted blocks that are known to be as a response gave them."""
+    """Returns the signed or encrypted blocks known to be unmodified, with their authors."""
     found: dict[Path, Author] = {}
     for index in request.messages.having(*THINKING) if prior.foreign_thinking else ():
         for block in request.messages[index].blocks:

@@ -20,9 +20,9 @@ from turnguard_rules.model.turn import Turn
 from turnguard_rules.model.vocabulary import TOOL_RESULT, TOOL_USE
 from turnguard_rules.turns.reply import Reply
 
-# Each costs a lookup. If this many match nothing, the turn is not one that we saw.
+# Each anchor costs a lookup. If this many match nothing, the turn was never stored.
 MOST_ANCHORS = 16
-# How far back to look for the conversation of a request whose last turn is unknown.
+# How many earlier turns are searched for the conversation when the last turn is unknown.
 MOST_OLDER_TURNS = 8
 ANY_QUESTION = ""
 NO_STORE = "the store did not answer"
@@ -37,7 +37,7 @@ class LinkKind(StrEnum):
 
 
 class Context(NamedTuple):
-    """What must agree, besides an anchor, for a link to be exact. Both are digests."""
+    """What must match, besides an anchor, for a link to be exact. Both fields are digests."""
 
     credential: str
     question: str
@@ -45,6 +45,8 @@ class Context(NamedTuple):
 
 
 class Candidate(NamedTuple):
+    """A stored turn that a request may be linked to."""
+
     turn: Turn
     context: Context
     exchange: str
@@ -57,7 +59,7 @@ class Link(NamedTuple):
     candidate: Candidate | None = None
     conversation: str | None = None
     foreign: bool = False
-    """The turn belongs to another credential, so the client may learn nothing of it."""
+    """True if the turn belongs to another credential, and so must not be revealed to the client."""
 
     @classmethod
     def exact(cls, candidate: Candidate) -> "Link":
@@ -69,18 +71,18 @@ class Link(NamedTuple):
 
 
 Lookup = Callable[[str, Context | None], Sequence[Candidate]]
-"""Up to two unequal candidates that carry an anchor, within a context if one is given."""
+"""Returns up to two distinct candidates with an anchor, within the context if one is given."""
 
 
 class Anchor(NamedTuple):
     key: str
     weak: bool = False
-    """Clients edit text and invent result ids, so a miss on those proves nothing."""
+    """True if a miss proves nothing, because clients edit text and invent result ids."""
     result_of: str = ""
 
 
 class Trail:
-    """What a request offers to be linked by. What is seldom needed is read on demand."""
+    """The anchors and the context by which a request is linked. Older ones are read on demand."""
 
     def __init__(self, body: SplitBody, credential: str, digest: Digest) -> None:
         self._digest = digest
@@ -97,7 +99,7 @@ class Trail:
         self._anchors = _sharpened(_anchors(self._echo, digest), previous, digest)
 
     def anchors(self) -> Iterator[Anchor]:
-        """Newest first."""
+        """Yields the anchors of the last round, newest first."""
         yield from self._anchors
         echoed = {block.id for block in self._echo}
         for block in self._blocks(_ANSWER):
@@ -105,7 +107,7 @@ class Trail:
                 yield Anchor(self._digest(block.id), weak=True)
 
     def older(self) -> Iterator[str]:
-        """The newest anchor of a few earlier turns."""
+        """Yields the newest anchor of each of a few earlier assistant turns."""
         for back in range(_ECHO + 2, _ECHO + 2 * MOST_OLDER_TURNS + 1, 2):
             for anchor in _anchors(self._blocks(back), self._digest)[:1]:
                 yield anchor.key
@@ -146,7 +148,7 @@ def link(trail: Trail, lookup: Lookup) -> Link:
 def _judge(candidate: Candidate, context: Context, missed: list[Anchor]) -> Link:
     turn = candidate.turn
     if missed and turn.stop_reason == TOOL_USE:
-        # No response can have followed in the same turn, so the client made such a result.
+        # No later response is possible in this turn, so the client forged any such server result.
         missed = [a for a in missed if all(a.result_of != call.id for call in turn.open_calls)]
     if candidate.context.credential != context.credential:
         reason = "the credential differs"
@@ -179,7 +181,7 @@ def context_of(reply: Reply, credential: str, found: Link) -> Context:
 
 
 def anchors_of(reply: Reply, context: Context) -> dict[str, Context]:
-    """The keys to store a reply under, each with the context that a request will bring."""
+    """Returns the keys to store a response under, each with the context that must match."""
     digest = reply.request.digest
     own = _anchors([*reply.resumed, *reply.blocks], digest)
     if reply.resumed:
@@ -200,7 +202,7 @@ def _previous_turn(request: Conversation) -> bytes:
 def _sharpened(
     anchors: list[Anchor], previous: Callable[[], bytes], digest: Digest
 ) -> list[Anchor]:
-    """Many conversations answer "thanks" alike. The assistant turn before tells them apart."""
+    """Adds the previous assistant turn to a text-only anchor, as many chats share a short reply."""
     if len(anchors) != 1 or not anchors[0].weak or not (turn := previous()):
         return anchors
     return [Anchor(digest([anchors[0].key, digest.of_bytes(turn)]), weak=True), *anchors]
@@ -211,7 +213,7 @@ def _thread_anchor(message_id: str, digest: Digest) -> Anchor:
 
 
 def _anchors(blocks: Iterable[Block], digest: Digest) -> list[Anchor]:
-    """The anchors of one assistant turn, newest first."""
+    """Returns the anchors of one assistant turn, newest first."""
     anchors: list[Anchor] = []
     closing: list[Block] = []
     after = ""
@@ -226,7 +228,7 @@ def _anchors(blocks: Iterable[Block], digest: Digest) -> list[Anchor]:
         elif block.id and block.is_server_result:
             anchors.append(Anchor(digest(["result", block.id]), result_of=block.id))
             closing, after = [], block.id
-    # Without whitespace, since clients join and trim text blocks in their own ways.
+    # Whitespace is ignored, because clients join and trim text blocks in different ways.
     if closing and (text := "".join([word for block in closing for word in block.text.split()])):
         anchors.append(Anchor(digest(["text", after, text]), weak=True))
     return anchors[::-1]

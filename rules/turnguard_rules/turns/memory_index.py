@@ -1,4 +1,4 @@
-"""Turns kept in memory, found again by their anchors."""
+"""An in-memory index of turns by their anchors."""
 
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,7 +9,7 @@ from turnguard_rules.turns.link import Candidate, Context
 
 class MemoryIndex:
     def __init__(self, most_anchors: int | None = None) -> None:
-        """Past `most_anchors`, the oldest is forgotten with all of its turns.
+        """Beyond `most_anchors`, the oldest anchor is evicted with all of its turns.
 
         An anchor counts once for each context that it is saved in.
         """
@@ -43,7 +43,7 @@ class MemoryIndex:
 
 
 def distinct(newest_first: Iterable[Candidate]) -> list[Candidate]:
-    """Equal facts count as one, and a second candidate already makes a tie."""
+    """Returns up to two candidates that differ. Two are enough to make a link ambiguous."""
     kept: list[Candidate] = []
     for candidate in newest_first:
         if not any((k.context, k.turn) == (candidate.context, candidate.turn) for k in kept):

@@ -1,4 +1,4 @@
-"""A response, read as the next step of the request that it answers."""
+"""`Reply`: the view of one response that rules read, and the `Turn` that is stored for it."""
 
 from dataclasses import replace
 from itertools import islice
@@ -15,8 +15,8 @@ from turnguard_rules.model.turn import Call, Outline, Turn, Wait, argument_diges
 from turnguard_rules.model.usage import CacheUse
 from turnguard_rules.model.vocabulary import THINKING, TOOL_USE
 
-# A digest for every message would make stored turns grow with the square of a conversation.
-# These pin an edit to one message near either end, and to a range in between.
+# A digest for every message would make the store grow quadratically with a conversation. These
+# checkpoints locate an edit exactly near either end, and within a range in between.
 FIRST_CHECKPOINTS, SPREAD_CHECKPOINTS, LAST_CHECKPOINTS = 4, 8, 8
 # A stored turn must stay small, however long its conversation is.
 MOST_ARGUMENTS, MOST_FOREIGN_BLOCKS, MOST_STEPS = 32, 64, 48
@@ -31,7 +31,7 @@ class Reply:
         delivery: Delivery = INTACT,
         faulty_blocks: tuple[str, ...] = (),
     ) -> None:
-        """`prior` must be an exact link. `faulty_blocks` goes into the turn as it is."""
+        """`prior` must come from an exact link. `faulty_blocks` is copied into the turn."""
         self.request = request
         self.message = message
         self.delivery = delivery
@@ -53,18 +53,18 @@ class Reply:
 
     @property
     def owed(self) -> list[Block]:
-        """The client calls that wait for a result, with those of the turn's earlier responses."""
+        """The client calls that need a result, including those of the turn's earlier responses."""
         return list(self._round.owed.values())
 
     @property
     def final_blocks(self) -> list[Block]:
-        """The blocks after the last handover. The API may have cut short those before it."""
+        """The blocks after the last `fallback` block. The API may have truncated earlier ones."""
         handover = self._round.fallback
         return self.blocks[self.blocks.index(handover) + 1 :] if handover else self.blocks
 
     @property
     def prompt_tokens(self) -> int:
-        """0 where the usage does not show the size of the prompt."""
+        """The size of the prompt, or 0 if the usage does not show it."""
         use = CacheUse.of(self.message)
         return 0 if use.is_summed or self._round.compaction else use.held + use.uncached
 
@@ -73,7 +73,7 @@ class Reply:
         return list(self._round.open_calls.values())
 
     def path_of(self, block: Block) -> Path:
-        """Where the response shows the block, or its content if the block is an older one."""
+        """Returns the block's path in the response, or that of `content` for an earlier block."""
         is_own = block.path[:2] == ("messages", len(self.request.messages))
         return ("response", *block.path[2:]) if is_own else ("response", "content")
 
@@ -180,10 +180,10 @@ class Reply:
 
 
 def to_echo(blocks: list[Block]) -> list[Block]:
-    """The blocks of a reply that a client must send back.
+    """Returns the blocks of a response that a client must send back.
 
-    That is all of them, except empty text, which the API refuses, and what another model
-    left unfinished before a `fallback` block.
+    That is all of them, except empty text, which the API refuses, and what another model left
+    unfinished before a `fallback` block.
     """
     kept = [block for block in blocks if block.type != "text" or block.text]
     handovers = [place for place, block in enumerate(kept) if block.type == "fallback"]

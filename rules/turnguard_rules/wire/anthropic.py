@@ -1,4 +1,4 @@
-"""The API's own form, which Foundry, Mantle and gateways serve too."""
+"""The routes of Anthropic's own API, which Foundry, Mantle and gateways also serve."""
 
 from turnguard_rules.wire.route import Endpoint, Route
 

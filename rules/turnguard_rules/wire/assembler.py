@@ -1,7 +1,7 @@
-"""Assembles a stream of events into the message that it describes.
+"""Assembles a stream of events into a message.
 
-A stream that breaks the grammar is read to its end all the same. What arrived is kept, and the
-first violation of each kind is noted.
+A stream that breaks the grammar is still read to its end. What arrived is kept, and the first
+violation of each kind is recorded.
 """
 
 from dataclasses import dataclass, field
@@ -25,9 +25,9 @@ _EVENTS = {
     name: name.encode()
     for name in (*_BLOCK_EVENTS, "message_start", "message_delta", "message_stop")
 }
-# A delta's type -> the field that carries its piece.
+# Maps a delta's type to the field that carries its text.
 _PIECES = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
-# A block's type -> the types of its deltas. The other known blocks arrive whole.
+# Maps a block's type to the types of its deltas. Other known blocks arrive whole.
 _DELTAS = {
     "text": {"text_delta", "citations_delta"},
     "thinking": {"thinking_delta", "signature_delta"},
@@ -39,7 +39,7 @@ _JUDGED_BLOCKS = BLOCK_TYPES - {"connector_text"}
 
 
 def stream_type(content_type: str) -> str | None:
-    """The key in STREAM_READERS that a Content-Type header names, if it names one."""
+    """Returns the key in STREAM_READERS for a Content-Type header, or None if it is no stream."""
     kind = content_type.partition(";")[0].strip().lower()
     return kind if kind in STREAM_READERS else None
 
@@ -50,14 +50,14 @@ class _StreamedBlock:
     data: Object
     type: str
     written_input: tuple[bytes, Path] | None = None
-    """The JSON text that its input came in, and the input's place there."""
+    """The JSON text that the call's input arrived in, and the input's path in that text."""
     pieces: dict[str, list[str]] = field(default_factory=dict)
     is_open: bool = True
     is_signed: bool = False
     is_unread: bool = False
 
     def join(self, is_cut: bool = False) -> Object:
-        """The block with its deltas. An input that is not JSON stays the text that arrived."""
+        """Returns the block with its deltas applied. An input that is not JSON stays text."""
         block = dict(self.data)
         for name, parts in self.pieces.items():
             if name != "partial_json":
@@ -77,11 +77,11 @@ class Assembler:
     def __init__(self, content_type: str = sse.CONTENT_TYPE) -> None:
         """`content_type` is one of STREAM_READERS."""
         self.complete = False
-        """`message_stop` has arrived, and nothing before it was an error."""
+        """True once `message_stop` has arrived with no error before it."""
         self.error: Object | None = None
         """The API's own error event."""
         self.first_usage: Json = None
-        """The usage in `message_start`, before the steps of a server tool are added to it."""
+        """The usage in `message_start`, before a server tool's iterations are added to it."""
         self.events = 0
         self._violations: dict[Breach, Violation] = {}
         self._reader = STREAM_READERS[content_type]()
@@ -94,7 +94,7 @@ class Assembler:
         self._next_index = 0
         self._has_stop_reason = False
         self._strays: dict[tuple[int | None, str], list[str]] = {}
-        """The pieces that belong to no block, by index and field."""
+        """The text of deltas that belong to no block, by index and field."""
         self._kept = 0
 
     @property
@@ -108,7 +108,7 @@ class Assembler:
 
     @property
     def is_over(self) -> bool:
-        """Nothing that may follow can be read, or would tell us more."""
+        """Whether the rest of the stream is unreadable or could add no information."""
         is_hopeless = not self._violations.keys().isdisjoint(
             (Breach.DAMAGED_FRAME, Breach.AFTER_THE_END)
         )
@@ -116,27 +116,27 @@ class Assembler:
 
     @property
     def open_block(self) -> int | None:
-        """The place in `content` of the block that is still arriving."""
+        """The index in `content` of the block that is still streaming."""
         return self._blocks[-1].place if self._blocks and self._blocks[-1].is_open else None
 
     @property
     def unread(self) -> set[int]:
-        """The places in `content` of blocks that may lack something the API sent."""
+        """The indexes in `content` of blocks that got deltas of an unknown type."""
         return {block.place for block in self._blocks if block.is_unread}
 
     def message(self) -> Object:
-        """The message so far."""
+        """Returns the message assembled so far."""
         is_cut = not self.complete
         content = [block.join(is_cut and block.is_open) for block in self._blocks]
         message = {**self._message, "content": content}
         if self._strays:
-            # They are joined, because a secret that is split in two would not be found.
+            # The deltas are joined, because redaction would miss a secret that is split in two.
             strays = self._strays.items()
             message["stray_deltas"] = [{"index": i, name: "".join(p)} for (i, name), p in strays]
         return message
 
     def exact_message(self) -> Object:
-        """The same, with every digit of the long integers in its calls."""
+        """Like `message`, but integers beyond 64 bits in call inputs keep all their digits."""
         message = self.message()
         for block, joined in zip(self._blocks, message["content"], strict=True):
             if block.written_input:
@@ -173,14 +173,14 @@ class Assembler:
                 self._note(Breach.FOREIGN_EVENT)
 
     def end(self) -> None:
-        """The body is over. Its last event may lack the blank line that ends an event."""
+        """Call at the end of the body, whose last event may lack its closing blank line."""
         if self._has_names and self._reader.size and not self.complete:
             noted, self._violations = self._violations, dict(self._violations)
             self.feed(b"\n\n")
             if self.complete:
                 self._note(Breach.NO_BLANK_LINE)
             else:
-                # An event that was cut in two is no fault of its own.
+                # A truncated last event is reported as an incomplete response, not a violation.
                 self._violations = noted
 
     def _note(
@@ -230,7 +230,7 @@ class Assembler:
             self._note(Breach.NO_USAGE)
         if not isinstance(message.get("content"), list):
             self._note(Breach.NO_CONTENT_LIST)
-        # In programmatic rounds this is the whole message, and no block follows.
+        # With programmatic tool calling, `message_start` can carry the whole content.
         for index, data in enumerate(as_list(message.get("content"))):
             path = ("message", "content", index)
             self._add_block(index, as_object(data), event, path).is_open = False
@@ -302,12 +302,12 @@ class Assembler:
             return
         block.is_open = False
         if is_incomplete and block is self._blocks[-1]:
-            # It is no part of the message, and a fallback block takes its index.
+            # An incomplete block is not part of the message, and a fallback block reuses its index.
             del self._blocks[-1], self._by_index[index]
             self._next_index = index
 
     def _update(self, event: Object) -> None:
-        # A null means "no news": it must not erase an earlier container or token count.
+        # A null means "unchanged", so it must not erase an earlier container or token count.
         beside = {k: v for k, v in event.items() if k not in ("type", "delta", "usage")}
         news = as_object(event.get("delta")) | beside
         if news.get("stop_reason"):

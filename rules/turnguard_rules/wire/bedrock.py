@@ -1,4 +1,4 @@
-"""Bedrock's form: the model is in the path, and a stream comes in binary frames."""
+"""Bedrock's routes, which name the model, and its binary stream format."""
 
 import re
 from binascii import a2b_base64, crc32
@@ -14,17 +14,17 @@ from turnguard_rules.wire.route import Endpoint, Route
 
 CONTENT_TYPE = "application/vnd.amazon.eventstream"
 
-# A frame's length, that of its headers, and a checksum of those two. Another ends the frame.
+# A frame starts with its length, its headers' length and a checksum, and ends with a checksum.
 _PRELUDE = Struct(">III")
 _CRC_BYTES = 4
 # The format's own limits.
 LONGEST_HEADERS, LONGEST_PAYLOAD = 128 << 10, 24 << 20
-# The length of each type of header value. Bytes (6) and text (7) give their own.
+# The length of each fixed-size type of header value. Types 6 and 7 are length-prefixed.
 _VALUE_BYTES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 
 _PATH = re.compile(r"/model/(.+)/(invoke(?:-with-response-stream)?|count-tokens)$")
 _COUNTED_REQUEST = ("input", "invokeModel", "body")
-# boto3 picks its exception by this name, and retries some of the others.
+# boto3 picks its exception class by this name, and retries on some other names.
 _EXCEPTIONS = {
     403: "AccessDeniedException",
     502: "ServiceUnavailableException",
@@ -44,7 +44,7 @@ def route(path: str) -> Route | None:
 
 
 def _counts_an_invocation(body: Object) -> bool:
-    """The other kind of input is Converse's."""
+    """False for a token count in the Converse API's format."""
     return "invokeModel" in as_object(body.get("input"))
 
 
@@ -60,7 +60,7 @@ def _error(status: int, message: str) -> OwnError:
 
 
 class FrameReader:
-    """Takes bytes that are cut anywhere, and gives the name and data of each whole event."""
+    """Takes arbitrary chunks of a stream, and returns the name and data of each complete event."""
 
     def __init__(self) -> None:
         self._unfinished = bytearray()
@@ -71,7 +71,7 @@ class FrameReader:
 
     def feed(self, chunk: bytes) -> list[tuple[bytes, bytes]]:
         """Raises ValueError for a damaged frame."""
-        # botocore's own buffer takes ten times as long, and copies all that is left at each frame.
+        # botocore's parser is ten times slower, and copies the rest of its buffer at each frame.
         data, events, start = self._unfinished, [], 0
         data += chunk
         while len(data) - start >= _PRELUDE.size:
@@ -94,7 +94,7 @@ class FrameReader:
 
 @lru_cache(maxsize=4)
 def _headers(written: bytes) -> Object:
-    """The headers whose values are text. Each is a name, a type and a value."""
+    """Returns the headers that have text values. Each is encoded as a name, a type and a value."""
     headers, at = {}, 0
     while at < len(written):
         name_end = at + 1 + written[at]

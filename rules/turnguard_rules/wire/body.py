@@ -1,4 +1,4 @@
-"""A request's bytes as a JSON object, or else the reason why they are none."""
+"""Parses a request's body as a JSON object, or says why that is impossible."""
 
 import json
 import re
@@ -13,34 +13,36 @@ from turnguard_rules.model.digest import canonical_json
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, Object
 
-# A first half with no second after it, or a second with no first before it.
+# Matches an escaped high surrogate with no low one after it, or a low with no high before it.
 _LONE_SURROGATE = re.compile(
     rb"\\u[dD](?:[89abAB]%(xx)b(?!\\u[dD][c-fC-F])|(?<!\\u[dD][89abAB]..\\u.)[c-fC-F]%(xx)b)"
     % {b"xx": rb"[0-9a-fA-F]{2}"}
 )
-# No rule reports more.
+# A rule reports no more findings than this.
 MOST_SURROGATES = 100
 
-# Each value costs a token, so no model could read more. Parsed, this many can take 200 MB.
+# Each value costs a token, so no model could read more. Parsing this many can take 200 MB.
 MOST_VALUES = 1_000_000
 _COUNTED_AT_ONCE = 1 << 18
 
 
 @dataclass(frozen=True, slots=True)
 class Unreadable:
+    """Why a body could not be parsed."""
+
     reason: str
     hint: str = "Send one JSON object, in UTF-8, with a Content-Encoding that matches it."
     is_our_limit: bool = False
-    """Nothing is known to be wrong with the body."""
+    """True if the body exceeds a limit of turnguard's, and may be valid."""
     is_too_large: bool = False
     is_temporary: bool = False
-    """The same body may be readable when it is sent again."""
+    """True if the same body may be readable when it is sent again."""
     surrogates: tuple[Path, ...] = ()
-    """Where lone surrogates stand, if they are its only fault: strings, or a key's object."""
+    """If lone surrogates are the only fault, the paths of their strings, or of a key's object."""
     mended: Object = field(default_factory=dict, repr=False, compare=False)
-    """The body with U+FFFD in their place."""
+    """The parsed body, with each lone surrogate replaced by U+FFFD."""
     source: bytes = field(default=b"", repr=False, compare=False)
-    """The JSON text that was mended."""
+    """The original JSON text of `mended`."""
 
 
 TOO_MANY_VALUES = Unreadable(
@@ -51,7 +53,7 @@ TOO_MANY_VALUES = Unreadable(
 
 
 def has_too_many_values(data: bytes) -> bool:
-    """Found without parsing, in steps that let other threads run."""
+    """Counts values without parsing, in chunks so that other threads can run in between."""
     if len(data) < 2 * MOST_VALUES:
         return False
     steps = range(0, len(data), _COUNTED_AT_ONCE)
@@ -70,7 +72,7 @@ def has_too_many_values(data: bytes) -> bool:
 
 
 def parse_body(data: bytes, with_position: bool = True) -> Object | Unreadable:
-    """A position means something only in the very bytes that were sent."""
+    """Pass `with_position=False` if `data` is not exactly the bytes that the client sent."""
     try:
         parsed = orjson.loads(data)
     except orjson.JSONDecodeError as error:
@@ -87,7 +89,7 @@ def json_or_none(data: bytes) -> Json:
 
 
 def parse_value(body: Object) -> Object | Unreadable:
-    """For a body that is already parsed, since Python's strings can hold lone surrogates."""
+    """Checks a body that is already parsed, because Python strings can contain lone surrogates."""
     if canonical_json(body) is None:
         with suppress(TypeError, ValueError, RecursionError):
             return _with_surrogates(json.dumps(body).encode()) or body
@@ -95,8 +97,8 @@ def parse_value(body: Object) -> Object | Unreadable:
 
 
 def without_surrogates(data: bytes, stand_in: bytes = rb"\\ufffd") -> bytes:
-    """JSON text with each lone surrogate's escape replaced, and every other byte in its place."""
-    # An escaped backslash starts no escape. JSON text holds no NUL, so that can hide it.
+    """Returns JSON text with each lone surrogate's escape replaced, and all else unchanged."""
+    # Hide escaped backslashes, which start no escape, as NUL, which JSON text never contains.
     if b"\0" in data:
         return data
     hidden = data.replace(b"\\\\", b"\0")
@@ -106,7 +108,7 @@ def without_surrogates(data: bytes, stand_in: bytes = rb"\\ufffd") -> bytes:
 def _with_surrogates(data: bytes) -> Unreadable | None:
     with suppress(orjson.JSONDecodeError, RecursionError):
         if isinstance(mended := orjson.loads(without_surrogates(data)), dict):
-            # They are where two ways of mending the body disagree.
+            # The surrogates are wherever two different replacements give different values.
             other = orjson.loads(without_surrogates(data, b"?"))
             if places := tuple(islice(_differences(mended, other, ()), MOST_SURROGATES)):
                 reason = "it holds a lone surrogate"

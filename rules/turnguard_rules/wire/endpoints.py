@@ -1,4 +1,4 @@
-"""Which requests hold a conversation. Each form of the API is one file, listed here."""
+"""Recognises Messages API requests by URL. Each provider's routes are in a file listed here."""
 
 from functools import lru_cache
 
@@ -10,7 +10,7 @@ _FORMS = (anthropic.route, bedrock.route, vertex.route)
 
 @lru_cache(maxsize=64)
 def match(method: str, url: str) -> Route | None:
-    """Forms are known by a path's end, since gateways put a prefix of their own before it."""
+    """Matches on the end of the path, because gateways add prefixes of their own."""
     if method.upper() != "POST":
         return None
     path = url.partition("?")[0].rstrip("/")

@@ -1,4 +1,4 @@
-"""The API's error envelope: written for our own answers, and read from the upstream's."""
+"""Writes the API's error format for turnguard's own errors, and reads the upstream's errors."""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -22,7 +22,7 @@ _TYPES = {
     529: "overloaded_error",
 }
 REJECTION_STATUSES = {"invalid_request_error": 400, "request_too_large": 413}
-"""The errors that are about what a request holds."""
+"""The status of each error type that is about the request's content."""
 
 
 def envelope(status: int, message: str) -> Object:
@@ -37,15 +37,15 @@ class OwnError(NamedTuple):
 
 
 def own_error(status: int, message: str) -> OwnError:
-    """turnguard's answer in the API's place."""
-    # The same request would be refused again.
+    """Returns an error response that turnguard sends in place of the API's."""
+    # A retry of the same request would be refused again.
     final = {"x-should-retry": "false"} if status < 500 else {}
     headers = {"content-type": "application/json", **final}
     return OwnError(status, headers, envelope(status, f"turnguard: {message}"))
 
 
 def error_message(status: int | None, answer: Json) -> str:
-    """Empty unless the answer is an error."""
+    """Returns the message of an error response, or an empty string for any other response."""
     answer = _unlisted(answer)
     fields = as_object(answer)
     message = as_text(as_object(fields.get("error")).get("message")) or as_text(fields.get("error"))
@@ -67,7 +67,7 @@ class ApiError(NamedTuple):
 
 
 def read_error(status: int, answer: Json) -> ApiError:
-    """The innermost error: a gateway often quotes the API's whole body inside its own."""
+    """Returns the innermost error, because gateways often quote the API's body inside their own."""
     error = as_object(as_object(_unlisted(answer)).get("error"))
     message = error_message(status, answer)
     for text in (as_text(as_object(error.get("metadata")).get("raw")), message):

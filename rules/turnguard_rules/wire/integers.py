@@ -1,7 +1,7 @@
-"""Integers beyond 64 bits, which orjson reads as floats.
+"""Preserves integers beyond 64 bits, which orjson reads as floats.
 
-The checks keep the float on both sides, since a client in JavaScript echoes one too. What is
-stored and shown holds a `LongInteger` instead.
+The checks compare the floats, because a JavaScript client also echoes a float. What is stored and
+shown has a `LongInteger` instead.
 """
 
 import json
@@ -12,19 +12,19 @@ import orjson
 from turnguard_rules.model.shape import Json
 
 LongInteger = orjson.Fragment
-"""The digits as they were sent. orjson writes them as they are."""
+"""An integer's digits as they were sent, which orjson writes unchanged."""
 
 _FITTING = range(-(2**63), 2**64)
 _LONGEST_FITTING = len(str(_FITTING.stop))
-# A search for this is ten times as fast as one with a pattern.
+# Translating digits and searching for a run of zeros is ten times faster than a regex.
 _DIGITS_TO_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _MANY_DIGITS = b"0" * len(str(-_FITTING.start))
-# How orjson writes a float from 1e18 up, sought by its rarest byte. Text seldom holds the like.
+# Matches a float of 1e18 or more as orjson writes it. It starts at the rare `+` for speed.
 _LARGE_FLOAT = re.compile(rb"\+(?<=\de\+)(?:1[89]|[2-9]\d|\d{3})[,\]}]")
 
 
 def may_be_rounded(written: bytes) -> bool:
-    """Whether JSON that orjson wrote holds a float that may have been an integer."""
+    """Whether JSON written by orjson contains a float that may have been an integer."""
     return _LARGE_FLOAT.search(written) is not None
 
 
@@ -35,7 +35,7 @@ def loads_exactly(data: bytes) -> Json:
 
 
 def rounded(value: Json) -> Json:
-    """As the checks would have read it."""
+    """Returns the value with each `LongInteger` as the float that the checks would see."""
     return orjson.loads(orjson.dumps(value))
 
 

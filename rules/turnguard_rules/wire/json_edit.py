@@ -1,8 +1,8 @@
-"""Applies edits to JSON text, and leaves every byte that they do not touch as it was.
+"""Applies edits to JSON text, and keeps every byte that they do not touch.
 
-Only the lists and objects on the way to an edit are read here. The standard library's scanner
-steps over the rest, once. Bytes are read as Latin-1, so that a position is a byte's, and text
-in any state of repair comes out as it went in.
+Only the lists and objects on the path to an edit are parsed here. The standard library's scanner
+skips the rest. Bytes are decoded as Latin-1, so that string offsets equal byte offsets and invalid
+UTF-8 passes through unchanged.
 """
 
 import json
@@ -28,10 +28,10 @@ _dump = json.JSONEncoder(ensure_ascii=False, allow_nan=False).encode
 
 
 def edit_text(document: AnyStr, edits: Iterable[Edit]) -> AnyStr:
-    """Bytes are UTF-8. Raises ValueError if it is not JSON, or an edit leads nowhere.
+    """Returns the edited document. Raises ValueError for invalid JSON or a missing path.
 
-    Of a repeated key, a path leads into the last, which is the one that parsers keep. To replace
-    or remove the key itself does so to each.
+    Bytes are UTF-8. If a key is repeated, a path leads into the last occurrence, which parsers
+    keep. Replacing or removing the key itself affects every occurrence.
     """
     if isinstance(document, str):
         data = document.encode("utf-8", "surrogatepass")
@@ -49,11 +49,11 @@ def edit_text(document: AnyStr, edits: Iterable[Edit]) -> AnyStr:
 class _Span:
     step: Step
     lead: int
-    """Where its key starts, or in a list the value itself."""
+    """The offset of the member's key, or of the value itself in a list."""
     start: int
     end: int
     members: "list[_Span]"
-    """Read only on the way to an edit."""
+    """Only filled for containers on the path to an edit."""
 
 
 class _Editor:
@@ -90,7 +90,7 @@ class _Editor:
         return key, _skip(_COLON, self._text, end)
 
     def _margin(self, container: _Span) -> str:
-        """The line break and indentation before its members, if they have their own lines."""
+        """Returns the line break and indentation before the container's members, if it has any."""
         first = container.members[0].lead if container.members else container.start
         margin = _INDENT.search(self._text, container.start, first)
         return margin[0] if margin else ""
@@ -135,7 +135,7 @@ class _Editor:
         yield data[old[-1].end if old else inside : span.end]
 
     def _plan(self, span: _Span, patch: Patch) -> Iterator[tuple[int | None, Step | None, Json]]:
-        """The edited members: an old one's index, or else a new one's key and value."""
+        """Yields each old member's index, or each new member's key and value, in order."""
         if self._text[span.start] == "[":
             yield from ((index, None, new) for index, new in patch.items(len(span.members)))
             return

@@ -1,8 +1,8 @@
-"""Requests to a model that turnguard relays and cannot check."""
+"""Recognises requests to other model APIs, which turnguard relays but cannot check."""
 
 import re
 
-# By how their paths end. The names serve as metric labels, so they never come from a request.
+# The keys serve as metric labels, so they must never come from a request.
 _APIS = {
     "/converse": "/converse(-stream)?",
     "/chat/completions": "/chat/completions",
@@ -17,7 +17,7 @@ _PATTERNS = {name: re.compile(f"{pattern}/?$") for name, pattern in _APIS.items(
 
 
 def other_api(method: str, url: str) -> str | None:
-    """The short name of its path. For a request that `endpoints.match` does not hold."""
+    """Returns a short name for the API. Call it only if `endpoints.match` found no route."""
     path = url.partition("?")[0]
     found = (name for name, pattern in _PATTERNS.items() if pattern.search(path))
     return next(found, None) if method.upper() == "POST" else None

@@ -1,4 +1,4 @@
-"""What a request's path says about it."""
+"""`Route`: what a request's URL says about its endpoint, model and provider."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,10 +19,10 @@ class Endpoint(Enum):
 class Route:
     endpoint: Endpoint
     model: str = ""
-    """Given where the path names it, and the body does not."""
+    """The model, if the URL names it instead of the body."""
     holds: Callable[[Object], bool] = lambda body: True
-    """Whether a body is in the Messages API's shape, where the path cannot tell."""
+    """Tests whether a body is a Messages API request, for URLs that other formats share."""
     error: Callable[[int, str], OwnError] = own_error
-    """An answer that makes this platform's clients raise their usual error."""
+    """Builds an error response that makes this provider's clients raise their usual exception."""
     encoded_at: Path | None = None
-    """Where the body holds the real request, as base64."""
+    """The path in the body of the real request, if that is wrapped as base64."""

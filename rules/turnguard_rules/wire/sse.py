@@ -8,7 +8,7 @@ _USUAL = re.compile(rb"^event: (\w+)\ndata:(.+)\n\n", re.MULTILINE)
 
 
 class EventReader:
-    """Takes bytes that are cut anywhere, and gives the name and data of each whole event."""
+    """Takes arbitrary chunks of a stream, and returns the name and data of each complete event."""
 
     def __init__(self) -> None:
         self._unfinished = bytearray()
@@ -23,7 +23,7 @@ class EventReader:
             chunk = chunk.removeprefix(b"\n") if self._after_cr else chunk
             self._after_cr = chunk.endswith(b"\r")
             chunk = chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        # Only the new bytes are searched, or one endless event would cost its length squared.
+        # Search only the new bytes, or one very long event would take quadratic time.
         searched = max(len(self._unfinished) - 1, 0)
         self._unfinished += chunk
         end = self._unfinished.rfind(b"\n\n", searched)
@@ -31,7 +31,7 @@ class EventReader:
             return []
         whole = bytes(self._unfinished[: end + 2])
         del self._unfinished[: end + 2]
-        # Where every line belongs to an event as the API writes it, one search reads them all.
+        # Fast path: if all events are in the API's usual layout, one search reads them all.
         if 3 * len(usual := _USUAL.findall(whole)) == whole.count(b"\n"):
             return usual
         events = map(_fields, whole.split(b"\n\n"))

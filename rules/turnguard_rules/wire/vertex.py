@@ -1,4 +1,4 @@
-"""Vertex AI's form: the model is in the path."""
+"""Vertex AI's routes, which name the model."""
 
 import re
 from urllib.parse import unquote

@@ -1,4 +1,4 @@
-"""Each message and block is one that the API can read."""
+"""Rules that each message and block has a form that the API can read."""
 
 from turnguard_rules.checks.content import (
     call_replayed,

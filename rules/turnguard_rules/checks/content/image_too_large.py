@@ -4,16 +4,16 @@ from turnguard_rules.checks.content.media_invalid import leaving_out
 from turnguard_rules.checks.rule import RuleContext, Scope, rule
 from turnguard_rules.model.finding import Problem, Severity
 
-# In pixels on a side.
+# The limit in pixels on each side.
 LONGEST_SIDE = 8000
 # With more images than this in one request, the limit is lower.
 MANY_IMAGES = 20
-# The docs give the first, and the API's answers have lately given the second.
+# The docs give the first of these limits, and recent API errors give the second.
 MANY_IMAGES_DOCUMENTED = 2000
 MANY_IMAGES_REFUSED = 3000
 
 
-# Any scope but this would drop the warning, which is about an old image more often than not.
+# Any other scope would drop the warning, which is usually about an old image.
 @rule("image-too-large", Severity.ERROR, scope=Scope.ANYWHERE)
 def image_too_large(check: RuleContext) -> Iterator[Problem]:
     """An image has more pixels on a side than the API takes.

@@ -12,11 +12,11 @@ from turnguard_rules.model.vocabulary import IMAGE_TYPES, PDF
 
 _READABLE = {"image": IMAGE_TYPES, "document": (PDF,)}
 _DATA_URL = re.compile(r"data:[\w/+.-]{0,100};base64,")
-# This generation read an image by its bytes, whatever its label said.
+# These models read an image by its bytes, whatever its `media_type` said.
 _LENIENT_MODELS = "claude-3"
 
 
-# An old document fails every request too, so its warning, and the fix with it, must stay.
+# An old document also fails every request, so its warning and its fix must not be dropped.
 @rule("media-invalid", Severity.ERROR, scope=Scope.ANYWHERE)
 def media_invalid(check: RuleContext) -> Iterator[Problem]:
     """An image or a PDF is not what its block says it is.

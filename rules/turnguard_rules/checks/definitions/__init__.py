@@ -1,4 +1,4 @@
-"""The tools and the output format are ones that the API can use."""
+"""Rules that the tools and the output format are definitions that the API accepts."""
 
 from turnguard_rules.checks.definitions import (
     strict_schema_limit,

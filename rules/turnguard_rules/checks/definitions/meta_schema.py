@@ -1,6 +1,6 @@
-"""Holds a schema to JSON Schema 2020-12.
+"""Validates a schema against JSON Schema 2020-12.
 
-The schema is read as data, so none of its patterns is compiled, and no `$ref` fetched.
+The schema is read as data, so none of its patterns is compiled and no `$ref` is fetched.
 """
 
 from collections.abc import Callable, Iterator
@@ -10,22 +10,22 @@ from turnguard_rules.model.digest import canonical_json
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, Object, as_list, as_object
 
-# Each level reads what is below it again. A fault that lies deeper is placed at this depth.
+# Each level revalidates everything below it, so a deeper fault is reported at this depth.
 MOST_LEVELS = 12
 
 _META_SCHEMA = {"$ref": "https://json-schema.org/draft/2020-12/schema"}
 
 
 def invalid_place(schema: Object) -> Path:
-    """The first keyword at fault. Empty if there is none, or the schema is too deep to say."""
-    # The validator recurses on the native stack. What orjson can write is shallow enough.
+    """Returns the path of the first invalid keyword. Empty if the schema is valid or too deep."""
+    # The validator recurses on the native stack. What orjson can serialize is shallow enough.
     if canonical_json(schema) is None or _is_valid(schema):
         return ()
     return _blamed(schema, MOST_LEVELS)
 
 
 def _blamed(schema: Json, levels: int) -> Path:
-    # Not the validator's own errors: to describe a large schema's can take it many seconds.
+    # The validator's own error reports are not used: for a large schema they take many seconds.
     for keyword, value in as_object(schema).items() if levels else ():
         if not _is_valid({keyword: value}):
             for steps, inner in _schemas_in(keyword, value):
@@ -49,12 +49,12 @@ def _is_valid(schema: Json) -> bool:
     try:
         return _validator()(schema)
     except ValueError:
-        return True  # A Python value that is no JSON, which the client has yet to encode.
+        return True  # The schema has a non-JSON Python value, which the client has yet to encode.
 
 
 @cache
 def _validator() -> Callable[[Json], bool]:
-    import jsonschema_rs  # Here, so that a run that meets no tool does not wait for it.
+    import jsonschema_rs  # Imported late, so that a run with no tools does not wait for it.
 
     meta = jsonschema_rs.Draft202012Validator(_META_SCHEMA, validate_formats=False)
     return meta.is_valid

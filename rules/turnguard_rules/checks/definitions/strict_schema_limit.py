@@ -81,7 +81,7 @@ def strict_schema_limit(check: RuleContext) -> Iterator[Problem]:
 
 
 def _counts(schema: Schema) -> tuple[int, int]:
-    """Its optional parameters, and its unions."""
+    """Returns the number of optional parameters and the number of unions in the schema."""
     optional = unions = 0
     for part in schema.parts():
         parameters = as_object(part.keywords.get("properties"))

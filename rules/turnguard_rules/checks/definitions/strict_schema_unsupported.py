@@ -15,7 +15,7 @@ _UNSUPPORTED = {
     **dict.fromkeys(("minLength", "maxLength"), _IN_WORDS),
 }
 _CONTESTED = ("minLength", "maxLength")
-# Other escapes and whole classes are matched too, so that nothing in them counts.
+# Other escapes and character classes are consumed too, so that nothing inside them is flagged.
 _REGEX_TOKEN = re.compile(r"(\\[1-9bB]|\(\?<?[=!])|\\.|\[(?:\\.|[^\]\\])*+")
 
 
@@ -66,7 +66,7 @@ def strict_schema_unsupported(check: RuleContext) -> Iterator[Problem]:
 
 
 def _faults(part: Part) -> Iterator[tuple[str, str, str]]:
-    """The keyword, if one is at fault; what is unsupported; and the hint."""
+    """Yields the keyword (if any), a description and a hint for each unsupported feature."""
     has = part.keywords
     if part.is_cycle:
         yield "$ref", "a circular $ref", "Write out as many levels as you need."
@@ -93,6 +93,6 @@ def _faults(part: Part) -> Iterator[tuple[str, str, str]]:
 
 def is_open_object(keywords: Object) -> bool:
     kind = keywords.get("type")
-    # Beside a `$ref`, the schema that it names may close the object, and is judged itself.
+    # A schema with `$ref` is skipped: its target may close the object, and is checked separately.
     is_object = (kind == "object" or "object" in as_list(kind)) and "$ref" not in keywords
     return is_object and keywords.get("additionalProperties") is not False

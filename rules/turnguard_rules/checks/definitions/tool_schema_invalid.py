@@ -61,7 +61,7 @@ def tool_schema_invalid(check: RuleContext) -> Iterator[Problem]:
 
 
 def _fault(root: Json) -> tuple[Path, str, str] | None:
-    """Where, what, and the hint."""
+    """Returns the path, a description and a hint for the schema's first fault."""
     if not isinstance(root, dict):
         return (
             (),
@@ -78,7 +78,7 @@ def _fault(root: Json) -> tuple[Path, str, str] | None:
             'does not have "type": "object" at its root',
             "Set it, and put any other type of input into a property.",
         )
-    # The API's own type for the root takes a null for an absent keyword.
+    # At the root, the API treats a null as an absent keyword.
     stated = {key: value for key, value in root.items() if value is not None}
     if path := invalid_place(stated):
         keyword = next(step for step in reversed(path) if isinstance(step, str))

@@ -1,4 +1,4 @@
-"""The request's copy of a reply is what the API sent."""
+"""Rules that compare the request's copy of a response with what the API sent."""
 
 from turnguard_rules.checks.echo import (
     assistant_content_changed,

@@ -60,7 +60,7 @@ def assistant_content_changed(check: RuleContext) -> Iterator[Problem]:
 
 
 def _edits(echo: Echo) -> Iterator[tuple[Path, str]]:
-    # These have a rule of their own.
+    # Lost arguments belong to tool-input-changed.
     reported = {match.block for match in echo.with_lost_arguments()}
     for sent, block, echoed in echo.kept:
         if not block.is_call:
@@ -80,7 +80,7 @@ def _edits(echo: Echo) -> Iterator[tuple[Path, str]]:
 
 
 def _losses(echo: Echo) -> Iterator[tuple[Path, str]]:
-    # Thinking has a rule of its own.
+    # Thinking belongs to thinking-changed.
     dropped = [(place, sent) for place, sent in echo.dropped if sent.type not in THINKING]
     added = [block for block, _ in echo.added if echo.is_whole and block.type not in THINKING]
     new_text = [block for block in added if block.type == "text"]

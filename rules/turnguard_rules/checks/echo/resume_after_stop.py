@@ -69,7 +69,7 @@ def resume_after_stop(check: RuleContext) -> Iterator[Problem]:
 
 
 def _ends_on_the_reply(request: Conversation, prior: Turn) -> bool:
-    # A summary is asked for at the end of a turn, and a refusal's credit allows one prefill.
+    # Compaction is requested at the end of a turn, and a fallback credit allows one prefill.
     if request.fields.get("compaction") or request.fields.get("fallback_credit_token"):
         return False
     if request.is_thread:
@@ -78,6 +78,6 @@ def _ends_on_the_reply(request: Conversation, prior: Turn) -> bool:
         return False
     if request.messages[-1].role != "assistant" or (echo := Echo.of(request, prior)) is None:
         return False
-    # A last block of the client's own, after the whole reply, is a prefill.
+    # A block that the client appended after the whole reply is a prefill.
     has_prefill = bool(echo.added) and echo.added[-1][0] is request.last.assistant[-1]
     return not (has_prefill and not echo.dropped and echo.kept)

@@ -1,4 +1,4 @@
-"""Each client call has one result, in its place."""
+"""Rules that each client call has exactly one result, in the right position."""
 
 from turnguard_rules.checks.pairing import (
     block_role_mismatch,

@@ -1,4 +1,4 @@
-"""How the calls of a turn that have no result come by one."""
+"""Builds the fixes that give a result to each unanswered call of a turn."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,14 +11,14 @@ from turnguard_rules.model.rounds import Round
 from turnguard_rules.model.shape import Object
 from turnguard_rules.model.vocabulary import SERVER_ID_PREFIXES, TOOL_RESULT
 
-# It must claim neither success nor that nothing happened, and must not invite a second run.
+# This text must claim neither success nor failure, and must not invite a second run.
 UNKNOWN_OUTCOME = (
     "No result was recorded for this call, so its outcome is unknown. The tool may have run."
 )
 
 
 def fixes_for(request: Conversation, round: Round, calls: list[Block]) -> dict[Block, Fix]:
-    """The calls that are mended alike share one fix."""
+    """Returns a fix for each call. Calls that are fixed in the same way share one fix."""
     found = {call: result for call in calls if (result := _stray_result(request, call))}
     lost = [call for call in calls if call not in found]
     of_server = dict.fromkeys(call for call in lost if call.id.startswith(SERVER_ID_PREFIXES))
@@ -44,7 +44,7 @@ def _filler(call: Block) -> Object:
 
 
 def _answered(round: Round, results: Mapping[Block, Block | Object]) -> list[Edit]:
-    """Where a whole user message was lost between two replies, a new one takes its place."""
+    """Returns edits that add the results, in a new user message if one was lost between replies."""
     answered = [int(call.path[1]) for call, _ in round.answers() if is_listed(call)]
     last = round.assistant_messages[-1].index if round.assistant_messages else -1
     joined_from = min([*answered, last]) if round.user_messages else last + 1

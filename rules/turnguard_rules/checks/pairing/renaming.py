@@ -8,14 +8,14 @@ from turnguard_rules.model.edit import Edit, Replace
 from turnguard_rules.model.message import Block
 
 _REFUSED = re.compile(r"[^a-zA-Z0-9_-]")
-# Enough to recognise the old id by. Some providers' ids run to hundreds of characters.
+# This is enough to recognise the old id. Some providers' ids have hundreds of characters.
 KEPT_OF_AN_ID = 40
 
 
 def renamed(calls: Sequence[Block], results: Sequence[Block], keep: int = 0) -> Iterator[Edit]:
-    """Of calls that share an id, the first `keep` keep it. Results pair off in order."""
+    """Yields edits that give new ids to all but the first `keep` calls, and to their results."""
     for place, call in list(enumerate(calls))[keep:]:
-        # From the call's place, so that it is unique, and the same whenever it is sent again.
+        # Hashing the call's path makes the id unique, and stable when the history is sent again.
         suffix = sha256(ascii((call.id, call.path)).encode()).hexdigest()[:8]
         id = f"{_REFUSED.sub('_', call.id[:KEPT_OF_AN_ID]) or 'toolu'}_{suffix}"
         yield Replace((*call.path, "id"), id)

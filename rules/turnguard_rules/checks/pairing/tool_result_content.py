@@ -103,7 +103,7 @@ def _raw_values(result: Block) -> dict[Path, Json]:
 def _as_blocks(raw: dict[Path, Json]) -> Fix | None:
     edits = []
     for path, value in raw.items():
-        # Too deep to write, or with an integer whose last digits the parser has lost.
+        # The value is too deep to serialize, or has an integer that the parser has rounded.
         if not (data := canonical_json([value])) or may_be_rounded(data):
             return None
         is_block = as_text(as_object(value).get("type")) in PORTABLE
@@ -124,5 +124,5 @@ def _without_media(result: Block) -> Fix:
         for block in read_blocks((*result.path, "content"), result.data.get("content"))
         if block.type in NON_TEXT_RESULT_CONTENT
     ]
-    # What code was handed is judged only in the last turn.
+    # Results for calls from code are checked only in the last turn, so that fix is not repeatable.
     return Fix(Safety.UNSAFE, "Replaced the content with a note.", notes, result.is_failed)

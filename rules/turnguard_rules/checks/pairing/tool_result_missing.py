@@ -59,10 +59,10 @@ def tool_result_missing(check: RuleContext) -> Iterator[Problem]:
         if round.user_messages
         else "no user turn follows it"
     )
-    # With no prior response to tell, it may be such a pause.
+    # Without the prior response, this may be a pause that needs no result.
     is_unsure = request.resumption and not round.user_messages and not check.prior.stop_reason
     severity = Severity.WARNING if is_unsure else Severity.ERROR
-    # A misshapen message may hold the real result, and a pause needs none.
+    # A malformed message may contain the real result, and a pause needs no result.
     fixes = {} if misshapen or is_unsure else fixes_for(request, round, unanswered)
     for place, call in enumerate(unanswered):
         wrong_id = shown(strays[place].id) if place < len(strays) else None
@@ -74,7 +74,7 @@ def tool_result_missing(check: RuleContext) -> Iterator[Problem]:
 def _is_resumed(check: RuleContext) -> bool:
     if check.round.user_messages or not check.request.resumption:
         return False
-    # The SDKs go on from a pause that gave no token by disabling resumption.
+    # After a pause that gave no token, the SDKs continue with resumption disabled.
     return check.request.resumption == "enabled" or check.prior.stop_reason in PAUSED | INTERRUPTED
 
 

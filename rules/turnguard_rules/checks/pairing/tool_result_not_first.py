@@ -44,7 +44,7 @@ def tool_result_not_first(check: RuleContext) -> Iterator[Problem]:
     - [Handle tool calls](https://platform.claude.com/docs/en/agents-and-tools/tool-use/handle-tool-calls)
     """
     round = check.round
-    # With no call at all, no order would do: that is tool-result-orphan.
+    # With no call at all, reordering cannot help, and tool-result-orphan reports it.
     if not (round.remarks and round.calls):
         return
     first = round.remarks[0]

@@ -51,7 +51,7 @@ def tool_result_orphan(check: RuleContext) -> Iterator[Problem]:
     for result in round.results:
         if result.id in round.calls or request.may_be_late(result, round):
             continue
-        # Answering a server call is server-result-forged, and a newer kind may want an answer.
+        # A server call belongs to server-result-forged, and an unknown type may need this result.
         other = request.server_call(result.id)
         if other and (other.is_known or other.path < result.path):
             continue

@@ -87,7 +87,7 @@ def _fix(request: Conversation, calls: list[Block]) -> Fix | None:
         return Fix(Safety.SAFE, "Dropped the copy of the call.", [Remove(c.path) for c in copies])
     if len(calls) - len(own) > 1:
         return None
-    # A server call keeps its id, which its result is bound to.
+    # A server call keeps its id, because its result is bound to that id.
     edits = list(renamed(own, results, keep=1 if own == calls else 0))
     return Fix(Safety.SAFE, "Gave the call and its result an id of their own.", edits)
 

@@ -10,7 +10,7 @@ from turnguard_rules.model.message import Block
 from turnguard_rules.model.shape import Json, shown
 from turnguard_rules.model.vocabulary import TOOL_USE, VALID_ID
 
-# The API's own bound. No tool can be defined with a name so long.
+# This is the API's own limit. No tool can be defined with a name this long.
 LONGEST_NAME = 200
 
 
@@ -90,7 +90,7 @@ def _with_new_id(check: RuleContext, call: Block) -> Fix | None:
         return None
     calls, results = [call], check.request.answers.results_of(call)
     if not call.id:
-        # tool-use-id-duplicate tells apart the calls that share any other id.
+        # Calls that share a non-empty id are separated by tool-use-id-duplicate.
         calls = [b for b in check.round.assistant if b.type == TOOL_USE and not b.id]
         results = [result for result in check.round.results if not result.id]
     edits = list(renamed(calls, results))

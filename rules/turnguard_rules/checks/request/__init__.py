@@ -1,4 +1,4 @@
-"""What the request alone decides."""
+"""Rules about the request as a whole: its body, settings and cache markers."""
 
 from turnguard_rules.checks.request import (
     body_unreadable,

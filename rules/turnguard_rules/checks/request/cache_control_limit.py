@@ -47,7 +47,7 @@ def cache_control_limit(check: RuleContext) -> Iterator[Problem]:
     markers = list(check.request.cache_markers)
     if len(markers) <= MOST_MARKERS:
         return
-    # A later marker caches all that an earlier one did, so the oldest in the messages go first.
+    # A later marker caches all that an earlier marker did, so the oldest in the messages go first.
     spare = sorted(markers[:-1], key=lambda path: path[0] != "messages")
     edits = [Remove((*path, "cache_control")) for path in spare[: len(markers) - MOST_MARKERS]]
     yield Problem(

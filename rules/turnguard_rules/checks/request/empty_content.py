@@ -54,7 +54,7 @@ def empty_content(check: RuleContext) -> Iterator[Problem]:
     request, round = check.request, check.round
     if round is request.last:
         yield from _in_fields(request)
-    # Without its last user turn, a request would ask the model to go on with its own reply.
+    # Dropping the last user turn would ask the model to continue its own reply.
     is_needed = round is request.last and _is_blank(round.user_messages)
     is_final, has_empty_text = not round.user_messages, False
     for message in round.messages:
@@ -92,7 +92,7 @@ def empty_in_results(round: Round) -> Iterator[Problem]:
             continue
         blocks = read_blocks((*result.path, "content"), content)
         empty = list(filter(_is_empty_text, blocks))
-        # A failure may not be left empty, so tool-result-content would have to word it.
+        # A failed result may not be empty, so tool-result-content would then have to invent text.
         safety = Safety.UNSAFE if result.is_failed and empty == blocks else Safety.SAFE
         for block in empty:
             yield Problem(

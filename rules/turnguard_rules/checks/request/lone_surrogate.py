@@ -36,7 +36,7 @@ def lone_surrogate(check: RuleContext) -> Iterator[Problem]:
     for path in check.unreadable.surrogates:
         holder = "This string" if isinstance(value_at(body, path), str) else "A key of this object"
         yield Problem(
-            # A path into `messages` goes on with an index, or not at all.
+            # Other code assumes that a path into `messages` continues with an integer index.
             path[:1] if path[:1] == ("messages",) and as_object(body["messages"]) else path,
             f"{holder} holds a lone surrogate: half of a character, such as a cut emoji.",
             "Cut text at whole characters. In JavaScript, call toWellFormed() on it.",

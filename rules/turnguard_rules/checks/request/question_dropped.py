@@ -60,7 +60,7 @@ def question_dropped(check: RuleContext) -> Iterator[Problem]:
 def _holds_no_question(request: Conversation) -> bool:
     if request.messages.having(REMARK):
         return False
-    # A cut that strands a result belongs to tool-result-orphan: one mistake, one finding.
+    # A trim that leaves a result without its call belongs to tool-result-orphan.
     opens_on_a_call = any(request.rounds[0].answers())
     return opens_on_a_call and all(
         len(r.results) == len(r.user) for r in request.rounds.having(STATEFUL)

@@ -53,7 +53,7 @@ def secret_in_request(check: RuleContext) -> Iterator[Problem]:
 
 
 def unsearched_messages(messages: SplitBody, policy: Policy) -> list[int]:
-    """The indexes of the messages that this rule must still search."""
+    """Returns the indexes of the messages that this rule must still search."""
     start, stop = 0, len(messages)
     if not policy.blocks_secrets:
         stop = messages.sides.rfind("u") + 1
@@ -65,7 +65,7 @@ def unsearched_messages(messages: SplitBody, policy: Policy) -> list[int]:
 def _problems(check: RuleContext, root: Path, value: Json, depth: int) -> list[Problem]:
     kinds: dict[Path, dict[str, None]] = {}
     for path, kind in check.scan(value):
-        # Deeper keys are the client's own words, so the path stops at the block.
+        # Deeper keys are the client's own content, so the path stops at the block.
         kinds.setdefault((*root, *path[:depth]), {})[kind] = None
     return [
         Problem(

@@ -1,4 +1,4 @@
-"""What a response shows, though it is a 200."""
+"""Rules about faults in a response with status 200."""
 
 from turnguard_rules.checks.response import (
     call_id_repeated,

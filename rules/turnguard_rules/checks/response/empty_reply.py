@@ -8,7 +8,7 @@ from turnguard_rules.model.shape import as_object
 from turnguard_rules.model.usage import Tokens
 from turnguard_rules.model.vocabulary import CUT_OFF, PAUSED, REFUSED, THINKING
 
-# An empty reply costs a few tokens. With this many, the model wrote something.
+# An empty reply costs a few tokens. With more than this, the model wrote something.
 MOST_TOKENS_OF_NOTHING = 100
 
 _ASK_AGAIN = "Leave the reply out of the history, and ask again in a new user message."
@@ -62,7 +62,7 @@ def empty_reply(check: RuleContext) -> Iterator[Problem]:
 
 
 def _resumes_a_response(check: RuleContext) -> bool:
-    """The answer may have been whole before the pause."""
+    """Whether the request resumes a paused response, which may already hold the whole answer."""
     is_resumed = check.request.resumption == "enabled" or check.prior.stop_reason in PAUSED
     return is_resumed and not check.request.last.user_messages
 

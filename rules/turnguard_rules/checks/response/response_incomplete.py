@@ -36,7 +36,7 @@ def response_incomplete(check: RuleContext) -> Iterator[Problem]:
     - [Streaming messages](https://platform.claude.com/docs/en/build-with-claude/streaming)
     """
     reply, delivery = check.reply, check.reply.delivery
-    # A stream with no message_start can never be whole, and stream-malformed says so.
+    # A stream with no message_start can never be complete, and stream-malformed reports it.
     if not delivery.cut or any(v.breach is Breach.NO_START for v in delivery.violations):
         return
     block = None if delivery.open_block is None else reply.blocks[delivery.open_block]

@@ -10,7 +10,7 @@ from turnguard_rules.turns.reply import Reply
 
 # A reply can fill a smaller limit exactly by chance.
 LEAST_TELLING_LIMIT = 256
-# Other APIs' stop reasons, and what each is called here.
+# Maps other APIs' stop reasons to this API's.
 _FOREIGN = {
     "stop": "end_turn",
     "tool_calls": TOOL_USE,
@@ -48,7 +48,7 @@ def stop_reason_mismatch(check: RuleContext) -> Iterator[Problem]:
     reply, reason = check.reply, check.reply.stop_reason
     if not reply.delivery.is_reliable:
         return
-    # One recorded response ends its turn beside calls from code.
+    # Calls from code are left out, because the API has been recorded ending a turn beside them.
     calls = [b for b in reply.final_blocks if b.type == TOOL_USE and not b.from_code]
     by_content = f"Until it is mended, go by the content and not by stop_reason. {REPORT_IT}"
     if not reason:
@@ -79,7 +79,7 @@ def _has_spent_its_limit(reply: Reply) -> bool:
 
 
 def _may_hold_a_call(reply: Reply) -> bool:
-    """The call may be in an earlier part of a resumed turn, or in a block of a newer type."""
+    """The call may also be in an earlier part of a resumed turn, or have an unknown block type."""
     request = reply.request
     is_resumed_unseen = request.thread_unknown and not request.messages
     return bool(reply.owed or is_resumed_unseen or any(not b.is_known for b in reply.blocks))

@@ -8,7 +8,7 @@ from turnguard_rules.model.message import Block
 from turnguard_rules.model.shape import as_list, as_object, shown
 from turnguard_rules.turns.reply import Reply
 
-# What the event does wrong, and what the Python and TypeScript SDKs make of that.
+# For each violation: what the event does wrong, and how the Python and TypeScript SDKs react.
 _WORDS = {
     Breach.DAMAGED_FRAME: ("is followed by a damaged frame", "Clients cannot read past it."),
     Breach.NOT_JSON: ("is not JSON", "The SDKs raise a JSON error."),
@@ -140,12 +140,12 @@ def stream_malformed(check: RuleContext) -> Iterator[Problem]:
 
 
 def _block_at(violation: Violation, reply: Reply) -> Block | None:
-    # It may have been dropped since, as an incomplete block is.
+    # The block may have been dropped since, as an incomplete block is.
     return next(iter(reply.blocks[violation.place :]), None)
 
 
 def _call_left_empty(violation: Violation, reply: Reply) -> str:
-    """Names the call whose input may have gone astray."""
+    """Returns a sentence that names the call whose input was sent under the wrong index, if any."""
     strays = as_list(reply.message.get("stray_deltas"))
     inputs = (stray for stray in map(as_object, strays) if "partial_json" in stray)
     if any(stray.get("index") == violation.block_index for stray in inputs):

@@ -1,4 +1,4 @@
-"""Words that the rules about a broken response share."""
+"""Phrases that the rules about a broken response share."""
 
 from turnguard_rules.model.message import Block
 from turnguard_rules.model.shape import shown

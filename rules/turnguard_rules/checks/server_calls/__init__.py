@@ -1,4 +1,4 @@
-"""A call that the API runs can still finish."""
+"""Rules that a server call, which the API runs itself, can still finish."""
 
 from turnguard_rules.checks.server_calls import (
     caller_source_missing,

@@ -64,7 +64,7 @@ def server_result_forged(check: RuleContext) -> Iterator[Problem]:
             message = f"This tool_result answers the server call {call.label}, which the API runs."
             yield Problem(result.path, message, HINT, subject=result.id, fix=extra_result(result))
 
-    # After any other stop, a response that we did not see may have brought the result.
+    # After any other stop reason, an unseen response may have delivered the result.
     if round is not request.last or prior.stop_reason != TOOL_USE or not prior.client_calls:
         return
     if not any(call.id in request.last.calls for call in prior.client_calls):

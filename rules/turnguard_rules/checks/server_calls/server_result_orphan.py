@@ -82,7 +82,7 @@ def _is_orphan(request: Conversation, round: Round, result: Block) -> bool:
     turn_start = ("messages", round.turn_start)
     if not result.is_known or (call and turn_start <= call.path < result.path):
         return False
-    # The call may be in the part of this turn that a thread or a summary stands for.
+    # The call may be in a part of this turn that a thread hides or a summary replaces.
     if request.is_thread and round.turn_start == 0:
         return False
     return not (request.compaction and request.compaction.path >= turn_start)
@@ -93,11 +93,11 @@ def _to_its_call(request: Conversation, result: Block) -> Fix | None:
     if not call or request.is_compacted(call.path):
         return None
     results = request.answers.results_of(call)
-    # A result that stands before the call gives way to one that follows it.
+    # A result after the call takes precedence over a result before it.
     if result is not results[-1 if result.path < call.path else 0]:
         return None
-    # If text beside results ended the turn, the fix of sibling-text lets it go on. The API may
-    # have sent this very result in reply to that fix, which must then be made again.
+    # If text beside results ended the turn, the fix of sibling-text applies instead. The API may
+    # have sent this very result in reply to that fix, which must then be repeated.
     after_turn = bisect(request.rounds, call.path[1], key=attrgetter("turn_start"))
     if result.path > call.path and request.rounds[after_turn - 1].results:
         return None

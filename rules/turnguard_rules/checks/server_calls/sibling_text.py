@@ -64,7 +64,7 @@ def sibling_text(check: RuleContext) -> Iterator[Problem]:
         return
     sibling = round.remarks[0]
     if any(r.path > sibling.path and not request.may_be_late(r, round) for r in round.results):
-        return  # That is tool-result-not-first.
+        return  # This belongs to tool-result-not-first.
     followed = [r for r in round.results if r.path < sibling.path and not request.is_late(r)]
     if waiting := _waiting(request, round):
         yield Problem(
@@ -94,7 +94,7 @@ def _waiting(request: Conversation, round: Round) -> str | None:
     for call in round.open_calls.values():
         return f"the server call {call.label}"
     if request.start_unseen:
-        # We never saw the code start, but its call to a client tool shows that it waits.
+        # The code's start was not seen, but its call to a client tool shows that it is waiting.
         for call in round.owed.values():
             if call.from_code:
                 return f"the code that called {call.label}"

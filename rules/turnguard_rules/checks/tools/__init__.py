@@ -1,4 +1,4 @@
-"""What a call needs is defined, and stays as it was."""
+"""Rules that the tools and the container that a call needs are present and unchanged."""
 
 from turnguard_rules.checks.tools import (
     container_changed,

@@ -1,8 +1,8 @@
-"""The table of what the API says, and what each saying means for the sender.
+"""The table of the API's error messages, with a cause and a hint for each.
 
-A pattern is tried on the error's code, then on its message with the quotes taken out. The first
-row that fits wins, so the particular come before the general. A path is read without this table,
-so a new wording loses only its advice.
+A pattern is tried on the error's code, then on its message with the quotes removed. The first
+matching row wins, so specific rows precede general ones. Paths are read without this table, so an
+unknown wording loses only its advice.
 """
 
 import re
@@ -14,13 +14,13 @@ from turnguard_rules.rejections.wordings.turns import MESSAGES, PAIRING, THINKIN
 from turnguard_rules.rejections.wordings.validation import VALIDATION
 from turnguard_rules.rejections.wordings.wording import SAID, Wording
 
-# Its advice can hold any of the API's words.
+# This row is tried first, because turnguard's own hints can contain any of the API's phrases.
 _OUR_OWN = Wording(
     r"^turnguard: ",
     "The upstream is a turnguard proxy or mock, and refused the request itself: {said}",
     "Follow its message. Its rules may be set more strictly, or it may know an earlier response.",
 )
-# The validator's sentences come first, because the path before them can hold any word.
+# The validator's messages come first, because the path before them can contain any word.
 OF_THE_REQUEST = VALIDATION + MEDIA + SIZE + PAIRING + THINKING + TOOLS + MESSAGES + SETTINGS
 _QUOTES = str.maketrans("", "", "`'\"‘’“”")  # noqa: RUF001 - typeset quotes are meant
 
@@ -39,7 +39,7 @@ UNKNOWN = Wording(
 
 
 def wording_of(texts: list[str], is_placed: bool) -> tuple[Wording, list[str]]:
-    """The row for the first of `texts` that has one, and the groups that it matched."""
+    """Returns the row for the first of `texts` that matches any, and the matched groups."""
     # A message with a path is about the request, whatever words the path holds.
     rows = (_OUR_OWN, *(() if is_placed else ACCOUNT), *OF_THE_REQUEST)
     for text in filter(None, texts):

@@ -25,13 +25,13 @@ class Wording:
     hint: str
     search: Search | None = None
     rules: str = ""
-    """The rules whose findings can account for it, the most exact first."""
+    """The ids of the rules whose findings can explain this error, the most specific first."""
     kind: Kind = "request"
     overrides_path: bool = False
-    """The path that the API gives with it is not where the fix belongs."""
+    """True if the API's path is not where the fix belongs, so that `search` decides."""
     refutation: Refutation | None = None
     is_about_opaque_data: bool = False
-    """It refuses a signature or encrypted content, which only the API can judge."""
+    """True if the error is about a signature or encrypted content, which only the API can check."""
 
 
 SAID = "The API said: {said}"
@@ -45,4 +45,4 @@ SHAPE_RULES = (
     "call-replayed sampling-invalid thinking-conflict thinking-changed cache-control-misplaced "
     "media-invalid empty-content block-role-mismatch system-message-misplaced tool-result-content"
 )
-"""The rules that judge one field, which a sentence about any field may mean."""
+"""The rules that judge a single field, and so can explain a generic validation error."""
