@@ -90,11 +90,11 @@ class Alignment:
         self.edited: list[tuple[Piece, Piece]] = []
 
         self._gaps: list[Gap[Piece]] = []
-        for olds, news in gaps([*range(head, len(old))], [*range(head, len(new))], pairs):
-            lost = _pieces(old, olds)
-            is_last = news[-1:] == [len(new) - 1]
+        for olds, news in gaps(pairs, len(old) - head, len(new) - head):
+            lost = _pieces(old, head, olds)
+            is_last = head + news.stop == len(new)
             reach = len(lost) + LOOK_AHEAD if is_last else len(news)
-            self._gaps.append((lost, _pieces(new, news[:reach])))
+            self._gaps.append((lost, _pieces(new, head, news[:reach])))
         self._match(self.kept, lambda piece: piece.content)
         self._match_moves()
         self._match(self.edited, lambda piece: piece.name)
@@ -169,8 +169,8 @@ def _unique_keys(messages: list[Json], shared: set[int]) -> list[Hashable]:
     return [key if counts[key] == 1 else object() for key in keys]
 
 
-def _pieces(messages: list[Json], indexes: list[int]) -> list[Piece]:
-    return [piece for index in indexes for piece in pieces_of(index, messages[index])]
+def _pieces(messages: list[Json], offset: int, indexes: range) -> list[Piece]:
+    return [piece for n in indexes for piece in pieces_of(offset + n, messages[offset + n])]
 
 
 def _is_swap(gap: Gap[Piece]) -> bool:

@@ -16,13 +16,21 @@ def line_up(
 ) -> tuple[list[tuple[T, T]], list[Gap[T]]]:
     """Returns the matching pairs of items in order, and the gaps between them."""
     pairs = matches([*map(key, old)], [*map(key, new)]) if old and new else []
-    return [(old[i], new[j]) for i, j in pairs], list(gaps(old, new, pairs))
+    between = gaps(pairs, len(old), len(new))
+    unmatched = [([old[i] for i in olds], [new[j] for j in news]) for olds, news in between]
+    return [(old[i], new[j]) for i, j in pairs], unmatched
 
 
-def gaps(old: list[T], new: list[T], pairs: list[Pair]) -> Iterator[Gap[T]]:
-    for (i, j), (next_i, next_j) in pairwise([(-1, -1), *pairs, (len(old), len(new))]):
+def differences(old: Keys, new: Keys) -> Iterator[tuple[range, range]]:
+    """Yields each run of `old` that has no match, with the run of `new` that takes its place."""
+    return gaps(matches(old, new), len(old), len(new))
+
+
+def gaps(pairs: list[Pair], old_length: int, new_length: int) -> Iterator[tuple[range, range]]:
+    """Yields the old and new indexes between the matching `pairs`."""
+    for (i, j), (next_i, next_j) in pairwise([(-1, -1), *pairs, (old_length, new_length)]):
         if next_i > i + 1 or next_j > j + 1:
-            yield old[i + 1 : next_i], new[j + 1 : next_j]
+            yield range(i + 1, next_i), range(j + 1, next_j)
 
 
 def matches(old: Keys, new: Keys) -> list[Pair]:

@@ -7,7 +7,7 @@ UTF-8 passes through unchanged.
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import reduce
 from typing import AnyStr
@@ -45,6 +45,26 @@ def edit_text(document: AnyStr, edits: Iterable[Edit]) -> AnyStr:
         raise ValueError("the JSON is nested too deeply") from None
 
 
+def value_end(text: str, start: int) -> int:
+    return _scan(text, start)[1]
+
+
+def scan_members(text: str, start: int, read_value: Callable[[Step, int, int], int]) -> int:
+    """Visits each member of the list or object at `start`, and returns where the container ends.
+
+    `read_value` takes a member's key or index, its offset and its value's offset. It returns
+    where the value ends.
+    """
+    closer, at, index = _CLOSERS[text[start]], _skip(_START, text, start + 1), 0
+    while not text.startswith(closer, at):
+        key, value = index, at
+        if closer == "}":
+            key, end = _scan(text, at)
+            value = _skip(_COLON, text, end)
+        at, index = _skip(_COMMA, text, read_value(key, at, value)), index + 1
+    return at + 1
+
+
 @dataclass(slots=True)
 class _Span:
     step: Step
@@ -68,26 +88,20 @@ class _Editor:
         self._indent = self._margin(root).lstrip("\r\n")
 
     def _read(self, step: Step, lead: int, start: int, patch: Patch) -> _Span:
-        text = self._text
-        closer = _CLOSERS.get(text[start : start + 1]) if patch.within else None
-        if closer is None:
-            span = _Span(step, lead, start, _scan(text, start)[1], [])
-        else:
-            members: list[_Span] = []
-            at = _skip(_START, text, start + 1)
-            while not text.startswith(closer, at):
-                key, value = self._key(at) if closer == "}" else (len(members), at)
-                members.append(self._read(key, at, value, patch.within.get(key, UNTOUCHED)))
-                at = _skip(_COMMA, text, members[-1].end)
-            span = _Span(step, lead, start, at + 1, members)
-        self._spans[patch] = span
-        return span
+        members: list[_Span] = []
 
-    def _key(self, at: int) -> tuple[str, int]:
-        key, end = _scan(self._text, at)
-        if not str(key).isascii():
-            key = _scan(str(self._data[at:end], "utf-8", "replace"))[0]
-        return key, _skip(_COLON, self._text, end)
+        def read_member(key: Step, at: int, value: int) -> int:
+            if not str(key).isascii():
+                key = _scan(str(self._data[at:value], "utf-8", "replace"))[0]
+            members.append(self._read(key, at, value, patch.within.get(key, UNTOUCHED)))
+            return members[-1].end
+
+        if patch.within and self._text[start : start + 1] in _CLOSERS:
+            end = scan_members(self._text, start, read_member)
+        else:
+            end = value_end(self._text, start)
+        span = self._spans[patch] = _Span(step, lead, start, end, members)
+        return span
 
     def _margin(self, container: _Span) -> str:
         """Returns the line break and indentation before the container's members, if it has any."""
