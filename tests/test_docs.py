@@ -95,7 +95,9 @@ def test_every_link_within_the_repository_leads_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
+    assert [
+        page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()
+    ] == []
 
 
 @pytest.mark.parametrize("name", ["architecture.md", "storage.md"])
