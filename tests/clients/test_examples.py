@@ -74,7 +74,7 @@ async def test_the_plain_loop_answers_failed_calls_as_errors(converse, api, prox
     results = api.received[1].body["messages"][-1]["content"]
     assert [r["tool_use_id"] for r in results] == [call["id"] for call in calls]
     assert [r["is_error"] for r in results] == [False, True, True]
-    assert await outcomes(proxy) == healthy(2)
+    assert await outcomes(proxy) == [(200, "first", ["tool-not-offered"]), (200, "exact", [])]
 
 
 async def test_the_server_loop_breaks_no_rule(converse, load, api, proxy):
