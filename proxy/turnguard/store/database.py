@@ -1,6 +1,7 @@
 """Opens a store and brings its schema up to date."""
 
 import threading
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from itertools import islice
@@ -43,8 +44,12 @@ MIGRATION_LOCK = 0x7475726E67756172
 CONTENTS_LOCK = MIGRATION_LOCK + 1
 KEYS_PER_QUERY = 1000
 POSTGRES_CONNECT_SECONDS = 3
-# Between the steps of long work: enough for a waiting writer to wake and take its turn.
+# Long enough for a waiting writer to wake and take the write lock.
 PAUSE_SECONDS = 0.005
+# Every reader and writer of a table queues behind a VACUUM FULL that waits, as for a backup.
+VACUUM_LOCK_SECONDS = 3
+# One megabyte, which is also what each step adds to the write-ahead log.
+PAGES_PER_VACUUM = 250
 
 Driver = Any
 """A connection of sqlite3 or psycopg, for work that a request waits on.
@@ -295,10 +300,16 @@ class Database:
         return int(self.rows(text(f"SELECT {' + '.join(sizes)}"))[0][0])
 
     def is_larger_than(self, size: float) -> bool:
-        # SQLite's log of recent commits may be all that is too much.
+        # SQLite's write-ahead log and free pages may be all of the excess.
         if self.file and self.size() > size:
-            self.rows(text("PRAGMA wal_checkpoint(TRUNCATE)"))
+            self.release_space(fully=False, with_turns=False)
         return self.size() > size
+
+    def pause(self) -> None:
+        """Lets other writers in between the steps of long work, and keeps SQLite's log short."""
+        if self.file:
+            self.rows(text("PRAGMA wal_checkpoint(PASSIVE)"))
+        time.sleep(PAUSE_SECONDS)
 
     def release_space(self, fully: bool, with_turns: bool) -> None:
         """Gives the space of deleted rows back to the disk.
@@ -308,17 +319,14 @@ class Database:
         """
         with self.connect() as connection:
             if self.file is None:
-                # Requests wait for the tables of turns, so those are left alone if possible.
-                spared = ("digest_keys", *(() if with_turns else ("turns", "anchors", "toolsets")))
-                connection.execution_options(isolation_level="AUTOCOMMIT")
-                for name in (*metadata.tables, "said"):
-                    how = "FULL, ANALYZE" if fully and name not in spared else "ANALYZE"
-                    connection.exec_driver_sql(f"VACUUM ({how}) {name}")
+                _vacuum_postgres(connection, fully, with_turns)
                 return
             driver: Any = connection.connection.driver_connection
             # In steps, so that a save never waits long for the write lock.
-            for _ in range(0, driver.execute("PRAGMA freelist_count").fetchone()[0], 1000):
-                driver.executescript("PRAGMA incremental_vacuum(1000)")
+            (free_pages,) = driver.execute("PRAGMA freelist_count").fetchone()
+            for _ in range(0, free_pages, PAGES_PER_VACUUM):
+                driver.executescript(f"PRAGMA incremental_vacuum({PAGES_PER_VACUUM})")
+                self.pause()
             driver.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def delete_file(self) -> None:
@@ -330,3 +338,15 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+
+
+def _vacuum_postgres(connection: Connection, fully: bool, with_turns: bool) -> None:
+    # Requests wait for the tables of turns, so those are not rewritten without need.
+    skipped = ("digest_keys", *(() if with_turns else ("turns", "anchors", "toolsets")))
+    connection.execution_options(isolation_level="AUTOCOMMIT")
+    connection.exec_driver_sql(f"SET lock_timeout = '{VACUUM_LOCK_SECONDS}s'")
+    # The connection is closed after use, so that no other statement inherits the timeout.
+    connection.detach()
+    for name in (*metadata.tables, "said"):
+        how = "FULL, ANALYZE" if fully and name not in skipped else "ANALYZE"
+        connection.exec_driver_sql(f"VACUUM ({how}) {name}")

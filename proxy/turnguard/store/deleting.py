@@ -1,14 +1,14 @@
 """Deletes each kind of thing that the store holds, and never a piece that something kept needs."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
 from sqlalchemy import Connection, Select, delete, exists, func, select, update
 
 from turnguard.store.counts import CONVERSATIONS, COUNTED, PERIOD_SECONDS
-from turnguard.store.database import PAUSE_SECONDS, Database, chunks
+from turnguard.store.database import Database, chunks
 from turnguard.store.ids import first_id_at
 from turnguard.store.losses import Loss, save_loss
 from turnguard.store.search.index import SearchIndex
@@ -45,7 +45,9 @@ class Pruned:
 class Deleter:
     """Each step is a transaction that leaves the store whole, so it can be interrupted."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, pause: Callable[[], None] | None = None) -> None:
+        """`pause` is called between the steps, and may raise to interrupt the work."""
+        self._pause = pause or database.pause
         self.pruned = Pruned()
         self._database = database
         self._index = SearchIndex(database)
@@ -120,7 +122,7 @@ class Deleter:
 
     def compact(self, fully: bool) -> None:
         """Leaves no trace of what was deleted. PostgreSQL shrinks its files only if `fully`."""
-        self._index.scrub()
+        self._index.scrub(self._pause)
         self._database.release_space(fully, with_turns=self._has_deleted_turns)
         self._has_deleted_turns = False
 
@@ -154,4 +156,4 @@ class Deleter:
         for step in chunks(keys, size):
             with self._database.writing(alone=True) as connection:
                 yield connection, step
-            time.sleep(PAUSE_SECONDS)
+            self._pause()

@@ -12,7 +12,7 @@ from turnguard.config.settings import Settings
 from turnguard.store import limits
 from turnguard.store.database import Database
 from turnguard.store.limits import Limits
-from turnguard.store.losses import save_notes
+from turnguard.store.losses import Loss, leave_note, save_notes
 from turnguard.store.private import KEY_FILE, create_private_file
 from turnguard.store.retention import history_held, prune
 from turnguard.store.search.index import SearchIndex
@@ -26,7 +26,23 @@ EXPIRY_SECONDS = 600
 HISTORY_SECONDS = 10
 # The size is measured whenever this share of the cap has been written, so it is never far over.
 MEASURED_SHARE = 1 / 40
+# The last pruning gets this much of the time that the proxy waits for the recorder to stop.
+FINAL_PRUNE_SECONDS = 2
 _SET_ASIDE = "It was set aside, and a new one is begun."
+
+
+class _PruningInterruptedError(Exception):
+    """The recorder is stopping. The next one continues the work."""
+
+
+def _set_aside_if_damaged(database: Database) -> dict[str, str] | None:
+    """Returns the fields of the `store_damaged` event, if the file was damaged."""
+    if not (aside := database.set_aside_if_damaged()):
+        return None
+    if database.folder:
+        # Otherwise a report on the new store could call blocking safe.
+        leave_note(database.folder, Loss("uncounted", 0, time.time()))
+    return {"reason": aside[1], "kept_as": str(aside[0]), "effect": _SET_ASIDE}
 
 
 def open_for_serving(database: Database, watch: Watch) -> None:
@@ -36,9 +52,9 @@ def open_for_serving(database: Database, watch: Watch) -> None:
     except OperationalError as error:
         watch.store_failed("save", error)
     except UserError:
-        if not (aside := database.set_aside_if_damaged()):
+        if not (damage := _set_aside_if_damaged(database)):
             raise
-        log.warning("store_damaged", reason=aside[1], kept_as=str(aside[0]), effect=_SET_ASIDE)
+        log.warning("store_damaged", **damage)
         database.reopen_if_replaced()
         database.prepare()
 
@@ -56,12 +72,18 @@ class Janitor:
         self._limits = Limits(math.inf, math.inf)
         self._failing: set[str] = set()
         self._written = 0
+        self._prune_until = math.inf
         self._ticked = self._expired = self._reported = -math.inf
 
     def start(self) -> None:
         self._do("prune", self._start)
 
+    def interrupt(self) -> None:
+        """Ends a pruning that is under way, so that the last records are written in time."""
+        self._prune_until = -math.inf
+
     def stop(self) -> None:
+        self._prune_until = time.monotonic() + FINAL_PRUNE_SECONDS
         self._do("prune", self._prune)
 
     def has_written(self, size: int) -> None:
@@ -82,6 +104,8 @@ class Janitor:
     def _do(self, name: str, chore: Callable[[], None]) -> None:
         try:
             chore()
+        except _PruningInterruptedError:
+            pass
         except Exception as error:  # noqa: BLE001
             self._failing.add(name)
             self._replies.store_failed(name, error)
@@ -99,13 +123,12 @@ class Janitor:
             self._has_started = True
 
     def _replace(self) -> None:
-        aside = self._database.set_aside_if_damaged()
+        damage = _set_aside_if_damaged(self._database)
         if self._database.reopen_if_replaced():
             self._has_started = False
             self._replies.send("turns_lost")
-            if aside:
-                said = {"reason": aside[1], "kept_as": str(aside[0]), "effect": _SET_ASIDE}
-                self._replies.send("say", "warning", "store_damaged", said)
+            if damage:
+                self._replies.send("say", "warning", "store_damaged", damage)
             else:
                 said = {"effect": "Its file was deleted. A new one is begun."}
                 self._replies.send("say", "warning", "store_replaced", said)
@@ -122,7 +145,7 @@ class Janitor:
         self._written, now = 0, time.monotonic()
         is_due = now - self._expired >= min(EXPIRY_SECONDS, self._limits.retention / 2)
         if is_due or self._database.is_larger_than(self._limits.max_size):
-            pruned, self._expired = prune(self._database, self._limits), now
+            pruned, self._expired = prune(self._database, self._limits, pause=self._pause), now
             if pruned.turns:
                 self._replies.send("turns_lost")
             if pruned.exchanges or pruned.contents:
@@ -136,6 +159,11 @@ class Janitor:
             held = history_held(self._database)
             self._replies.send("holds", held, self._database.size())
             self._reported = now if any(held.values()) else -math.inf
+
+    def _pause(self) -> None:
+        if time.monotonic() > self._prune_until:
+            raise _PruningInterruptedError
+        self._database.pause()
 
     def _catch_up(self, seconds: float) -> None:
         deadline = time.monotonic() + seconds

@@ -54,10 +54,18 @@ def leave_note(folder: Path, loss: Loss) -> None:
 
 
 def read_notes(folder: Path | None) -> list[Loss]:
-    with suppress(OSError, ValueError):
-        lines = (folder / NOTE_FILE).read_text().splitlines() if folder else []
-        return [Loss("uncounted", float(a), float(b)) for a, b in map(str.split, lines)]
-    return []
+    if folder is None:
+        return []
+    try:
+        text, modified = (folder / NOTE_FILE).read_bytes(), (folder / NOTE_FILE).stat().st_mtime
+    except OSError:
+        return []
+    if text.endswith(b"\n"):
+        with suppress(ValueError):
+            lines = map(bytes.split, text.splitlines())
+            return [Loss("uncounted", float(first), float(last)) for first, last in lines]
+    # A full disk cut the note short, so anything before it may be lost.
+    return [Loss("uncounted", 0, modified)]
 
 
 def save_notes(database: Database) -> None:

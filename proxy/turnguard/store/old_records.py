@@ -3,10 +3,11 @@
 from typing import Any, cast
 
 import orjson
-from sqlalchemy import Connection, bindparam, delete, or_, select, update
+from sqlalchemy import Connection, bindparam, delete, func, or_, select, update
 
 from turnguard.base.record import Outcome, Record, has_failed, is_flagged
 from turnguard.store.counts import Counts
+from turnguard.store.losses import Loss, save_loss
 from turnguard.store.packing import unpack
 from turnguard.store.rows import Row, exchange_row, finding_rows
 from turnguard.store.tables import USAGE, exchanges, findings
@@ -76,6 +77,14 @@ def restate_records(connection: Connection) -> None:
         if found:
             connection.execute(findings.insert(), found)
         counts.write(connection)
+
+
+def save_earlier_pruning(connection: Connection) -> None:
+    """Formats 1 and 2 pruned without a trace, except for a gap in the sequence numbers."""
+    c = exchanges.c
+    first, oldest = connection.execute(select(func.min(c.sequence), func.min(c.time))).one()
+    if first and first > 1:
+        save_loss(connection, Loss("expired", 0, oldest))
 
 
 def _incident(stored: dict[str, Any]) -> str | None:

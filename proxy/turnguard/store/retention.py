@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Select, exists, func, literal, select, union_all
 
-from turnguard.store.counts import CONVERSATIONS, COUNTED, PERIOD_SECONDS, REQUESTS
+from turnguard.store.counts import CONVERSATIONS, COUNTED, PERIOD_SECONDS, RELEASES, REQUESTS
 from turnguard.store.database import Database
 from turnguard.store.deleting import Deleter, Pruned
 from turnguard.store.ids import first_id_at
@@ -21,25 +21,37 @@ OPEN_SECONDS = 3600
 DEAREST_KEPT = 500
 # Rough sizes on disk, with their index entries. Only their proportions matter.
 RECORD_OVERHEAD_BYTES, TURN_BYTES, COUNT_BYTES = 400, 700, 200
+# Each pair of a tag and a release has a row in at least three tables of counts.
+RELEASE_BYTES = 3 * COUNT_BYTES
+# Only a client that sends a new tag or release with each request fills this share of the cap.
+MAX_RELEASES_SHARE = 0.25
 
 
 class Stage(NamedTuple):
     rows: Select[Any, Any]
     """The key and the rough size of each thing that may go, oldest first."""
     delete: Callable[[Sequence[Any]], None]
+    applies: Callable[[], bool] = lambda: True
 
 
-def prune(database: Database, limits: Limits, is_early: bool = False) -> Pruned:
+def prune(
+    database: Database,
+    limits: Limits,
+    is_early: bool = False,
+    pause: Callable[[], None] | None = None,
+) -> Pruned:
     """`is_early` is for a retention shorter than the store's own, which loses evidence."""
-    deleter = Deleter(database)
+    deleter = Deleter(database, pause)
     if deleter.expire(time.time() - limits.retention, "uncounted" if is_early else "expired"):
         deleter.compact(fully=is_early)
     if not database.is_larger_than(limits.max_size):
         return deleter.pruned
-    stages, target = list(_stages(deleter)), TARGET_SHARE * limits.max_size
-    for stage in stages:
+    # A migration or an interrupted pruning leaves free space, which must not count as data.
+    database.release_space(fully=True, with_turns=False)
+    target = TARGET_SHARE * limits.max_size
+    for stage in _stages(deleter, lambda: _has_too_many_releases(database, limits)):
         effort = 1
-        while (size := database.size()) > target:
+        while (size := database.size()) > target and stage.applies():
             wanted = effort * (1 - target / size) * _weight(database)
             if not (keys := _oldest(database, stage.rows, wanted)):
                 break
@@ -50,7 +62,7 @@ def prune(database: Database, limits: Limits, is_early: bool = False) -> Pruned:
     return deleter.pruned
 
 
-def _stages(deleter: Deleter) -> Iterator[Stage]:
+def _stages(deleter: Deleter, has_too_many_releases: Callable[[], bool]) -> Iterator[Stage]:
     """In the order in which they go."""
     bare = exchanges.c.segment.is_(None)
     healthy_records = Stage(_records(~exchanges.c.flagged & bare), deleter.records)
@@ -63,9 +75,16 @@ def _stages(deleter: Deleter) -> Iterator[Stage]:
     yield healthy_records
     yield cheap_conversations
     yield Stage(_turns(time.time()), deleter.turns)
+    # Such counts would fill the store anyway, after pushing out every flagged record.
+    yield Stage(_periods(), deleter.counts, has_too_many_releases)
     yield Stage(_records(exchanges.c.flagged), deleter.flagged_records)
     yield cheap_conversations
     yield Stage(_periods(), deleter.counts)
+
+
+def _has_too_many_releases(database: Database, limits: Limits) -> bool:
+    ((releases,),) = database.rows(select(func.count()).select_from(RELEASES.table))
+    return bool(releases * RELEASE_BYTES > MAX_RELEASES_SHARE * limits.max_size)
 
 
 def _cheap_conversations() -> Select[Any, Any]:
@@ -130,10 +149,12 @@ def history_held(database: Database) -> dict[str, float | None]:
     """The time of the oldest count, flagged record, healthy record and contents."""
     c = exchanges.c
     oldest = select(c.time).order_by(c.time).limit(1)
+    # Segment ids sort by time, and the index by segment spares a scan of the records without one.
+    first_segment = select(func.min(c.segment)).where(c.segment.is_not(None)).correlate(None)
     queries = {
         "counts": select(func.min(REQUESTS.table.c.first)),
         "flagged_records": oldest.where(c.flagged),
         "healthy_records": oldest.where(~c.flagged),
-        "contents": select(func.min(segments.c.written)).where(~segments.c.given_up),
+        "contents": select(func.min(c.time)).where(c.segment == first_segment.scalar_subquery()),
     }
     return {name: next(iter(database.rows(query)), [None])[0] for name, query in queries.items()}

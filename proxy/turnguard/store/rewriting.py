@@ -73,7 +73,7 @@ def mask_conversation(database: Database, conversation: str, redactor: Redactor)
 def erase_old_copies(database: Database) -> None:
     """SQLite keeps what was rewritten in its search index, its free pages and its log."""
     if database.file:
-        SearchIndex(database).scrub()
+        SearchIndex(database).scrub(database.pause)
         database.release_space(fully=False, with_turns=False)
 
 

@@ -190,11 +190,14 @@ class SegmentWriter:
 def still_stored(connection: Connection, touched: Iterable[Segment]) -> bool:
     """False if one of the segments has been pruned since it was last written to."""
     wanted = {segment.id: segment for segment in touched if segment.is_stored}
-    query = select(segments.c.id, segments.c.given_up)
-    found = dict(iter(in_steps(connection, query, segments.c.id, wanted)))
-    for id, given_up in found.items():
-        wanted[id].is_given_up = given_up
-    return len(found) == len(wanted) and not any(found.values())
+    query = select(segments.c.id, segments.c.given_up, segments.c.flagged)
+    found = list(in_steps(connection, query, segments.c.id, wanted))
+    for id, given_up, flagged in found:
+        if given_up:
+            # The flag in memory may come from the record that is being written, whose contents
+            # must then get a new segment.
+            wanted[id].is_given_up, wanted[id].is_flagged = True, flagged
+    return len(found) == len(wanted) and not any(row.given_up for row in found)
 
 
 def write_additions(connection: Connection, additions: Mapping[int, Addition]) -> None:

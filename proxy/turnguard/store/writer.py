@@ -73,6 +73,7 @@ class Writer:
 
     def close(self, timeout: float) -> bool:
         """Writes what is queued. Returns False if that took longer than `timeout`."""
+        self._janitor.interrupt()
         self._closing.set()
         self._thread.join(timeout)
         return not self._thread.is_alive()
@@ -82,7 +83,7 @@ class Writer:
         while True:
             is_last = self._closing.wait(LINGER_SECONDS)
             self._release_held()
-            while self._waiting or self._proxys_loss:
+            while self._waiting or self._proxys_loss or self._dropped_times:
                 self._commit_next()
                 self._release_held()
                 if not self._closing.is_set():
@@ -137,7 +138,9 @@ class Writer:
                 self._write(batch[len(batch) // 2 :], Counts(), ())
             elif batch:
                 self._replies.send("dropped", "record")
-                self._write((), Counts(), [Loss("uncounted", time.time(), time.time())])
+                # The counts in `more` were part of the failed write, so they may be missing too.
+                times = [timestamp(batch[0].record), *(t for loss in losses for t in loss[1:])]
+                self._write((), Counts(), [Loss("uncounted", min(times), max(times))])
 
     def _write_once_the_store_answers(
         self, batch: Sequence[Entry], more: Counts, losses: Sequence[Loss]
@@ -174,6 +177,9 @@ class Writer:
             self._late_secrets.before_writing(batch)
             self._archive.write(batch, more)
             self._late_secrets.after_writing(batch)
+        else:
+            with self._database.writing() as connection:
+                more.write(connection)
 
 
 def _size(entry: Entry) -> int:

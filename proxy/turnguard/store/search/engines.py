@@ -10,8 +10,8 @@ from sqlalchemy.types import UserDefinedType
 
 from turnguard.store.search.words import LONGEST_PHRASE, Term
 
-# About 2 MB of the index, which SQLite rewrites in a few hundredths of a second.
-PAGES_PER_MERGE = 500
+# About 1 MB of the index, which SQLite rewrites in a few hundredths of a second.
+PAGES_PER_MERGE = 250
 # A tsvector keeps 256 positions of a word, so a long text is indexed in overlapping parts.
 WORDS_PER_PART, MOST_POSITIONS = 2000, 255
 # PostgreSQL refuses a word of over 2 KB.

@@ -6,7 +6,7 @@ leads to each exchange in which a conversation first sent it.
 
 import re
 import time
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -78,12 +78,12 @@ class SearchIndex:
             if again:
                 connection.execute(unindexed.insert(), [{"document": id} for id in step])
 
-    def scrub(self) -> None:
+    def scrub(self, pause: Callable[[], None]) -> None:
         """Leaves no trace of the documents that were removed."""
         with self._database.connect() as connection:
             for _ in self._engine.scrub(connection):
                 connection.commit()
-                time.sleep(PAUSE_SECONDS)
+                pause()
 
     def matching(self, search: str, widely: bool = False) -> ColumnElement[bool]:
         """The condition on exchanges. It holds for those that are not indexed yet too.
