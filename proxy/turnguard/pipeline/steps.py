@@ -27,7 +27,13 @@ from turnguard_rules.model.shape import Object
 from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.policy import Policy
 from turnguard_rules.turns.link import Link, Trail
-from turnguard_rules.wire.body import TOO_MANY_VALUES, Unreadable, has_too_many_values, parse_body
+from turnguard_rules.wire.body import (
+    MOST_VALUES,
+    TOO_MANY_VALUES,
+    Unreadable,
+    has_too_many_values,
+    parse_body,
+)
 from turnguard_rules.wire.route import Endpoint, Route
 
 OnFault = Callable[[str, Exception], None]
@@ -84,7 +90,7 @@ class Pipeline:
         """Finds out which parts of the body are new. That is quick, even for a long history."""
         exchange.data, exchange.body = data, _NOT_PARSED
         with self.step("parse"):
-            if len(data) > MOST_BYTES_UNCOUNTED and has_too_many_values(data):
+            if _may_have_too_many_values(data) and has_too_many_values(data):
                 exchange.body = TOO_MANY_VALUES
             else:
                 exchange.body = SplitBody.of_bytes(data, self.cache, exchange.credential)
@@ -186,3 +192,8 @@ class Pipeline:
             yield
         except Exception as fault:  # noqa: BLE001 - the request is still the client's
             self.on_fault(name, fault)
+
+
+def _may_have_too_many_values(data: bytes) -> bool:
+    """A quick upper bound, which also counts the commas and brackets inside strings."""
+    return len(data) > MOST_BYTES_UNCOUNTED and sum(map(data.count, b",[{")) > MOST_VALUES

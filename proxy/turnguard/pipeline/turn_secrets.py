@@ -3,34 +3,61 @@
 Only the words that others chose are searched. Our digests would match many a user's pattern.
 """
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from turnguard.pipeline.exchange import Exchange
 from turnguard.redaction import Redactor
 from turnguard.redaction.clues import like_passwords, named_in
-from turnguard_rules.model.cache import Cache
+from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.model.tools import Tools
 from turnguard_rules.model.turn import Turn
 from turnguard_rules.model.vocabulary import THINKING
 from turnguard_rules.turns.link import Candidate
 
+# The API makes these at random, so no client can have chosen one as its password.
+_API_ID = re.compile(r"toolu_(?:[a-z]+_)?01[0-9A-Za-z]{22}")
 
-def without_secrets(
-    candidate: Candidate, redactor: Redactor, cache: Cache, request: bytes = b""
-) -> Candidate | None:
-    """A masked name would not compare equal, so whatever holds a secret is left out whole."""
-    turn, tools = candidate.turn, candidate.turn.tools
+
+def without_secrets(candidate: Candidate, exchange: Exchange) -> Candidate | None:
+    """Returns the turn without its tools, or None, if those or the turn itself hold a secret.
+
+    They cannot be masked instead, because a masked name would not compare equal.
+    """
+    turn, tools, redactor = candidate.turn, candidate.turn.tools, exchange.redactor
     names = [name for call in turn.client_calls for name in (call.id, call.name)]
-    is_named = named_in(redactor.masker, request, like_passwords(names))
-    if is_named or _holds_secret(_words_of_turn(turn), redactor):
+    suspects = like_passwords([name for name in names if not _API_ID.fullmatch(name)])
+    if _any_is_named(suspects, candidate, exchange) or _holds_secret(
+        _words_of_turn(turn), redactor
+    ):
         return None
     if tools is None:
         return candidate
     key = "secret in tools", tools.key, candidate.context.credential
-    holds_secret, suspects = cache.memo(key, lambda: _search_tools(tools, redactor))
-    if holds_secret or named_in(redactor.masker, request, suspects):
+    holds_secret, suspects = exchange.checker.cache.memo(
+        key, lambda: _search_tools(tools, redactor)
+    )
+    if holds_secret or _any_is_named(suspects, candidate, exchange):
         return candidate._replace(turn=replace(turn, tools=None))
     return candidate
+
+
+def _any_is_named(words: set[bytes], candidate: Candidate, exchange: Exchange) -> bool:
+    """Whether the request shows one of the words to be a secret.
+
+    Once a conversation's history has been searched for these words, only its last round is.
+    """
+    if not words:
+        return False
+    key = "named", candidate.conversation, hash(frozenset(words))
+    # The list holds the answer so far. It is empty until the whole history has been searched.
+    answer: list[bool] = exchange.checker.cache.memo(key, list)
+    text, body = exchange.data, exchange.body
+    if answer and exchange.checked and isinstance(body, SplitBody) and body.texts:
+        text = b"".join([body.other_text, *body.texts[exchange.checked.conversation.last.start :]])
+    answer[:] = [any(answer) or bool(named_in(exchange.redactor.masker, text, words))]
+    return answer[0]
 
 
 def _search_tools(tools: Tools, redactor: Redactor) -> tuple[bool, set[bytes]]:

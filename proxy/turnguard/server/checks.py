@@ -51,9 +51,7 @@ class Checks:
         self._pipeline.answer(exchange)
         if (answered := exchange.answered) is None or is_saved:
             return
-        candidate = without_secrets(
-            answered.candidate, exchange.redactor, self._pipeline.cache, exchange.data
-        )
+        candidate = without_secrets(answered.candidate, exchange)
         if candidate is not answered.candidate:
             self._trouble.dropped("turn", reason="an id or a name in it looks like a secret")
         if candidate and answered.anchors:
