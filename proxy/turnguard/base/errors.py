@@ -1,4 +1,4 @@
-"""The one error that a user can act on, and a way to let go of the others."""
+"""The error that is shown to users, and a helper for errors that are handled."""
 
 import traceback
 

@@ -1,4 +1,4 @@
-"""Logged content, made harmless for a terminal."""
+"""Escapes control characters, so that logged content cannot affect a terminal."""
 
 import re
 

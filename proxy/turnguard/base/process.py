@@ -25,7 +25,7 @@ def collect_seldom() -> None:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """For the readers: parsed JSON has no cycles, and looking for them doubles a page's cost."""
+    """Pauses garbage collection. Parsed JSON has no cycles, and looking for them is slow."""
     was_running = gc.isenabled()
     gc.disable()
     try:

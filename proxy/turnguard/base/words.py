@@ -1,4 +1,4 @@
-"""Turns of phrase that every command and page shares."""
+"""Formatting helpers that commands and pages share."""
 
 SHORT_ID = 8
 

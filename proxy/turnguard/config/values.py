@@ -1,6 +1,6 @@
-"""Readers for the values of settings. Each takes its own result again.
+"""Parsers for the values of settings. Each also accepts a value that it has parsed before.
 
-None quotes what it refuses, which may be a secret.
+Their error messages never quote the value, which may be a secret.
 """
 
 import json

@@ -32,7 +32,7 @@ MOST_LOCAL_BYTES = 32 << 20
 
 
 class Prompts(NamedTuple):
-    """They are read only if there is a loss to explain."""
+    """Functions that load the requests. They are called only if there is a loss to explain."""
 
     this: Callable[[], Prompt]
     with_parent: Callable[[], tuple[Prompt, Prompt] | None]
@@ -59,7 +59,7 @@ class CacheMisses:
         self._openings = LRUCache[tuple[str, str], _Opening](MOST_OPENINGS)
 
     def of(self, draft: Draft, response: Json, prompts: Prompts) -> Loss | None:
-        """It must be given every exchange that has a `usage`, in order."""
+        """Call this for every exchange that has a `usage`, in order."""
         use = CacheUse.of(as_object(response), draft.first_usage)
         now = _Seen(use, draft.quoted["model"], frozenset(draft.quoted["betas"]))
         if use.held:

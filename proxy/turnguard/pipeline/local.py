@@ -101,7 +101,7 @@ class LocalPipeline(Pipeline):
 
 @dataclass
 class Finished:
-    """An exchange that is over. What takes work is done only when it is asked for."""
+    """A finished exchange. Its record and its redactor are computed only on demand."""
 
     pipeline: LocalPipeline
     exchange: Exchange

@@ -1,7 +1,7 @@
 """The steps of an exchange, in order: begin, split, parse, check, check_custom, admit, answer.
 
 The caller does the I/O between them, except that `check_custom` talks to a worker process. A step
-that has a fault reports it and gives less, so that the request can go on.
+that has a fault reports it and is skipped, so that the request can go on.
 """
 
 import os
@@ -107,7 +107,7 @@ class Pipeline:
             self.take(exchange, parse_body(exchange.data) if body is None else body)
 
     def take(self, exchange: Exchange, body: SplitBody | Object | Unreadable) -> None:
-        """For a body that needs no parsing. It must not be changed afterwards."""
+        """Sets a body that is parsed already. The caller must not change it afterwards."""
         body = SplitBody.of_value(body, self.cache) if isinstance(body, dict) else body
         if isinstance(body, SplitBody) and exchange.route and not exchange.route.holds(body.fields):
             # It came on one of our paths, but is another vendor's request.
@@ -155,7 +155,7 @@ class Pipeline:
         if admission.needs_repair(exchange):
             with self.step("repair"):
                 admission.repair(exchange, settings)
-        # This is no step, because a fault here must not let the request go.
+        # This is not wrapped in `step`, because a fault here must not let the request go.
         is_read = exchange.body is not None and exchange.data
         if is_read and admission.guards_secrets(exchange, settings):
             exchange.refusal = admission.keep_secrets_in(exchange, settings)

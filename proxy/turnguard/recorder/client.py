@@ -24,9 +24,9 @@ from turnguard.telemetry.faults import Trouble
 MOST_WAITING_BYTES, MOST_WAITING_BODIES = 192 << 20, 5000
 MOST_WAITING_RECORDS = 20_000
 TICK_SECONDS = 1
-# How long it may have work and finish none of it, before health says so and before it is killed.
+# A recorder that has work and finishes none is first reported as stalled, and then killed.
 STALLED_SECONDS, HUNG_SECONDS = 3, 60
-# It needs up to ten seconds for a slow store to take the last records.
+# The recorder needs up to ten seconds for a slow store to take the last records.
 STOP_SECONDS = 15
 # After this many recorders in a row have ended before they were ready, the log says so.
 FAILED_STARTS_TO_REPORT = 3

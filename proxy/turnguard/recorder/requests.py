@@ -23,7 +23,7 @@ class Received(NamedTuple):
 
 
 class Requests:
-    """It holds exactly the parts that the proxy's `Sender` believes it to hold."""
+    """The recorder's table of parts. The proxy's `Sender` decides what is in it."""
 
     def __init__(self) -> None:
         self._parts: dict[bytes, Part] = {}

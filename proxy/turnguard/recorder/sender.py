@@ -17,7 +17,7 @@ COMPRESSION, PART_BYTES = 3, 200
 
 
 class Sender:
-    """It decides what the recorder keeps and forgets, so it always knows what that holds."""
+    """Tracks which parts the recorder holds, and tells the recorder which ones to evict."""
 
     def __init__(self, most_bytes: int) -> None:
         self._evicted: list[bytes] = []

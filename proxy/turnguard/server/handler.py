@@ -34,7 +34,7 @@ class Handler:
     checks: Checks
     upstream: Upstream
     recorder: Recorder
-    patience: float
+    max_wait: float
     """How long a response waits for checks that could not have stopped its request."""
     open_requests: OpenRequests = field(default_factory=OpenRequests)
     budget: Budget = field(default_factory=Budget)
@@ -107,7 +107,7 @@ class Handler:
 
     async def _wait_for(self, checking: Checking) -> None:
         if checking and not checking.done():
-            await asyncio.wait([checking], timeout=self.patience)
+            await asyncio.wait([checking], timeout=self.max_wait)
 
     async def _record(self, exchange: Exchange, checking: Checking, leases: ExitStack) -> None:
         try:

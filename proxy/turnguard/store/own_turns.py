@@ -16,7 +16,7 @@ SEEN_BYTES = 8 << 20
 
 
 class NotHeldError(Exception):
-    """Only the store can say."""
+    """Memory cannot answer the lookup, so the store must be asked."""
 
 
 class OwnTurns:
@@ -48,7 +48,7 @@ class OwnTurns:
         self._held = MemoryIndex(MOST_ANCHORS)
 
     def _see(self, number: int) -> bool:
-        """True the first time."""
+        """Marks an anchor as seen, and returns whether it was new."""
         place, bit = (number >> 3) % SEEN_BYTES, 1 << (number & 7)
         is_new = not self._seen[place] & bit
         self._seen[place] |= bit

@@ -26,9 +26,9 @@ class StoreThreads:
     the shutdown too.
     """
 
-    def __init__(self, database: Database, patience: float) -> None:
+    def __init__(self, database: Database, max_wait: float) -> None:
         self._database = database
-        self._patience = patience
+        self._patience = max_wait
         self._jobs = queue.SimpleQueue[tuple[Callable[[Driver], Any], Future[Any]] | None]()
         self._busy_since: dict[int, float] = {}
         count = 1 if database.file else POSTGRES_THREADS
@@ -83,7 +83,7 @@ class StoreThreads:
                 except Exception as error:  # noqa: BLE001 - handed to the caller
                     future.set_exception(error)
                 del self._busy_since[threading.get_ident()]
-            # Or the last request would stay in memory until the next one comes.
+            # Otherwise the last request would stay in memory until the next one comes.
             del job, work, future
         session.close()
 

@@ -31,7 +31,7 @@ class TurnIndex:
         self._watch = watch
         self._fingerprint = fingerprint
         self._turns = Turns(database)
-        # Apart, so that lookups go on while a save waits for a lock.
+        # Separate threads, so that lookups go on while a save waits for a lock.
         self._reads = StoreThreads(database, patience)
         self._writes = StoreThreads(database, patience)
         self._lingering: list[Saved] = []
@@ -42,7 +42,7 @@ class TurnIndex:
         self._recent = MemoryIndex(MOST_ANCHORS)
         self._unwritten_lock = threading.Lock()
         self._own = OwnTurns()
-        # Replicas write to PostgreSQL all the time, so memory can never speak for it.
+        # Replicas write to PostgreSQL all the time, so a lookup can never be answered from memory.
         if database.file:
             self._writes.submit(lambda db: self._own.begin(self._turns.anchor_numbers(db)))
 
@@ -56,7 +56,7 @@ class TurnIndex:
         except Exception as error:  # noqa: BLE001 - whatever the store does, traffic flows
             self._watch.store_failed("lookup", error)
             release_frames(error)
-            # This keeps the conversation whole. The store may hold a rival, so nothing is sure.
+            # This keeps the conversation whole. The store may hold another candidate, though.
             guess = link(trail, self._recent.lookup)
             kind = LinkKind.PROBABLE if guess.candidate else LinkKind.NONE
             return guess._replace(kind=kind, reason=NO_STORE)
@@ -82,7 +82,7 @@ class TurnIndex:
             self._write_in(LINGER_SECONDS)
 
     def forget(self) -> None:
-        """The store has lost turns, which memory must not outlive."""
+        """Drops the turns in memory, after the store has lost or pruned some of its own."""
         self._database.reopen_if_replaced()
         self._own.forget()
         self._recent = MemoryIndex(MOST_ANCHORS)

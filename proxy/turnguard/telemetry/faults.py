@@ -1,4 +1,4 @@
-"""Counts the proxy's own troubles, and says each one once."""
+"""Counts the proxy's own failures, logs each kind once, and reports its health."""
 
 import sys
 import threading

@@ -4,7 +4,7 @@ import threading
 
 # Two requests of the largest size. Parsed, they take about three times this much.
 BUDGET_BYTES = 512 << 20
-# Ordinary exchanges never ask, so a few huge uploads cannot leave them unchecked.
+# Smaller bodies are not counted, so a few huge uploads cannot leave them unchecked.
 FREE_BYTES = 256 << 10
 
 

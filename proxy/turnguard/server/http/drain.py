@@ -10,7 +10,7 @@ from aiohttp import hdrs, web
 
 
 class OpenRequests:
-    """Each request is a `with` block of it."""
+    """Counts the requests in progress. Use it as a context manager around each one."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -26,7 +26,7 @@ class OpenRequests:
             self._none.set()
 
     async def on_response(self, _: web.Request, response: web.StreamResponse) -> None:
-        # Or busy clients would keep us here by reusing their connections.
+        # Otherwise busy clients would delay the shutdown by reusing their connections.
         if self._draining:
             response.headers[hdrs.CONNECTION] = "close"
             response.force_close()

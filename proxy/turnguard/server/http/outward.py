@@ -1,4 +1,4 @@
-"""The way out of this machine, found as the SDK finds it: a proxy, and whom to trust."""
+"""Finds the outbound proxy and the trusted certificates, in the same way as the SDK."""
 
 import ssl
 import sys
@@ -29,7 +29,7 @@ def proxy_from_environment(url: URL) -> str | None:
 
 def trust(ca_file: Path | None) -> ssl.SSLContext:
     paths = ssl.get_default_verify_paths()
-    # truststore reads every certificate again for each connection, so only where it knows more.
+    # truststore reads every certificate again for each connection, so Linux does without it.
     if sys.platform == "linux" and (paths.cafile or paths.capath):
         context = ssl.create_default_context()
     else:

@@ -17,7 +17,7 @@ class Body(NamedTuple):
     """What the client sent, whether or not we could hold it."""
     decoded: bytes = b""
     problem: str | None = None
-    """Why it could not be decoded."""
+    """The reason why the body could not be decoded."""
     too_large: bool = False
     no_room: bool = False
     """Nothing is wrong with the body: the proxy is holding too many others."""

@@ -1,4 +1,4 @@
-"""A streamed request body that gives way to an answer which comes before its end."""
+"""A streamed request body that stops in time to read a response which arrives early."""
 
 import asyncio
 import select

@@ -119,7 +119,7 @@ class Upstream:
         return Answer(response)
 
     def explain(self, request: web.Request, status: int | None) -> str | None:
-        """Why the upstream refused, where our standing between is the likely cause."""
+        """Returns advice if the upstream's refusal is probably caused by the use of a proxy."""
         if status == 403 and self._signer is None and is_signed(request.headers):
             return UNSIGNED
         if status != 404 or self._mends_paths:
@@ -127,7 +127,7 @@ class Upstream:
         return _VERSION_ADVICE.get(self._versions(target_of(request)))
 
     def _drop_idle_connections(self) -> None:
-        """What cut one has often cut them all, and each would cost a client one of its retries."""
+        """When one pooled connection is dead, the others often are, and each would cost a retry."""
         # aiohttp has no public way to close only these.
         for pool in getattr(self._connector, "_conns", {}).values():
             for connection, _ in pool:

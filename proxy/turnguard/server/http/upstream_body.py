@@ -13,10 +13,10 @@ class UpstreamBrokeError(Exception):
 
 
 class Answer:
-    """Its `with` block notices two breaks that aiohttp's reader does not.
+    """The upstream's response. Its `with` block notices two failures that aiohttp misses.
 
-    After broken chunk framing that would wait forever. And where only the connection's end
-    marks the body's, it takes a reset for that end.
+    After broken chunk framing, aiohttp's reader would wait forever. And where the body ends only
+    when the connection does, it takes a connection reset for a normal end.
     """
 
     __slots__ = ("_closed", "_content", "head")
@@ -31,7 +31,7 @@ class Answer:
         if self._closed is None:
             self._fail_unless_ended()
         else:
-            # Once to a connection, which outlives us in the pool: asyncio logs an unread exception.
+            # asyncio logs an exception that nobody reads, and a pooled connection outlives us.
             self._closed.remove_done_callback(_failed)
             self._closed.add_done_callback(_failed)
             self._closed.add_done_callback(self._fail_unless_ended)
@@ -55,7 +55,7 @@ class Answer:
         content = self._content
         try:
             chunk = await content.readany()
-        except Exception as error:  # noqa: BLE001 - each is a break
+        except Exception as error:  # noqa: BLE001 - any error means that the stream broke
             # A reader that has failed has no public way to give what it still holds.
             if held := content._read_nowait(-1):
                 return held, False
@@ -80,7 +80,7 @@ def _failed(closed: "asyncio.Future[None]") -> bool:
 
 
 def reason_of(error: Exception) -> str:
-    """In our own words: aiohttp's can quote a proxy's password or a response's bytes."""
+    """Describes the error. aiohttp's own message could quote a password or a response."""
     match error:
         case TimeoutError():
             return "it timed out"
