@@ -27,13 +27,13 @@ from turnguard_rules.model.shape import Object
 
 class Result(NamedTuple):
     number: int
-    """Which of the file's requests this is, from 1."""
+    """The position of the request in its file, counted from 1."""
     recorded: Recorded
     replayed: Finished
 
     @property
     def shown(self) -> list[Finding]:
-        """Notes matter only where the API refused the request."""
+        """Returns the findings to print. Notes are left out unless the request failed."""
         findings, failed = self.replayed.findings, self.replayed.error is not None
         return [f for f in findings if failed or f.severity is not Severity.NOTE]
 
@@ -42,14 +42,14 @@ class Result(NamedTuple):
         return bool(self.shown) or self.replayed.error is not None
 
     def blocks(self, finding: Finding) -> bool:
-        """By the policy of the request's own tag."""
+        """Returns whether the policy of the request's tag would block on this finding."""
         return self.replayed.exchange.policy.blocks(finding)
 
     def line(self, path: Path = ()) -> int:
         return self.recorded.source.line(path)
 
     def location(self, path: Path) -> str:
-        """Dotted and masked, in the file's own names."""
+        """Returns a path as masked, dotted text, with the field names that the file uses."""
         return self.replayed.redactor.text(dotted(self.recorded.source.as_written(path))) or "body"
 
     def finding_json(self, finding: Finding) -> Object:
@@ -71,13 +71,13 @@ Outcome = Result | Unchecked | BrokenFileError
 
 class FileChecker:
     def __init__(self, settings: Settings) -> None:
-        # A bad rule file is then one line, before any other output.
+        # Load now, so that a bad rule file is reported once, before any other output.
         load_custom_rules(settings)
         self._settings, self._key = settings, os.urandom(32)
         self.redactor = settings.redactor(self._key)
 
     def check_named(self, name: str) -> Iterator[tuple[str, Outcome]]:
-        """Each outcome with its file. `name` is a file, a folder, a session's id or STDIN."""
+        """Yields each file name and outcome for a file, a folder, a session id or STDIN."""
         name, is_empty = file_named(name), True
         for file in files_in(name):
             for outcome in self._check_file(file):

@@ -1,4 +1,4 @@
-"""What reading a file can give besides requests."""
+"""The errors and notices that reading a file can yield in place of a request."""
 
 from typing import NamedTuple
 
@@ -14,13 +14,13 @@ class BrokenFileError(Exception):
 
 
 class SkippedLineError(BrokenFileError):
-    """A broken line that the file's own client passes over, so that it fails nothing."""
+    """A broken line that the file's own client skips too. It does not fail the run."""
 
     is_failure = False
 
 
 class NoRequestError(BrokenFileError):
-    """It fails nothing by itself, since a shell's pattern can catch other files too."""
+    """A file holds no request. It does not fail the run, since a glob can match other files."""
 
     is_failure = False
 
@@ -35,7 +35,7 @@ class ForeignShapeError(BrokenFileError):
 
 
 class BrokenLineError(BrokenFileError):
-    """One document is broken, and those after it can still be read."""
+    """One document is broken, but the documents after it can still be read."""
 
     def __init__(self, cause: str, line: int, column: int | None = None) -> None:
         super().__init__(cause, line, column)
@@ -43,6 +43,6 @@ class BrokenLineError(BrokenFileError):
 
 
 class Unchecked(NamedTuple):
-    """A recorded request to a model, in another API than Messages."""
+    """A recorded request to a model API other than Messages, which is only counted."""
 
     api: str

@@ -1,4 +1,4 @@
-"""A file's text as the JSON or YAML documents in it, read one at a time."""
+"""Parses a file's text into JSON or YAML documents, one at a time."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from turnguard_rules.model.shape import Json
 
 # JSON Lines can go on after a broken line, but a file that is all broken should stop.
 MOST_FAULTS = 100
-# Held at once, unless one document is larger.
+# How many characters are buffered, unless a single document is larger.
 WINDOW = 1 << 20
 
 _SPACE = re.compile(r"[ \t\r\n\ufeff]*")
@@ -29,9 +29,9 @@ class Position(NamedTuple):
     """Where a document stands in its file."""
 
     line_of: Callable[[Path], int]
-    """The line of the value at a path, or of the nearest value that holds it."""
+    """Returns the line of the value at a path, or else of its nearest existing parent."""
     span: tuple[int, int] | None = None
-    """Of the file's text. None where the document cannot be written back."""
+    """The start and end offsets in the file's text, or None if it cannot be written back."""
 
 
 class Document(NamedTuple):
@@ -39,7 +39,7 @@ class Document(NamedTuple):
     position: Position
 
     def items(self) -> Iterator["Document"]:
-        """Each item of a list, as a document of its own."""
+        """Yields each item of a list as a document of its own."""
         line_of = self.position.line_of
         for index, item in enumerate(self.value):
             yield Document(item, Position(lambda path, at=index: line_of((at, *path))))  # type: ignore[misc]
@@ -51,7 +51,7 @@ def read_documents(text: Text) -> Iterator[Document | BrokenFileError]:
         if _IS_JSON.search(window):
             yield from _JsonReader(text, window).documents()
         else:
-            # Here, since it is slow to load.
+            # Imported late, since PyYAML is slow to load.
             from turnguard.files.yaml_documents import yaml_documents
 
             for value, line_of in yaml_documents(window + text.lines()):
@@ -71,7 +71,7 @@ class _JsonReader:
     def __init__(self, text: Text, window: str) -> None:
         self._text, self._window = text, window
         self._offset = 0
-        """Of the window, in the file's text."""
+        """The offset of the window in the file's text."""
         self._at, self._line = 0, 1
 
     def documents(self) -> Iterator[Document | BrokenFileError]:

@@ -1,4 +1,4 @@
-"""A file's text while its documents are edited. All that no edit touches stays as it was."""
+"""Collects edits to a file's documents, and leaves all other text exactly as it was."""
 
 import json
 import re
@@ -18,7 +18,7 @@ class Draft:
         self._text = text
         self._newline = "\r\n" if text[text.find("\n") - 1] == "\r" else "\n"
         self._changed: dict[tuple[int, int], str] = {}
-        """New text, by the span of the old that it stands for."""
+        """The replacement text for each span of the original."""
 
     def value(self, position: Position) -> Json:
         return json.loads(self._current(position))
@@ -32,7 +32,7 @@ class Draft:
         self._changed[start, line_end.end() if line_end else end] = ""
 
     def add(self, beside: Position, values: Iterable[Json], before: bool = False) -> None:
-        """New lines, spaced as their neighbour is."""
+        """Adds a line for each value beside a document, with the same spacing as that document."""
         start, end = _span(beside)
         is_spaced = '": ' in self._text[start:end].partition(",")[0]
         separators = (", ", ": ") if is_spaced else (",", ":")

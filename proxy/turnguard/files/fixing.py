@@ -21,7 +21,7 @@ from turnguard_rules.repairs.refused_blocks import refused_block
 
 class Repaired(NamedTuple):
     result: Result
-    """The request as it was, in the file as it was."""
+    """The original request, with its position in the original file."""
     repair: Repair
 
 
@@ -30,13 +30,13 @@ class FixedFile:
     data: bytes
     repaired: list[Repaired]
     left: list[Outcome]
-    """What `check` has to say of `data`."""
+    """The outcomes of checking the repaired `data`."""
     is_dead: bool
-    """A conversation still ends in a rejection."""
+    """Whether any conversation still ends in a rejection."""
 
     @property
     def unsafe_fixes(self) -> int:
-        """How many of the findings that are left have one."""
+        """Counts the remaining findings that have an unsafe fix."""
         results = (result for result in self.left if isinstance(result, Result))
         fixes = (f.fix for result in results for f in (*result.shown, _refused(result)) if f)
         return sum(fix is not None and fix.safety is Safety.UNSAFE for fix in fixes)
@@ -45,12 +45,12 @@ class FixedFile:
 class _Reading(NamedTuple):
     remarks: list[Outcome]
     blocks: int
-    """How many the file's lines hold."""
+    """The number of content blocks in the file's line-based histories."""
     is_dead: bool
 
 
 def fix_file(data: bytes, checker: FileChecker, unsafe: bool) -> FixedFile:
-    """Raises BrokenFileError for a file that cannot be read whole, or written back."""
+    """Repairs a file. Raises BrokenFileError if it cannot be read whole or written back."""
     remarks, blocks, is_dead = _read(data, checker)
     repairs = (_repair(r, unsafe) for r in remarks if isinstance(r, Result))
     if not (repaired := [each for each in repairs if each.repair.edits]):
@@ -95,7 +95,7 @@ def _read(data: bytes, checker: FileChecker) -> _Reading:
 
 
 def _blocks(source: Source, request: Object) -> int:
-    # A request in one document takes its edits as they are, so nothing of it can go astray.
+    # Edits apply directly to a request in one document, so none of its blocks can be lost.
     return source.blocks_in(request) if isinstance(source, LineHistory) else 0
 
 

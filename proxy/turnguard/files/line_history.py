@@ -1,4 +1,4 @@
-"""A history that is spread over a file's lines, and how a repair gets back into them.
+"""A history that is spread over a file's lines, and how a repair is written back to them.
 
 A repair is made on whole messages, and a message may be joined from several lines. Each block
 that the repair leaves in its order stays on its line, and the others go beside a neighbour. So
@@ -25,7 +25,7 @@ class Line:
     position: Position
     message: Object
     at: Path = ()
-    """Of the message, in the line."""
+    """The path of the message within the line's JSON."""
     is_editable: bool = True
 
     def parts(self) -> list["Part"]:
@@ -35,7 +35,7 @@ class Line:
 
 
 class Part(NamedTuple):
-    """One block of a line, or all of its content where that is no list of blocks."""
+    """One block of a line, or the line's whole content if that is not a list of blocks."""
 
     line: Line
     path: Path
@@ -43,7 +43,7 @@ class Part(NamedTuple):
 
 
 Turn = Sequence[Part]
-"""The parts of one message."""
+"""The blocks of one message, which may come from several lines."""
 
 
 def message_of(turn: Turn) -> Object:
@@ -56,17 +56,17 @@ def message_of(turn: Turn) -> Object:
 
 @dataclass(slots=True)
 class Plan:
-    """What a repair does to the lines."""
+    """The lines that a repair rewrites, removes and adds."""
 
     contents: dict[Line, Json] = field(default_factory=dict)
     removed: list[Line] = field(default_factory=list)
     added: dict[Line | None, list[Object]] = field(default_factory=lambda: defaultdict(list))
-    """New messages, by the line that they follow. None stands before the first."""
+    """New messages, keyed by the line that they follow, or by None to go first."""
 
 
 @dataclass(frozen=True)
 class LineHistory:
-    """As it is, for lines that do not refer to one another."""
+    """The source of a history whose lines have no links to each other. Sessions subclass it."""
 
     turns: Sequence[Turn]
 
@@ -123,7 +123,7 @@ class LineHistory:
         return plan
 
     def _placed(self, repair: Repair) -> Iterator[tuple[Object, list[tuple[Json, Part | None]]]]:
-        """Each repaired message, with its values and the old part whose place each one takes."""
+        """Yields each repaired message, with each value and the old block that it replaces."""
         parts = [(index, part) for index, turn in enumerate(self.turns) for part in turn]
         old = [item for message in repair.original["messages"] for item in _items(message)]
         pairs = zip(old, parts, strict=True)
@@ -137,7 +137,7 @@ class LineHistory:
         places, claimed = _places(editable(old), list(chain.from_iterable(new))), {-1}
         for message, items in zip(repair.request["messages"], new, strict=True):
             homes = [(-1, None) if n is None else parts[n] for n in islice(places, len(items))]
-            # A message takes over the lines of one old message, which no other may then have.
+            # A new message reuses the lines of one old message, and no other message may use them.
             heir_of = next((index for index, _ in homes if index not in claimed), -1)
             claimed.add(heir_of)
             own = (part if index == heir_of else None for index, part in homes)
@@ -150,13 +150,13 @@ class _Item(NamedTuple):
 
 
 def _items(message: Json) -> list[_Item]:
-    """As `Line.parts` divides it."""
+    """Splits a message's content in the same way as `MessageLine.parts`."""
     role, content = str(message.get("role")), message.get("content")
     return [_Item(role, value) for value in as_list(content) or [content]]
 
 
 def _places(old: list[_Item], new: list[_Item]) -> Iterator[int | None]:
-    """For each new item, the old one that it is, or else that it may be an edited copy of."""
+    """Yields, for each new item, the index of the old item that it is or was edited from."""
     before, after = ([(item.role, id(item.value)) for item in items] for items in (old, new))
     start = 0
     for gone, come in differences(before, after):
@@ -178,7 +178,7 @@ def _in_place_of(part: Part | None, value: Json) -> Json:
 
 
 def _keeping(new: Json, old: Json, path: Path) -> Json:
-    """`new`, with an `Original` for all that it has in common with `old` at `path`."""
+    """Returns `new`, with an `Original` for each value that it shares with `old` at `path`."""
     if new == old:
         return Original(path)
     if isinstance(new, dict):

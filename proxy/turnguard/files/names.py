@@ -1,4 +1,4 @@
-"""The files that a name on the command line stands for."""
+"""Expands a command-line argument, which may be a folder or a session id, into file names."""
 
 import os
 import re
@@ -10,13 +10,13 @@ from turnguard.base.errors import UserError
 STDIN = "-"
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".har", ".yaml", ".yml")
-# Claude Code keeps large outputs of tools in the second, and they can hold anything.
+# Claude Code keeps large tool outputs in tool-results, and they can hold anything.
 _PASSED_OVER = ("node_modules", "tool-results")
 _SESSION_ID = re.compile(r"[0-9a-f]{8}[0-9a-f-]{0,28}")
 
 
 def file_named(name: str) -> str:
-    """The name itself, unless it is the id, or the start of the id, of one Claude Code session."""
+    """Returns the file of the Claude Code session whose id starts with `name`, or else `name`."""
     if not _SESSION_ID.fullmatch(name.lower()) or Path(name).is_file():
         return name
     home = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude")
@@ -33,7 +33,7 @@ def is_folder(name: str) -> bool:
 
 
 def files_in(name: str) -> Iterator[str]:
-    """Those of a folder that may hold a request, or else the name itself."""
+    """Yields the files under a folder that may hold a request, or else the name itself."""
     if not is_folder(name):
         yield name
         return

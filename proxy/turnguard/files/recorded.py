@@ -1,4 +1,4 @@
-"""A request that a file holds, and the way back from it to the file."""
+"""A request that was read from a file, and its location in that file."""
 
 from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field
@@ -20,52 +20,52 @@ Headers = list[tuple[str, str]]
 
 class Source(Protocol):
     def as_written(self, path: Path) -> Path:
-        """A path into the request, with the names that the file uses."""
+        """Translates a path in the request to the field names that the file uses."""
 
     def line(self, path: Path) -> int:
-        """The file's line for a path into the request."""
+        """Returns the file's line number for a path in the request."""
 
     def write(self, draft: Draft, repair: Repair) -> None:
-        """Makes the request's repair in the file's text."""
+        """Applies the request's repair to the file's text."""
 
 
 @dataclass(frozen=True, slots=True)
 class Recorded:
     source: Source
     body: Json
-    """Parsed, or else the text or bytes that were sent."""
+    """The parsed body, or else the text or bytes that were sent."""
     headers: Headers = field(default_factory=list)
     route: Route | None = None
-    """Where it was sent, if the file says."""
+    """The endpoint that the request was sent to, if the file says."""
     messages_only: bool = False
     status: int | None = None
     response: Json = None
     response_headers: Headers = field(default_factory=list)
     note: AnswerNote | None = None
-    """Where `fix` says what became of a recorded rejection."""
+    """The object in which `fix` notes what became of a recorded rejection."""
     time: float | None = None
     is_export: bool = False
     findings: list[Json] = field(default_factory=list)
-    """What the proxy found at the time, if this is its own export."""
+    """The findings that the proxy recorded, if the file is a turnguard export."""
     kind: str = "request"
-    """What a person would call it."""
+    """The noun that the output uses, such as "request" or "session"."""
     starts_anew: bool = False
-    """It opens a recording, whose requests answer nothing before it."""
+    """Whether the request starts a recording, and so links to nothing before it."""
     rules_off: Set[str] = frozenset()
-    """Those that do not hold for this kind of file."""
+    """The rules that do not apply to this kind of file."""
     more_rules: Sequence[Rule] = ()
     judge: Callable[[Finding], Finding] = lambda finding: finding
-    """Makes a finding milder where the file's client heals the fault by itself."""
+    """Downgrades a finding if the file's client heals the fault by itself."""
 
 
 @dataclass(frozen=True, slots=True)
 class InDocument:
-    """A request that stands whole in one document, as a value or as a string of JSON."""
+    """The source of a request that is whole in one document, as a value or a JSON string."""
 
     position: Position
     where: Path
     within: Path = ()
-    """The part of the request that is there, if not all."""
+    """The path of the part of the request that the document holds, if it holds only a part."""
     is_string: bool = False
 
     def as_written(self, path: Path) -> Path:

@@ -29,9 +29,10 @@ from turnguard_rules.wire.route import Endpoint, Route
 _NOT_SAVED = Unreadable(
     "the file does not hold it", "Record the traffic again, with its request bodies."
 )
-# An export holds no secret, no unreadable body and no events, so what these found is carried over.
+# An export lacks secrets, unreadable bodies and events, so the findings of rules that need those
+# are copied from its record.
 _NOT_EXPORTED = Needs.SCAN | Needs.UNREADABLE | Needs.WIRE
-# By default it holds a note in place of an image's bytes.
+# By default an export holds a note in place of an image's bytes.
 _READ_MEDIA = ("media-invalid", "image-too-large")
 _COMPARE_ECHOES = ("thinking-changed", "assistant-content-changed")
 
@@ -40,7 +41,7 @@ class Replay:
     def __init__(
         self, settings: Settings, key: bytes, secrets: SecretMemory, recorded: Recorded
     ) -> None:
-        """`recorded` is the first request, which says what kind of file this is."""
+        """Sets up the rules for the kind of file that `recorded`, its first request, is from."""
         off: dict[str, RuleAction] = dict.fromkeys(recorded.rules_off, "off")
         settings = replace(settings.in_block_mode(), rule={**off, **settings.rule})
         rules = [*RULES.values(), *recorded.more_rules]
@@ -68,7 +69,8 @@ class Replay:
         finished = Finished(pipeline, exchange)
         if note and (moved := note.moved):
             finished.rejection = moved
-        # A later request may repeat a secret of this one. A session has none, and is large.
+        # A later request may repeat this request's secrets. A session has no later request, and is
+        # slow to scan.
         if recorded.kind != "session":
             finished.redactor = pipeline.learn_secrets(exchange)
         return finished
@@ -80,17 +82,18 @@ class Replay:
         elif isinstance(body, str | bytes):
             pipeline.read(exchange, _bytes(body, recorded.headers))
         elif isinstance(recorded.source, LineHistory):
-            # Its values may be written back, and the proxy's parser rounds large integers.
+            # These values may be written back, and the proxy's parser would round large integers.
             pipeline.take(exchange, parse_value(body))
         else:
-            # Through the proxy's parser, which is stricter than the file's.
+            # Use the proxy's parser, which is stricter than the file reader.
             pipeline.read(exchange, json.dumps(body, default=str, skipkeys=True).encode())
             if isinstance(exchange.body, Unreadable):
                 pipeline.take(exchange, parse_body(exchange.data, with_position=False))
 
 
 def _raise(_: str, fault: Exception) -> None:
-    """There is no traffic to protect here, and a skipped rule would look like a pass."""
+    """Re-raises a rule's fault: no traffic is at stake, and a skipped rule would look like a pass.
+    """
     raise fault
 
 
@@ -112,7 +115,7 @@ def _read_response(response: Response, recorded: Recorded) -> None:
 
 def _take(response: Response, value: Json) -> None:
     response.take(value)
-    # An export holds what had arrived of a reply that broke off.
+    # For an interrupted reply, an export holds only the part that had arrived.
     if not as_object(value).get("stop_reason"):
         response.message = None
 
@@ -122,7 +125,7 @@ def _bytes(payload: str | bytes, headers: Headers) -> bytes:
         return payload.encode(errors="surrogatepass")
     if not (encodings := [value for name, value in headers if name == "content-encoding"]):
         return payload
-    # Here, since it loads aiohttp.
+    # Imported late, since the module loads aiohttp.
     from turnguard.base.codings import Decoder, TooLargeError, UndecodableError
 
     # Some recorders decode the body and keep the header.
@@ -141,7 +144,7 @@ def _carried(recorded: Recorded, exchange: Exchange) -> list[Finding]:
 
 
 def _may_be_our_mask(finding: Finding, recorded: Recorded) -> bool:
-    """An export may mask a reply and its echo differently. The proxy compared the originals."""
+    """Returns whether a changed echo may be only our masking, which the proxy did not report."""
     if not recorded.is_export or finding.rule not in _COMPARE_ECHOES:
         return False
     if any(as_object(record).get("rule") == finding.rule for record in recorded.findings):

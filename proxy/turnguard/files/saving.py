@@ -1,4 +1,4 @@
-"""Replaces a user's file, so that no moment and no failure leaves them without it."""
+"""Replaces a user's file atomically, and keeps a backup."""
 
 import os
 import shutil
@@ -11,8 +11,8 @@ from turnguard.files.complaints import BrokenFileError
 
 
 def replace_file(name: str, old: bytes, new: bytes) -> Path:
-    """Returns the backup. Refuses a file that no longer holds `old`."""
-    # A link stays a link.
+    """Replaces the file and returns its backup. Refuses a file that no longer holds `old`."""
+    # Write to a symbolic link's target, so that the link survives.
     path = Path(name).resolve()
     if not path.is_file():
         raise BrokenFileError("cannot write it: it is no ordinary file")
@@ -29,7 +29,7 @@ def replace_file(name: str, old: bytes, new: bytes) -> Path:
 def _swap(path: Path, old: bytes, draft: Path) -> Path:
     copy = _write_beside(path, old)
     try:
-        # As late as can be: its client may still be running, and appending.
+        # Compare as late as possible, since the client may still be appending to the file.
         if path.read_bytes() != old:
             raise BrokenFileError("it changed while it was being fixed; stop what writes to it")
         names = (path.with_name(f"{path.name}.bak{number or ''}") for number in count())
@@ -41,7 +41,7 @@ def _swap(path: Path, old: bytes, draft: Path) -> Path:
 
 
 def _write_beside(path: Path, data: bytes) -> Path:
-    """A new file with the owner and mode of `path`. Until it has them, it is private."""
+    """Writes a temporary file, which is private until it has the owner and mode of `path`."""
     handle, name = tempfile.mkstemp(prefix=".turnguard-", dir=path.parent)
     try:
         with os.fdopen(handle, "wb") as file:

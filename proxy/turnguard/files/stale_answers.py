@@ -1,4 +1,4 @@
-"""A recorded rejection is about the request as it was before `fix` changed it.
+"""Notes what became of a recorded rejection, which describes the request before its repair.
 
 `fix` keeps the answer, and writes a note beside it. Without that, the next `check` would place the
 old answer on whichever block stands there now, and the next `fix --unsafe` would drop that block.
@@ -18,14 +18,14 @@ from turnguard_rules.repairs.engine import Repair
 if TYPE_CHECKING:
     from turnguard_rules.rejections import Rejection
 
-# HAR asks for the underscore before a field of one's own.
+# HAR requires custom fields to start with an underscore.
 NOTE = "_turnguard_rejection"
 REPAIRED = "repaired"
 _MOVED = ("path", "cause", "hint")
 
 
 class AnswerNote(NamedTuple):
-    """The object of the file that holds a recorded answer, and what `fix` has noted there."""
+    """The object in the file that holds a recorded response, and the note that `fix` left there."""
 
     position: Position
     where: Path
@@ -41,11 +41,11 @@ class AnswerNote(NamedTuple):
 
     @property
     def moved(self) -> "Rejection | None":
-        """A rejection that still stands, at the place to which a repair has moved its block."""
+        """Returns a rejection that still applies, at the path to which a repair moved its block."""
         path, cause, hint = (as_text(as_object(self.value).get(key)) for key in _MOVED)
         if not path:
             return None
-        # Here, since the tables of the API's messages are slow to load.
+        # Imported late, since the tables of API error messages are slow to load.
         from turnguard_rules.rejections import Rejection
 
         return Rejection("request", parse_path(path), cause, hint)
@@ -65,14 +65,14 @@ def _is_answered(rejection: "Rejection", repair: Repair, had_errors: bool) -> bo
         if (finding.rule, finding.path) not in left:
             return True
     if rejection.kind == "unknown":
-        # Words that name nothing are taken to mean the errors that the rules found.
+        # An unrecognised error message is assumed to be about the errors that the rules found.
         return had_errors and not repair.has_errors
     place = rejection.path[:4]
     return len(place) > 1 and any(edit.path[:4] == place for edit in repair.edits)
 
 
 def _moved(rejection: "Rejection", repair: Repair) -> "Rejection | None":
-    """None if the repair has removed what the rejection is about."""
+    """Returns the rejection at its new path, or None if the repair removed its subject."""
     old = rejection.path
     if old[:1] != ("messages",):
         return rejection
@@ -88,7 +88,7 @@ def _is_structure(step: str | int) -> bool:
 
 
 def _places(request: Object, owner: Path, depth: int) -> list[Path]:
-    """The paths of the messages, or of the blocks that are `depth` lists deep."""
+    """Returns the paths of the messages, or of the blocks that are `depth` lists deep."""
     places: list[Path] = [(*owner, n) for n in range(len(as_list(value_at(request, owner))))]
     if depth <= 1:
         return places

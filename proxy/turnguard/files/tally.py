@@ -1,4 +1,4 @@
-"""What a run of `check` or `fix` came to."""
+"""Counts the outcomes of a run of `check` or `fix`, and gives its exit status."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from turnguard_rules import Severity
 class CacheCause:
     first: CacheMissRecord
     place: str
-    """The file and line of the first."""
+    """The file and line of the first cache miss with this cause."""
     requests: int = 0
     tokens: int = 0
 
@@ -21,7 +21,7 @@ class CacheCause:
 class Tally:
     def __init__(self) -> None:
         self.kinds = Counter[str]()
-        """Of the requests checked."""
+        """The number of checked requests of each kind."""
         self.severities = Counter[Severity]()
         self.cache_causes: dict[str, CacheCause] = {}
         self.unchecked = Counter[str]()

@@ -1,4 +1,4 @@
-"""A file's bytes as text, and edited text as bytes of the same kind."""
+"""Decodes a file's bytes, and encodes edited text with the same encoding and compression."""
 
 import codecs
 import gzip
@@ -12,11 +12,11 @@ from turnguard.files.complaints import BrokenFileError
 # One document is parsed whole, which takes several times its size in memory.
 MOST_CHARACTERS = 1 << 30
 
-# A read sets aside room for all that it is asked for.
+# `read(n)` allocates all n bytes up front, so large reads are made in steps.
 _STEP = 1 << 24
 _GZIP = b"\x1f\x8b"
 _GZIP_ERRORS = (gzip.BadGzipFile, EOFError, zlib.error)
-# These keep a byte order mark in the text, so that it is written back.
+# These codecs keep a byte order mark in the text, so that it is written back.
 _MARKED = {
     codecs.BOM_UTF32_LE: "utf-32-le",
     codecs.BOM_UTF32_BE: "utf-32-be",
@@ -27,7 +27,7 @@ _MARKED = {
 
 
 class Text:
-    """Bytes that are not UTF-8 come as surrogates, so that they spoil only their own line."""
+    """A decoded file. Invalid UTF-8 becomes surrogates, which spoil only their own line."""
 
     def __init__(self, file: BinaryIO) -> None:
         data = io.BufferedReader(cast(io.RawIOBase, file))
@@ -42,7 +42,7 @@ class Text:
         self._file = io.TextIOWrapper(stream, self._encoding, "surrogateescape", newline="\n")
 
     def lines(self, size: int = MOST_CHARACTERS) -> str:
-        """The next whole lines, of at least `size` characters unless the file ends first."""
+        """Reads whole lines, of at least `size` characters in all unless the file ends first."""
         pieces: list[str] = []
         try:
             while size > 0 and (piece := self._file.read(min(size, _STEP))):

@@ -1,4 +1,4 @@
-"""The documents of a YAML file, as vcrpy and its like save them."""
+"""Parses YAML files, such as vcrpy's cassettes."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -14,11 +14,11 @@ _DATE = "tag:yaml.org,2002:timestamp"
 
 
 def yaml_documents(text: str) -> Iterator[tuple[Json, Callable[[Path], int]]]:
-    """Each document, and a function that gives the line of a path in it."""
+    """Yields each document, with a function that returns the line of a path in it."""
     try:
         loader: Any = yaml.CSafeLoader(text)
         loader.yaml_constructors = loader.yaml_constructors | {
-            # To JSON, a date is a string.
+            # JSON has no dates, so they stay strings.
             _DATE: yaml.CSafeLoader.construct_yaml_str
         }
         while loader.check_node():

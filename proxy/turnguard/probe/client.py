@@ -33,10 +33,11 @@ class Client:
 
     def send(self, request: Object) -> Answer:
         self.requests += 1
-        # Under the SDK's own version any temperature is refused, whatever a rule says of its value.
+        # Under the SDK's API version any temperature is refused, which would hide the rule under
+        # test.
         headers = {"anthropic-version": VERSION_WITH_SAMPLING} if "temperature" in request else {}
         try:
-            # Not through the SDK, which cannot send every mistake, and would retry unasked.
+            # Bypass the SDK, which cannot send every mistake and would retry.
             data = json.dumps(request).encode()
             response = self._http.post(self._url, content=data, headers=self._headers | headers)
         except Exception as error:  # noqa: BLE001 - the SDK's versions differ in their HTTP library
@@ -57,19 +58,19 @@ class Client:
         self._http.close()
 
     def _safe(self, text: str) -> str:
-        # Masked before it is cut, or half a secret could stay.
+        # Mask before truncating, or half a secret could remain.
         return self.redactor.text(text)[:LONGEST_ERROR]
 
 
 def _http_client(settings: Settings) -> anthropic.DefaultHttpxClient:
     try:
         return anthropic.DefaultHttpxClient(
-            # Following one would be a further request, perhaps to another origin.
+            # Following a redirect would send a further request, perhaps to another origin.
             follow_redirects=False,
             proxy=settings.outbound_proxy,
             trust_env=not is_loopback(urlsplit(settings.upstream).hostname),
             verify=trust(settings.ca_file),
         )
     except (ImportError, ValueError) as error:
-        # Not the error's words, which can quote the proxy's password.
+        # The error's own text is left out, since it can quote the proxy's password.
         raise UserError("cannot use the environment's proxy; give --outbound-proxy") from error

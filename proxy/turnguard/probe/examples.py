@@ -1,4 +1,4 @@
-"""The rules that one request decides are tried with the examples on their own pages."""
+"""Tries each single-request rule with the good and bad examples from its documentation."""
 
 import json
 from collections.abc import Iterator
@@ -46,6 +46,6 @@ class Examples:
         return Trial.judged(self.name, rule.id, check(bad), send(bad))
 
 
-# The warnings among those of the request are advice, and claim no answer from the API.
+# Warnings about a request are advice, and predict no rejection by the API.
 _REFUSALS = [rule for rule in request.RULES if rule.severity is Severity.ERROR]
 EXAMPLES = Examples("request", (*content.RULES, *definitions.RULES, *_REFUSALS))

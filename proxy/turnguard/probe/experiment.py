@@ -24,7 +24,7 @@ class _Turn:
 
 
 def trials(kind: Kind | Examples, model: str, send: Send) -> Iterator[Trial]:
-    """Makes at most `kind.most_requests` requests."""
+    """Yields the trials of one experiment, which makes at most `kind.most_requests` requests."""
     return kind.trials(model, send) if isinstance(kind, Examples) else _of_turns(kind, model, send)
 
 
@@ -50,7 +50,7 @@ def _try(kind: Kind, turn: _Turn | str, mistake: Mistake, send: Send) -> Trial:
 
 
 def _open(kind: Kind, model: str, send: Send) -> _Turn | str:
-    """A new turn of this kind, or why there is none."""
+    """Asks the model for a turn of this kind. Returns the turn, or the reason for failing."""
     request = kind.opening(model)
     answer = send(request)
     if answer.outcome != "accepted":

@@ -12,7 +12,7 @@ from turnguard_rules.model.vocabulary import TOOL_USE
 # Room for a model that thinks before it calls.
 MAX_TOKENS = 2048
 
-# The version that runs no code, so that a mixed turn is not a programmatic one as well.
+# This version runs no code, so that a mixed turn is not also a programmatic turn.
 _SEARCH: Object = {"type": "web_search_20250305", "name": "web_search", "max_uses": 1}
 _CODE: Object = {"type": "code_execution_20260120", "name": "code_execution"}
 _ITEM = {"type": "object", "properties": {"item": {"type": "string"}}, "required": ["item"]}
@@ -29,10 +29,10 @@ class Kind:
     name: str
     prompt: str
     tools: tuple[Object, Object]
-    """TOOL_REMOVED takes out the first, and TOOL_EDITED changes the last."""
+    """TOOL_REMOVED removes the first tool, and TOOL_EDITED changes the last."""
     mistakes: tuple[Mistake, ...]
     leaves_call_open: bool = True
-    """Any continuation may use up an open server call, so each then needs a turn of its own."""
+    """Whether a continuation may consume an open server call, so that each needs a new turn."""
 
     @property
     def most_requests(self) -> int:

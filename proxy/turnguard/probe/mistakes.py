@@ -1,4 +1,4 @@
-"""Ways to break a correct continuation. Each changes one thing, in a copy."""
+"""Ways to break a correct continuation. Each mistake changes one thing, in a copy."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

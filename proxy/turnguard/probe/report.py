@@ -1,4 +1,4 @@
-"""The probe's results, as a record and for people."""
+"""Prints the probe's results, and defines their JSON form."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -14,7 +14,7 @@ _VERDICT_STYLES = {"agrees": "green", "disagrees": "bold red", "inconclusive": "
 
 
 class Report(TypedDict):
-    """Always redacted. It holds no content of any response."""
+    """The JSON report, which is always redacted and holds no content of any response."""
 
     time: str
     turnguard: str

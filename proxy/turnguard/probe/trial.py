@@ -18,7 +18,7 @@ class Trial:
     case: str
     verdict: Verdict
     reason: str | None = None
-    """Why it is inconclusive."""
+    """The reason for an inconclusive verdict."""
     rule: str | None = None
     """The most severe of `rules`."""
     severity: str | None = None
@@ -35,7 +35,7 @@ class Trial:
 
     @classmethod
     def skipped(cls, kind: str, case: str) -> Self:
-        """A 400 would prove nothing where the correct request may get one too."""
+        """Skips a trial whose control failed, since a 400 would then prove nothing."""
         return cls.unsent(kind, case, "not sent, as the control did not pass")
 
     @classmethod

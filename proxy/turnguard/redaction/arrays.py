@@ -1,4 +1,4 @@
-"""Secrets that other items of a JSON array give away: arguments, and `[name, value]` pairs."""
+"""Finds secrets in JSON arrays of strings: command arguments, and `[name, value]` pairs."""
 
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
@@ -12,16 +12,17 @@ from turnguard.redaction.detect.values import HEAD, is_certain
 
 
 def secret_items(items: Sequence[bytes], scanner: Scanner) -> Mapping[int, Sequence[Span]]:
-    """By index. Each is masked from its first secret to its end."""
+    """Returns the span to mask for each item's index, from its first secret to the item's end."""
     starts: dict[int, int] = {}
     if any(item.startswith(b"-") for item in items):
-        # As a shell would show it, so that every kind of command line is known here too.
+        # Join the items into a command line, so that the command detectors apply to them.
         words = [item if len(item) < HEAD and b" " not in item else b"_" for item in items]
         offsets = [0, *accumulate(len(word) + 1 for word in words)]
         for span in scanner.scan(b" ".join(words)):
             index = bisect_right(offsets, span.start) - 1
             ends_item = index and span.end == offsets[index + 1] - 1
-            # After a secret's name, the test below knows a value from an option's declaration.
+            # An item after a secret's name is left to the loop below, which can tell a value from
+            # an option's declaration.
             if (
                 ends_item
                 and span.kind != RANDOM

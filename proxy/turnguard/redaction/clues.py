@@ -1,4 +1,4 @@
-"""Secrets that no text gives away, but that the rest of their conversation does."""
+"""Finds secrets that only the rest of the conversation identifies, such as a bare password."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Set
@@ -20,7 +20,7 @@ _REACH, _MOST_PLACES, _MOST_WORDS = 120, 8, 32
 _ID_FIELDS = (b'name":"', b'name": "', b'id":"', b'id": "')
 
 _ESCAPE = lazy_pattern(rb"\\(?:u[0-9a-f]{4}|.)")
-# Where a value may begin and end, from the widest guess to the narrowest.
+# Several ways to split text into words, from the widest to the narrowest.
 _WORDS = [
     lazy_pattern(word)
     for word in (
@@ -37,7 +37,7 @@ _WORDS = [
 def printed_alone(
     masker: Masker, message_at: Callable[[int], Message], indices: Iterable[int]
 ) -> Iterator[tuple[int, bytes]]:
-    """Results of one word, to calls such as `printenv DB_PASSWORD` in the message before."""
+    """Yields each one-word tool result whose call asked for a secret: `printenv DB_PASSWORD`."""
     for index in filter(None, indices):
         for block in message_at(index).blocks:
             if block.type == TOOL_RESULT and (word := _lone_password(block.data.get("content"))):
@@ -56,19 +56,19 @@ def _lone_password(content: Json) -> bytes | None:
 
 
 def with_fingerprints(masker: Masker, value: Json, fingerprints: Set[str]) -> Iterator[bytes]:
-    """The words of a value that another process knew to be secrets."""
+    """Yields the words in `value` that match the fingerprint of a secret seen earlier."""
     return (word for word in _words(value) if masker.fingerprint(word) in fingerprints)
 
 
 def like_passwords(value: Json) -> set[bytes]:
-    """The words of a value that could be secrets, for when nothing else can tell."""
+    """Returns the words in `value` that look like passwords, without regard to context."""
     return {word for word in _words(value) if look_of(word) >= Look.NUMBERED}
 
 
 def named_in(masker: Masker, request: bytes, words: Iterable[bytes]) -> list[bytes]:
-    """The words that a request's JSON shows to be secrets, as `DB_PASSWORD=word` does.
+    """Returns those `words` that the request assigns to a secret's name: `DB_PASSWORD=word`.
 
-    It is quick enough for the proxy, as it searches only around a few places of each word.
+    This is fast enough for the request path, since it scans only around a few occurrences.
     """
 
     def is_named(word: bytes) -> bool:

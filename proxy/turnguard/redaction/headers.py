@@ -1,4 +1,4 @@
-"""Which headers identify the caller, and what a record may keep of each header."""
+"""Finds the caller's credentials in HTTP headers, and redacts headers for records."""
 
 from collections.abc import Iterable, Iterator
 
@@ -17,7 +17,7 @@ _IDENTITY = vocabulary(
     x-portkey-api-key
     """
 )
-# Renewed while the caller stays the same.
+# This token is renewed while the caller stays the same, so it is not part of the identity.
 _SESSION_TOKEN = "x-amz-security-token"
 _TELLING = _IDENTITY | {_SESSION_TOKEN}
 _SIGNED = "AWS4-"
@@ -46,19 +46,19 @@ HeaderCache = dict[tuple[str, str], tuple[str, str]]
 
 
 def telling(headers: Iterable[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
-    """Those that `credentials` and `proofs` read."""
+    """Returns the headers that `credentials` and `signing_secrets` read."""
     return tuple([h for h in headers if h[0].lower() in _TELLING or h[1][:5] == _SIGNED])
 
 
 def credentials(headers: Iterable[tuple[str, str]]) -> tuple[str, ...]:
-    """The caller's identity: the same whichever header or scheme carried it."""
+    """Returns the caller's credentials, without the header name or scheme that carried them."""
     found = {_bare(value) for name, value in headers if name.lower() in _IDENTITY}
     found.discard("")
     return tuple(sorted(found))
 
 
 def proofs(headers: Iterable[tuple[str, str]]) -> Iterator[str]:
-    """What a signed request carries beside its identity, and is as secret."""
+    """Yields the signature and session token of an AWS SigV4 request."""
     for name, value in headers:
         if value.startswith(_SIGNED):
             yield from _SIGV4_SIGNATURE.findall(value)
@@ -77,7 +77,7 @@ def _bare(value: str) -> str:
 def redact(
     masker: Masker, cache: HeaderCache, headers: Iterable[tuple[str, str]]
 ) -> dict[str, str]:
-    # The cache serves every caller, so what it holds may owe nothing to this one's literals.
+    # All callers share the cache, so its entries must not depend on this caller's secrets.
     plain, headers = masker.plain(), list(headers)
     entries = [cache.get(header) or _remember(plain, cache, header) for header in headers]
     names = [name for name, _ in headers]

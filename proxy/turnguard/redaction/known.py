@@ -1,4 +1,4 @@
-"""Values that were recognised as secrets once, to be masked wherever else they stand."""
+"""Holds values that were recognised as secrets, so that they can be masked elsewhere too."""
 
 import base64
 import binascii
@@ -14,11 +14,11 @@ from turnguard.redaction.detect.detector import Gate, lazy_pattern
 from turnguard.redaction.detect.values import is_stock
 from turnguard_rules.model.vocabulary import BLOCK_TYPES
 
-# For one caller or one request. This many take some tens of milliseconds to prepare.
+# The limit for one caller or request. Compiling this many takes tens of milliseconds.
 MOST_VALUES = 1000
-# Longer secrets are keys and certificates, which their shape gives away each time.
+# Longer secrets are keys and certificates, which are recognised by their shape each time.
 LONGEST = 1024
-# A value is first looked for by a piece of this length, which keeps the automaton small.
+# Values are first searched for by a substring of this length, to keep the automaton small.
 _ANCHOR = 12
 
 _UNESCAPED = lazy_pattern(rb'[^"\\\x00-\x1f]+')
@@ -37,7 +37,7 @@ _DISTINCTIVE = lazy_pattern(
 
 
 def spellings(secret: bytes) -> Iterator[bytes]:
-    """How a secret may be written elsewhere; nothing if masking it would blank out prose."""
+    """Yields the ways a secret may be encoded, or nothing if it could be an ordinary word."""
     if len(secret) > LONGEST:
         return
     plain = [secret, unquote_to_bytes(secret)]
@@ -58,12 +58,12 @@ def spellings(secret: bytes) -> Iterator[bytes]:
 
 
 def _anchor(value: bytes) -> bytes:
-    """A piece that JSON writes as it is, so that it shows in a document that is not parsed."""
+    """Returns a substring that JSON does not escape, so that unparsed JSON can be searched."""
     return max(_UNESCAPED.findall(value), key=len, default=b"")[-_ANCHOR:]
 
 
 class Known:
-    """Immutable, so threads may share one. Past the limit, the oldest values are forgotten."""
+    """An immutable set of secrets, which threads may share. Past the limit, the oldest go."""
 
     def __init__(self, secrets: Iterable[bytes] = ()) -> None:
         self.secrets = dict.fromkeys(list(dict.fromkeys(secrets))[-MOST_VALUES:])
@@ -75,7 +75,7 @@ class Known:
         return Known([*(old for old in self.secrets if old not in needed), *needed])
 
     def suspects(self, data: bytes, horizon: int) -> Sequence[bytes]:
-        """Of the first values, each that is in this text or this JSON, and perhaps others."""
+        """Returns those of the first `known_limit` secrets that may occur in this text or JSON."""
         groups = _gate(self).triggered(data)
         return [value for group in groups for rank, value in group if rank < horizon]
 

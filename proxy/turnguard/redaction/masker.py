@@ -1,4 +1,4 @@
-"""Turns the secrets in one string into masks."""
+"""Replaces the secrets in one string with masks."""
 
 import hashlib
 from collections.abc import Sequence
@@ -29,26 +29,26 @@ def encodable(text: str) -> str:
 
 
 class Masker(NamedTuple):
-    """Masks what the scanner recognises, and literals wherever they stand."""
+    """Masks what the scanner recognises, and every occurrence of a credential or known secret."""
 
     key: bytes
     scanner: Scanner
     credentials: tuple[bytes, ...] = ()
-    """The request's own, in each spelling."""
+    """The request's own credentials, in each of their encodings."""
     known: Known = NOTHING
     horizon: int = MOST_VALUES
-    """Only this many of the known values count, from the first."""
+    """Only the first N known secrets are masked, so that earlier messages keep their bytes."""
 
     def plain(self) -> "Masker":
-        """With no literals, so that what it finds is the same for every caller."""
+        """Returns a masker with no credentials or known secrets, which is alike for all callers."""
         return Masker(self.key, self.scanner)
 
     def certain(self) -> "Masker":
-        """For findings and forwarded bytes, which owe nothing to guesses or to earlier requests."""
+        """Returns a masker for findings and forwarded bytes: no guesses, no earlier requests."""
         return Masker(self.key, self.scanner.certain, self.credentials)
 
     def for_ids(self) -> "Masker":
-        """An id looks random by design, so only a certain or a known secret is masked in it."""
+        """Returns a masker for ids, which look random by design: only certain or known secrets."""
         return self._replace(scanner=self.scanner.certain)
 
     def literals_in(self, data: bytes) -> Sequence[bytes]:
@@ -74,7 +74,7 @@ class Masker(NamedTuple):
         return () if text in self.scanner.clean else self.scanner.scan_short(text, data)
 
     def text(self, text: str) -> str:
-        """For records: no secrets, no media, no lone surrogates."""
+        """Returns the text for a record, without secrets, media or lone surrogates."""
         text = encodable(text)
         spans = self.spans(text)
         return self.rewritten(text.encode(), spans, keep_media=False) if spans else text
@@ -84,7 +84,8 @@ class Masker(NamedTuple):
         return secret if not data or MASK.fullmatch(data) else self._mask(data).decode()
 
     def fingerprint(self, secret: bytes) -> str:
-        """Begins as the secret's mask does, and tells it from the other words of a long history."""
+        """Returns a longer form of the mask's digest, to find the secret again in a long history.
+        """
         return self._digest(secret)[:8]
 
     def rewritten(self, data: bytes, spans: Sequence[Span], keep_media: bool) -> str:
@@ -111,7 +112,7 @@ class Masker(NamedTuple):
         return b"".join(pieces)
 
     def _mask(self, secret: bytes, found_as: str = "") -> bytes:
-        # Naming the place where it was found would give one secret several masks.
+        # The kind comes from the secret alone, so that a secret has the same mask in any context.
         kind = self.scanner.shape(secret) or (CUSTOM if found_as == CUSTOM else "secret")
         if kind == private_keys.KIND:
             secret = private_keys.material(secret)

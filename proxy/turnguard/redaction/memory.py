@@ -16,23 +16,23 @@ from turnguard.redaction.walk import search, secrets_in
 from turnguard_rules.model.message import Message
 from turnguard_rules.model.shape import Json
 
-# Values in all callers and conversations together, counted in each that holds them: about 10 MB.
+# The limit over all callers and conversations, about 10 MB. A shared value counts in each.
 MOST_VALUES = 100_000
-# For one record, which must stay small.
+# The limit for one record, which must stay small.
 MOST_FINGERPRINTS = 100
-# Among a record's fingerprints, it says that the conversation may have shown other secrets too.
+# This marker among a record's fingerprints says that some secrets may be missing from the list.
 INCOMPLETE = "*"
 
 
 def latest(fingerprints: Iterable[str]) -> list[str]:
-    """Those that a record keeps."""
+    """Returns the newest fingerprints that fit in a record, with INCOMPLETE if any are lost."""
     kept = list(unique := dict.fromkeys(fingerprints))[-MOST_FINGERPRINTS:]
     is_incomplete = INCOMPLETE in unique or len(unique) > MOST_FINGERPRINTS
     return list(dict.fromkeys([INCOMPLETE, *kept])) if is_incomplete else kept
 
 
 def secrets_by_value(redactor: Redactor, values: Sequence[Json]) -> dict[int, list[bytes]]:
-    """By index, for each value that has anything to mask: the secrets that must be remembered."""
+    """Maps the index of each value that needs masking to its secrets that must be remembered."""
     masker = redactor.masker.plain()
     searched = enumerate(search(masker, value) for value in values)
     return {at: list(secrets_in(masker, hits)) for at, hits in searched if hits}
@@ -41,7 +41,7 @@ def secrets_by_value(redactor: Redactor, values: Sequence[Json]) -> dict[int, li
 def secrets_by_message(
     redactor: Redactor, message_at: Callable[[int], Message], indexes: Sequence[int]
 ) -> dict[int, list[bytes]]:
-    """The same for some messages of a history, where a call can give its result away."""
+    """Extends `secrets_by_value` to messages, where a call can show its result to be secret."""
     found = secrets_by_value(redactor, [message_at(index).data for index in indexes])
     shown = {indexes[at]: secrets for at, secrets in found.items()}
     for index, word in printed_alone(redactor.masker.plain(), message_at, indexes):
@@ -50,7 +50,7 @@ def secrets_by_message(
 
 
 class SecretMemory:
-    """For one thread. Only keyed fingerprints of what it holds may reach the disk."""
+    """The known secrets of each scope. It is not thread-safe, and is never written to disk."""
 
     def __init__(self) -> None:
         self._scopes = LRUCache[str, Known](MOST_VALUES, lambda known: len(known.secrets))
@@ -63,7 +63,7 @@ class SecretMemory:
         inherited: Sequence[str] = (),
         new: Callable[[], Json] = list,
     ) -> Redactor:
-        """A redactor that also masks `secrets`, and those learned before in any of `scopes`.
+        """Returns a redactor that also masks `secrets` and those learned earlier in `scopes`.
 
         `inherited` are the fingerprints of the exchange that this one continues. This process may
         never have seen those secrets, so the words of `new()` are tested against them.

@@ -19,7 +19,7 @@ _REFERENCES = frozenset(
 )
 _KEPT_BLOCKS = ("image", "tool_addition", "tool_removal", "tool_reference", "container_upload")
 _MEDIA_SOURCES = ("base64", "url", "file")
-# A name and its value are members of a small object. This keeps the search of a large one linear.
+# A name and its value are members of a small object. The limit keeps large objects linear.
 _MOST_NEIGHBOURS = 16
 
 
@@ -39,7 +39,7 @@ def hides_secret(masker: Masker, body: bytes) -> bool:
 
 
 def _parse(body: bytes) -> tuple[Object, list[Object]]:
-    """The request, and each member that a repeated key overwrote, with its neighbours."""
+    """Returns the request, and each member that a repeated key overwrote, with its siblings."""
     shadowed: list[Object] = []
 
     def read_object(pairs: list[tuple[str, Json]]) -> Object:
@@ -60,7 +60,7 @@ def _parse(body: bytes) -> tuple[Object, list[Object]]:
 
 
 def _edits(masker: Masker, root: Path, request: Object) -> Iterator[Replace]:
-    """A value is masked from its first sighting on, so a later turn changes no earlier bytes."""
+    """Masks each value from its first occurrence on, so later turns change no earlier bytes."""
     parts = list(_clients_parts(request))
     found = [_secret_hits(masker, part) for _, part in parts]
     secrets: dict[bytes, None] = {}
@@ -78,7 +78,7 @@ def _edits(masker: Masker, root: Path, request: Object) -> Iterator[Replace]:
 
 
 def _clients_parts(request: Object) -> Iterator[tuple[Path, Json]]:
-    # Whatever their shape: the API may refuse a request, but by then it has seen it.
+    # Malformed parts are masked too: the API may refuse them, but only after seeing them.
     yield ("system",), request.get("system")
     messages = request.get("messages")
     if not isinstance(messages, list):

@@ -1,7 +1,7 @@
-"""What a value's position in a JSON document says about it.
+"""Classifies each value of a JSON document by its position, to decide how to scan it.
 
-A place is reached only from the top of the document, along the API's own structure. So a tool's
-input or result cannot escape scanning by imitating a thinking block.
+The API's places are reached only from the top of the document, along the API's own structure. So a
+tool's input or result cannot escape scanning by imitating a thinking block.
 """
 
 from enum import Enum, auto
@@ -12,7 +12,7 @@ from turnguard.redaction.detect.values import vocabulary
 
 
 class Place(Enum):
-    """Items of a list have the list's place."""
+    """The role of a value in its document. The items of a list share the list's place."""
 
     ANYWHERE = auto()
     # A request, a response, a message, or a batch of them.
@@ -40,7 +40,7 @@ class Place(Enum):
 
 
 HINTS = {Place.WEAK_NAME: Hint.WEAK, Place.STRONG_NAME: Hint.STRONG, Place.API_TOKEN: Hint.STRONG}
-# What is inside one of these takes its place from it.
+# The members of a value in one of these places inherit their place from that value.
 _INHERITING = frozenset({*HINTS, Place.SECRET_SCHEMA})
 
 _NAMED = {Hint.NONE: Place.ANYWHERE, Hint.WEAK: Place.WEAK_NAME, Hint.STRONG: Place.STRONG_NAME}
@@ -55,7 +55,7 @@ _ENVELOPES = frozenset({"messages", "requests", "params", "result", "message"})
 _STRUCTURE = frozenset(
     {Place.TOP, Place.USER_BLOCK, Place.ASSISTANT_BLOCK, Place.SOURCE, Place.HAS_IDS}
 )
-# Those of a request, a response and a record.
+# The fields that hold ids in a request, a response or a record.
 _IDS = vocabulary(
     """
     id tool_use_id tool_id file_id skill_id custom_id request_id previous_message_id container
@@ -69,7 +69,7 @@ _API_TOKENS = frozenset({"authorization_token", "fallback_credit_token"})
 _COOKIES = frozenset({"cookie", "Cookie", "set-cookie", "Set-Cookie"})
 _PAIR_VALUES = frozenset({"value", "Value", "ParameterValue", "OutputValue"})
 _PAIR_NAMES = ("name", "key", "Name", "Key", "ParameterKey", "OutputKey", "keyName")
-# Beside a secret, these describe it.
+# Inside a secret-named object, these fields describe the secret and are not part of it.
 _LABELS = vocabulary("type role id name description title mode user username url host")
 _SCHEMA_TYPES = ("string", "integer", "number", "boolean", "array", "object")
 
@@ -80,7 +80,7 @@ _ROUTING_KEYS = frozenset(
 
 
 def place_of(key: str, parent: dict[str, Any], place: Place) -> Place:
-    """The place of `parent[key]`, given that of `parent`."""
+    """Returns the place of `parent[key]`, given the place of `parent`."""
     if place in _INHERITING:
         return _under_a_secret(key, parent, place)
     if key == "content":
@@ -104,7 +104,7 @@ def place_of(key: str, parent: dict[str, Any], place: Place) -> Place:
 
 
 def name_of(key: str, parent: dict[str, Any] | None) -> str:
-    """What a member is called: by its key, or by a neighbour if the key only says `value`."""
+    """Returns a member's name: its key, or a sibling's value if the key is only `value`."""
     labels = _PAIR_NAMES if parent and key in _PAIR_VALUES else ()
     names = [name for label in labels if parent and isinstance(name := parent.get(label), str)]
     return next((name for name in names if hint(name) is not Hint.NONE), key)
@@ -157,7 +157,7 @@ def _content(parent: dict[str, Any], place: Place) -> Place:
     if place is Place.TOP:
         return Place.ASSISTANT_BLOCK if parent.get("role") == "assistant" else Place.USER_BLOCK
     if place is Place.ASSISTANT_BLOCK:
-        # These hold what a tool said, not what the API made.
+        # These blocks hold a tool's output, which the API did not produce.
         from_a_tool = parent.get("type") in ("mcp_tool_result", "tool_result")
         return Place.USER_BLOCK if from_a_tool else place
     return Place.USER_BLOCK if place in (Place.USER_BLOCK, Place.SOURCE) else Place.ANYWHERE

@@ -1,4 +1,4 @@
-"""Makes the copy of a JSON value that a record may keep, and says what was found in it."""
+"""Makes the redacted copy of a JSON value for a record, and lists the secrets in a value."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NewType
@@ -13,7 +13,7 @@ from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json
 from turnguard_rules.wire.integers import LongInteger
 
-# Plain JSON at run time. To mypy, nothing but `Redactor.json` makes one.
+# This is plain JSON at run time. The type lets mypy check that it came from `Redactor.json`.
 Redacted = NewType("Redacted", object)
 
 _ORJSON_DEPTH = 254
@@ -21,7 +21,7 @@ _ORJSON_DEPTH = 254
 MAX_DEPTH = 128
 TOO_DEEP = f"[cut:deeper than {MAX_DEPTH} levels]"
 
-# So few values seldom hold as many brackets, and counting those is quicker than padding.
+# For up to this many values, counting brackets is quicker than the padding below.
 _FEW = 4
 
 _ORJSON_INTEGERS = range(-(2**63), 2**64)
@@ -29,7 +29,7 @@ _CONTAINERS = (dict, list, tuple)
 
 
 def redacted(masker: Masker, value: Json) -> Json:
-    """The value itself, if it can be kept as it is."""
+    """Returns a redacted copy, or the value itself if nothing needs to change."""
     data = written(value)
     if data is None or (_may_be_too_deep(data) and _written_if_shallow([value]) is None):
         value = _storable(value, 0)
@@ -39,13 +39,13 @@ def redacted(masker: Masker, value: Json) -> Json:
 
 
 def storable_json(value: Json) -> bytes:
-    """The value as JSON, cut at MAX_DEPTH levels. It is not redacted."""
+    """Returns the value as JSON, cut at MAX_DEPTH levels. It is not redacted."""
     listed = _written_if_shallow([value])
     return listed[1:-1] if listed else orjson.dumps(_storable(value, 0))
 
 
 def masked(masker: Masker, value: Json, hits: Iterable[Hit], keep_media: bool) -> Json:
-    """Copies only what leads to a hit: parsed JSON is shared."""
+    """Masks the hits, copying only the containers above them, since parsed JSON is shared."""
     top = [value]
     copies: set[int] = set()
     keys: dict[int, tuple[dict[str, Json], dict[str | int, str]]] = {}
@@ -64,7 +64,7 @@ def masked(masker: Masker, value: Json, hits: Iterable[Hit], keep_media: bool) -
             keys.setdefault(id(node), (node, {}))[1][last] = shown
         else:
             node[last] = shown
-    # Last, as the paths lead through the old keys.
+    # Keys are renamed last, since the hits' paths use the old keys.
     for node, renamed in keys.values():
         members = {renamed.get(key, key): item for key, item in node.items()}
         node.clear()
@@ -77,7 +77,10 @@ def _may_be_too_deep(json: bytes) -> bool:
 
 
 def _written_if_shallow(values: list[Json]) -> bytes | None:
-    """Padded to the depth at which orjson gives up, which is far quicker than a walk."""
+    """Returns the values as JSON, or None if they nest deeper than MAX_DEPTH.
+
+    They are padded up to orjson's own depth limit, which is far quicker than a walk.
+    """
     if len(values) <= _FEW and (data := written(values)) and not _may_be_too_deep(data):
         return data
     padding, padded = _ORJSON_DEPTH - MAX_DEPTH - 1, values
@@ -103,7 +106,7 @@ def _storable(value: object, depth: int) -> Json:
 def find(masker: Masker, value: object) -> Iterator[tuple[Path, str]]:
     for hit in search(masker, value):
         path = tuple(masker.text(step) if isinstance(step, str) else step for step in hit.path)
-        # A name is sought only since the secret before, which could pass for one.
+        # Search for the name only after the previous secret, which could be mistaken for a name.
         since = 0
         for start, end, found_as in hit.spans:
             if found_as != MEDIA:

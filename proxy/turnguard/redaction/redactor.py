@@ -35,27 +35,27 @@ class Redactor:
         mask_key = hashlib.blake2s(key, person=b"masks").digest()
         self.masker = Masker(mask_key, Scanner(patterns, allow))
         self.lasting: tuple[bytes, ...] = ()
-        """The credentials that will be sent again, unlike a signature."""
+        """The credentials that later requests will repeat, unlike a request's signature."""
         self.fingerprints: Sequence[str] = ()
-        """Of the secrets that its conversation has shown. See `SecretMemory.learn`."""
+        """The fingerprints of the conversation's secrets so far. See `SecretMemory.learn`."""
         self.caller: tuple[str, ...] = ()
-        """Whose request it is: the same whichever header or scheme carried the credentials."""
+        """The credentials that identify the caller, whichever header or scheme carried them."""
         self._headers: header_policy.HeaderCache = {}
 
     def knowing(self, credentials: Iterable[str]) -> "Redactor":
-        """A view that also removes these literals everywhere, unless they are short dummies."""
+        """Returns a copy that also masks these credentials, unless they are short dummies."""
         literals = _literals(credentials)
         view = self._view(self.masker._replace(credentials=self.masker.credentials + literals))
         view.lasting += literals
         return view
 
     def also_masking(self, secrets: Iterable[bytes]) -> "Redactor":
-        """A view for a few more secrets, which costs less to make than `remembering` does."""
+        """Returns a copy that also masks a few secrets, without compiling a `KnownSecrets`."""
         literals = dict.fromkeys(form for secret in secrets for form in spellings(secret))
         return self._view(self.masker._replace(credentials=(*self.masker.credentials, *literals)))
 
     def for_request(self, headers: Iterable[tuple[str, str]]) -> "Redactor":
-        """A view that knows every credential in these headers."""
+        """Returns a copy that also masks every credential in these headers."""
         return _for_caller(self, header_policy.telling(headers))
 
     def remembering(self, known: Known, fingerprints: Sequence[str]) -> "Redactor":
@@ -73,19 +73,19 @@ class Redactor:
         return self.masker.text(s)
 
     def id(self, s: str) -> str:
-        """For an id or a name, which is not masked merely because it looks random."""
+        """Redacts an id or a name, which is not masked merely because it looks random."""
         return self.masker.for_ids().text(s)
 
     def known_in(self, s: str) -> str:
-        """For text that was redacted before. It is changed only if it holds a known value."""
+        """Masks newly known secrets in text that was redacted before."""
         return self.id(s) if self.masker.literals_in(encode(s)) else s
 
     def json(self, value: object) -> Redacted:
-        """With no secrets or base64 media, cut at MAX_DEPTH levels. Shares what is unchanged."""
+        """Removes secrets and base64 media, and cuts at MAX_DEPTH. Unchanged parts are shared."""
         return Redacted(records.redacted(self.masker, value))
 
     def is_quick_to_search(self, value: object) -> bool:
-        """Whether `find` is sure to take under about 20 ms. To tell takes one pass of RE2."""
+        """Returns whether `find` is sure to take under about 20 ms, at the cost of an RE2 pass."""
         json, masker = written(value), self.masker.certain()
         if json is None or len(json) > _MOST_BYTES_IF_CLEAN:
             return False
@@ -94,28 +94,28 @@ class Redactor:
         )
 
     def find(self, value: object) -> Iterator[tuple[Path, str]]:
-        """Each certain secret's path, and its kind and name: `named-secret in DB_PASSWORD`.
+        """Yields each certain secret's path and description: `named-secret in DB_PASSWORD`.
 
         A key that holds a secret is masked in the path.
         """
         return records.find(self.masker.certain(), value)
 
     def headers(self, headers: Iterable[tuple[str, str]]) -> dict[str, str]:
-        """Known headers scanned, credentials and cookies masked, the rest `[omitted]`."""
+        """Scans known headers, masks credentials and cookies, and omits other values."""
         return header_policy.redact(self.masker, self._headers, headers)
 
     def url(self, s: str) -> str:
         return urls.redact(self.masker, s)
 
     def outbound(self, body: bytes) -> bytes | None:
-        """The request with the client's own text masked, or None if that holds no secret.
+        """Returns the request with the client's own text masked, or None if it has no secret.
 
-        Raises ValueError if the body cannot be read, or `hides_secret`.
+        Raises ValueError if the body cannot be read, or if `hides_secret` is true.
         """
         return outbound.rewrite(self.masker.certain(), body)
 
     def hides_secret(self, body: bytes) -> bool:
-        """Whether a repeated key gives a secret to the upstream that a parser does not show."""
+        """Returns whether a secret is in a member that a repeated key hides from the parser."""
         return outbound.hides_secret(self.masker.certain(), body)
 
 

@@ -1,4 +1,4 @@
-"""Redacts a request target or a whole URL, looking through its percent-encoding."""
+"""Redacts a request target or a whole URL, including percent-encoded secrets."""
 
 from functools import lru_cache
 from urllib.parse import unquote
@@ -11,12 +11,12 @@ _USERINFO = lazy_pattern(r"((?:[A-Za-z][A-Za-z0-9+.-]*:)?//)([^/?#]*)@")
 _QUERY_START = lazy_pattern(r"[?#]")
 _PARAMETER = lazy_pattern(r"[^?#&;][^#&;]*")
 _SEGMENT = lazy_pattern(r"[^/]+")
-# Too common to mean a secret anywhere but in a query.
+# These names are too common to suggest a secret anywhere but in a query.
 _SECRET_PARAMETERS = frozenset(
     {"key", "sig", "signature", "code", "jwt", "session", "x-amz-signature", "x-goog-signature"}
 )
 
-# A longer one is seldom sent twice.
+# A longer URL is seldom sent twice.
 _LONGEST_CACHED = 200
 
 
@@ -60,7 +60,7 @@ def _parameter(masker: Masker, pair: str) -> str:
 
 
 def _encoded(masker: Masker, part: str) -> str:
-    """The part as it was written, unless decoding it shows a secret."""
+    """Returns a URL component unchanged, unless percent-decoding it reveals a secret."""
     if "%" not in part:
         return part
     plain = unquote(part)

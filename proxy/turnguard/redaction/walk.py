@@ -1,4 +1,4 @@
-"""The one walk over decoded JSON. Masking, finding, learning and rewriting all start from it."""
+"""Walks decoded JSON to find its secrets. Masking, findings and rewriting all start here."""
 
 import math
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
@@ -22,7 +22,7 @@ from turnguard.redaction.places import HINTS, Place, name_of, place_of
 from turnguard_rules.model.paths import Path
 from turnguard_rules.wire.integers import LongInteger, rounded
 
-# A path as links to parents, so that a value costs the same at any depth.
+# A path as a linked list of parents, so that a step costs the same at any depth.
 _Trail = tuple["_Trail", str | int] | None
 
 _SCHEME = lazy_pattern(rb"\s*(?:(?i:bearer|basic|token) +)?")
@@ -37,7 +37,7 @@ class Hit(NamedTuple):
     data: bytes
     spans: Sequence[Span]
     name: str = ""
-    """The field or flag that gave it away, if one did."""
+    """The field or flag that identified the secret, if any."""
     is_key: bool = False
     is_id: bool = False
 
@@ -54,7 +54,7 @@ def written(value: object) -> bytes | None:
 
 
 def search(masker: Masker, value: object, json: bytes | None = None) -> Sequence[Hit]:
-    """Most values are ruled out by one pass over their JSON, and never walked."""
+    """Returns the hits in a value. One pass over its JSON rules most values out unwalked."""
     json = json or written(value)
     if json is None or masker.may_find_literal_in(json):
         return list(_walk(masker, value, ()))
@@ -64,7 +64,7 @@ def search(masker: Masker, value: object, json: bytes | None = None) -> Sequence
 
 
 def _walk(masker: Masker, root: object, clean: Container[str]) -> Iterator[Hit]:
-    """In the document's order."""
+    """Yields the hits in document order."""
     # No recursion and no depth limit: what is too deep to store would still reach the API.
     pending: list[tuple[Any, Place, _Trail, Any]] = [(root, Place.TOP, None, None)]
     while pending:
@@ -96,7 +96,7 @@ def _walk(masker: Masker, root: object, clean: Container[str]) -> Iterator[Hit]:
 
 
 def secrets_in(masker: Masker, hits: Iterable[Hit]) -> Iterator[bytes]:
-    """Those that must be remembered to be recognised again."""
+    """Yields the secrets in `hits` that could not be recognised again without their context."""
     found = (
         hit.data[a:b] for hit in hits for a, b, kind in hit.spans if kind not in (MEDIA, RANDOM)
     )
@@ -114,7 +114,7 @@ def _spans(masker: Masker, text: str, place: Place, clean: Container[str]) -> Se
 
 
 def _secret_items(masker: Masker, items: Sequence[object]) -> Mapping[int, Sequence[Span]]:
-    # Most lists hold messages or blocks, and are not worth a second look.
+    # Most lists hold messages or blocks, not command arguments.
     if len(items) < 2 or not isinstance(items[0], str):
         return {}
     words = [encode(item) if isinstance(item, str) else b"" for item in items]
@@ -124,7 +124,7 @@ def _secret_items(masker: Masker, items: Sequence[object]) -> Mapping[int, Seque
 def _field_secret(
     masker: Masker, value: object, place: Place, trail: _Trail, parent: Any
 ) -> Sequence[Span]:
-    """The part of a secret-named field's value to mask: all but a scheme and outer space."""
+    """Returns the span to mask in a secret-named field: all but a scheme and outer whitespace."""
     is_weak = place is Place.WEAK_NAME
     value = rounded(value) if isinstance(value, LongInteger) else value
     # A small number is a count or a switch.
@@ -148,7 +148,7 @@ def _field_secret(
 
 
 def _is_certain(secret: bytes, place: Place, name: str) -> bool:
-    # A strong place may owe that to a neighbour or a parent, and not to its own name.
+    # A place may be strong because of a sibling or a parent, so the field's own name is not used.
     named = HINTS[place]
     return is_secret(secret, named) and is_certain(
         "secret" if named is Hint.STRONG else name, secret

@@ -29,14 +29,14 @@ Found = Recorded | Unchecked | BrokenFileError
 Reader = Callable[[Json, Position, Path], Recorded | Unchecked | None]
 
 _READERS: tuple[Reader, ...] = (request.read, recording.read, vercel_error.read, tool_list.read)
-# Those of a whole recording, whose requests answer nothing outside it.
+# These keys hold a whole recording, whose requests never link to earlier documents.
 _RECORDINGS = ("exchanges", "interactions", "log")
 _CONTAINERS = (*_RECORDINGS, "entries", "requests", "params", "result", "error", "cause")
 
 
 class Collector(Protocol):
     def take(self, document: Document) -> bool:
-        """Keeps a line of this format, and says whether it was one."""
+        """Keeps the document if it is a line of this format, and returns whether it was."""
 
     def histories(self) -> Iterator[Recorded]: ...
 
@@ -44,7 +44,7 @@ class Collector(Protocol):
 def read_file(documents: Iterable[Document | BrokenFileError]) -> Iterator[Found]:
     shapes: set[str] = set()
     for found in _read(documents):
-        # Once is enough, where every line would say the same.
+        # Report each foreign format once, not on every line.
         if isinstance(found, ForeignShapeError):
             if str(found) in shapes:
                 continue
@@ -70,7 +70,7 @@ def _read(documents: Iterable[Document | BrokenFileError]) -> Iterator[Found]:
 
 
 def _is_list_of_lines(value: Json) -> bool:
-    """As `claude --output-format json --verbose` prints them, or `jq --slurp` joins them."""
+    """Recognises the output of `claude --output-format json --verbose` and of `jq --slurp`."""
     return any(map(is_message_line, as_list(value)))
 
 

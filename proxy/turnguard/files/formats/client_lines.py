@@ -1,4 +1,4 @@
-"""What Claude Code's two formats share: a message in pieces, each on a line under `message`."""
+"""Helpers for Claude Code's two formats, which both split a message over several lines."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -26,7 +26,7 @@ class ApiError(NamedTuple):
 
 
 def is_message_line(value: Json) -> bool:
-    """By `type`, since lines that are never sent have a `message` too."""
+    """Tests a line's `type`, since lines that are never sent have a `message` too."""
     fields = as_object(value)
     is_message = "content" in as_object(fields.get("message"))
     return is_message and fields.get("type") in ("user", "assistant")
@@ -42,12 +42,12 @@ def is_result(part: Part) -> bool:
 
 
 def joined(lines: Iterable[Line]) -> list[Part]:
-    """The parts of one message. An empty line adds none."""
+    """Returns the blocks of the lines that make up one message. An empty line adds none."""
     return [part for line in lines if line.message["content"] != [] for part in line.parts()]
 
 
 def api_error(document: Document) -> ApiError | None:
-    """None unless the line only shows an error to the user, and is not sent."""
+    """Returns the API error that a line displays to the user, or None for a real message."""
     fields = document.value
     message = fields["message"]
     words = "".join(as_text(as_object(block).get("text")) for block in as_list(message["content"]))
@@ -64,7 +64,7 @@ def api_error(document: Document) -> ApiError | None:
 
 
 def history(source: Source, body: Object, kind: str, error: ApiError | None) -> Recorded:
-    """`error` is the one that it ends in."""
+    """Builds the request for a history. `error` is the API error that the history ends in."""
     status, words, note = error or (None, None, None)
     return Recorded(
         source,

@@ -1,12 +1,12 @@
-"""Histories in another API's or client's shape. No rule can read them, so none may pass as fine."""
+"""Recognises histories in other APIs' and clients' formats, so that none passes unchecked."""
 
 from collections.abc import Iterator
 
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
 
 _PI = "a pi or OpenClaw session"
-# Each shape by the marks that only it has, the surest first. A mark is a field of the body or of
-# a message, a message's role, a block's type, or the key of a block that has no type.
+# Each format with the marks that only it has, most reliable first. A mark is a field of the body or
+# of a message, a message's role, a block's type, or a key of a block that has no type.
 _MARKS = {
     "an opencode export": {"message.info"},
     "a goose session": {"type:toolRequest", "type:toolResponse", "body.conversation"},
@@ -40,7 +40,7 @@ _CALLS = ("tool_calls", "function_call")
 
 def name_of_request(value: Json) -> str | None:
     body = as_object(value)
-    # Written for Claude, so a rule can name each stray field.
+    # The request was written for Claude, so the rules can report each stray field.
     if "max_tokens" in body and "claude" in as_text(body.get("model")):
         return None
     messages = [as_object(message) for message in as_list(body.get("messages"))]
@@ -70,7 +70,7 @@ def _marks(body: Object, messages: list[Object]) -> Iterator[str]:
         yield "model:openai"
     for message in messages:
         yield f"role:{message.get('role')}"
-        # Programs keep fields of their own beside a message's, so some marks count only alone.
+        # Programs add their own fields to messages, so on an ordinary message only calls count.
         is_plain = "role" in message and "content" in message
         yield from (f"message.{key}" for key in message if not is_plain or key in _CALLS)
         for block in map(as_object, as_list(message.get("content"))):

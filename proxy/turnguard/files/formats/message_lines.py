@@ -1,4 +1,4 @@
-"""JSON Lines of `{role, content}`: one history, with one message a line."""
+"""Reads JSON Lines of `{role, content}` as one history, with one message per line."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from turnguard.files.line_history import Line, LineHistory
 from turnguard.files.recorded import Recorded
 from turnguard_rules.model.shape import as_object
 
-# With those of other APIs, so that such a history is named as what it is.
+# Other APIs' content fields are included, so that such a history is reported as foreign.
 _SAID = frozenset({"content", "parts", "tool_calls"})
 
 
@@ -23,7 +23,7 @@ class MessageLines:
 
     def histories(self) -> Iterator[Recorded]:
         messages = [line.message for line in self._lines]
-        # Without a word from the user, they are saved responses.
+        # Lines that are all from the assistant are saved responses, not a history.
         if any(message["role"] != "assistant" for message in messages):
             source = LineHistory([line.parts() for line in self._lines])
             yield Recorded(source, {"messages": messages}, messages_only=True, kind="conversation")

@@ -1,4 +1,4 @@
-"""One HTTP exchange: of a turnguard export, a vcrpy cassette or a HAR file."""
+"""Reads one HTTP exchange from a turnguard export, a vcrpy cassette or a HAR file."""
 
 import base64
 import json
@@ -52,7 +52,7 @@ def read(value: Json, position: Position, where: Path) -> Recorded | Unchecked |
 
 
 def batch(value: Json) -> tuple[Path, Json] | None:
-    """The place and the body of a recorded request that creates a batch."""
+    """Returns the path and body of a recorded request that creates a batch, or else None."""
     route = match(*_target(as_object(value)))
     if route is None or route.endpoint is not Endpoint.BATCH:
         return None

@@ -1,4 +1,4 @@
-"""A request's body or a list of messages, as a program would dump it."""
+"""Reads a request body or a list of messages, as a program would dump it."""
 
 from turnguard.files.documents import Position
 from turnguard.files.recorded import InDocument, Recorded
@@ -7,7 +7,7 @@ from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, as_object
 
 _REFUSED = "invalid_request_error"
-# Messages beside none of these are a saved chat, whose tools are unknown.
+# Messages without any of these fields are a saved chat, whose tools are unknown.
 _REQUEST_FIELDS = frozenset({"model", "max_tokens", "tools", "container", "thread"})
 
 

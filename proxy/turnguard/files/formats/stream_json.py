@@ -1,4 +1,4 @@
-"""The `stream-json` output of Claude Code and the Agent SDK: one history for each agent."""
+"""Reads the `stream-json` output of Claude Code and the Agent SDK, as a history per agent."""
 
 from collections import defaultdict
 from collections.abc import Iterator

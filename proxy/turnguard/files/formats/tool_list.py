@@ -1,4 +1,4 @@
-"""Tools alone: the API's own, or an MCP server's `tools/list` answer as a client would send it."""
+"""Reads a list of tools, in the API's format or as an MCP server's `tools/list` result."""
 
 from dataclasses import dataclass
 
@@ -7,7 +7,7 @@ from turnguard.files.recorded import InDocument, Recorded
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, as_list, as_object
 
-# What clients pass on, by its name in the Messages API.
+# Maps each Messages API field to the MCP field that clients fill it from.
 _FIELDS = {"name": "name", "description": "description", "input_schema": "inputSchema"}
 
 

@@ -1,4 +1,4 @@
-"""The Vercel AI SDK's `APICallError`, as JSON. opencode logs these too."""
+"""Reads the Vercel AI SDK's `APICallError` as JSON, which opencode logs too."""
 
 from turnguard.files.complaints import Unchecked
 from turnguard.files.documents import Position

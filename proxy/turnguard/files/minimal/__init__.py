@@ -1,4 +1,4 @@
-"""The smallest conversation that gives one finding, with none of the user's text.
+"""Makes the smallest conversation that reproduces a finding, with none of the user's text.
 
 Every string is replaced first. Then parts are removed for as long as `check` finds the same.
 """

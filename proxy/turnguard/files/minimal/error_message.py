@@ -1,4 +1,4 @@
-"""The API's message, for a request whose words were replaced and whose parts may be removed."""
+"""Rewrites the API's error message to match a request that was anonymised and shrunk."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -20,9 +20,9 @@ _INDEX = re.compile(r"\b\d+\b")
 
 
 def without_user_words(message: str, placeholders: Placeholders, others: Iterable[str]) -> str:
-    """A message can quote any part of a request. `others` are the user's texts outside its body.
+    """Removes what the message quotes from the request. `others` are texts outside its body.
 
-    A word stays if the conversation lacks it, or if it is one that the API is known to use.
+    A word stays if the conversation lacks it, or if the API is known to use that word.
     """
     used = {
         word.lower() for text in (*placeholders.replaced, *others) for word in _WORD.findall(text)
@@ -40,7 +40,7 @@ def without_user_words(message: str, placeholders: Placeholders, others: Iterabl
         return word if is_plain or is_the_apis else LEFT_OUT
 
     message = _ADDRESS.sub(LEFT_OUT, message)
-    # An illegal name is no one word.
+    # An illegal name can hold spaces or punctuation, so it is matched as a whole.
     odd = [name for name in placeholders.names if name in message and not _WORD.fullmatch(name)]
     pattern = "|".join([*map(re.escape, sorted(odd, key=len, reverse=True)), _WORD.pattern])
     return re.sub(pattern, replaced, message)
@@ -63,13 +63,13 @@ def _parsed(text: str) -> Path:
 
 
 def _is_set_apart(match: re.Match[str]) -> bool:
-    """In quotes or in a path, a common word is a name."""
+    """Returns whether a word is in quotes or in a path, where even a common word is a name."""
     return match.string[match.start() - 1 : match.start()] in tuple("`'\"./[")
 
 
 @cache
 def _api_words() -> frozenset[str]:
-    """The words of the table of the API's messages, in the singular."""
+    """Returns the words of the known API error messages, in the singular."""
     rows = (f"{row.pattern} {row.cause} {row.hint}" for row in OF_THE_REQUEST)
     words = re.findall(r"[a-z_]+", re.sub(r"\\.", " ", " ".join(rows)).lower())
     return frozenset(word.removesuffix("s") for word in words)

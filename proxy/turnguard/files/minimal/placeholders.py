@@ -1,7 +1,7 @@
 """Replaces the user's words in a request or a response, and keeps the API's.
 
-A string is replaced unless it is known to be the API's. Equal strings get equal placeholders, and
-a placeholder keeps what rules judge: blankness, closing whitespace, and what makes a name illegal.
+A string is replaced unless it is known to be the API's. Equal strings get equal placeholders, and a
+placeholder keeps what rules test: blankness, trailing whitespace, and illegal characters.
 """
 
 import re
@@ -13,12 +13,12 @@ from turnguard_rules.model.shape import Json, Object, as_object, as_text
 from turnguard_rules.model.steps import ERROR_TEXT
 from turnguard_rules.model.vocabulary import BLOCK_TYPES, PROVIDERS, TOOL_RESULT
 
-# Above the shortest limit on a name, its length can be the fault.
+# A longer name may be rejected for its length, so its placeholder keeps that length.
 LONGEST_LEGAL_NAME = 64
 NO_MEDIA = "[media:0 bytes:000000000000]"
 
 _FIELD = re.compile(r"\$?[a-z][a-zA-Z\d_]{0,40}")
-# The API's own fields that hold more of its fields. Under any other key, all is the user's.
+# The API fields that contain more API fields. Under any other key, everything is user data.
 _CONTAINERS = re.compile(
     r"messages|content|system|tools?|source|cache_control|caller|thinking|tool_choice|container"
     r"|output_(config|format)|format|context_management|edits|trigger|keep|clear_at_least|thread"
@@ -73,7 +73,7 @@ class Placeholders:
         return [*self.names, *map(str, self._values)]
 
     def body(self, value: Object) -> Object:
-        """Takes a request, a response or any object of the API's in them."""
+        """Replaces the user's words in a request, a response, or an API object inside either."""
         replaced = {}
         for key, item in value.items():
             is_output = key == "content" and value.get("type") == TOOL_RESULT
@@ -83,7 +83,7 @@ class Placeholders:
         return replaced
 
     def path(self, path: Path, replaced: Json) -> Path:
-        """The same place in the body that `body` gave."""
+        """Translates a path in the original body to the same place in `replaced`."""
         steps: list[str | int] = []
         for step in path:
             if isinstance(step, str) and step not in as_object(replaced):
@@ -168,7 +168,7 @@ class Placeholders:
         return "/".join(["#", *named])
 
     def _data(self, value: Json) -> Json:
-        """All of it is the user's: its keys, its strings and its numbers."""
+        """Replaces everything in user data: its keys, its strings and its numbers."""
         if isinstance(value, dict):
             return {self._name(key, "key"): self._data(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -198,6 +198,6 @@ class Placeholders:
 def _text(text: str, number: int) -> str:
     if text.isspace():
         return " "
-    # A tool's result can be a failure by its opening alone.
+    # A rule recognises a failed tool result by its first word, so that word is kept.
     opening = "Error: " * bool(ERROR_TEXT.match(text))
     return f"{opening}text {number}" + " " * text[-1].isspace()

@@ -1,4 +1,4 @@
-"""A conversation with placeholders for its text, and the fault that `check` must find in it."""
+"""Builds a minimal export: anonymises exchanges, then shrinks them while the fault remains."""
 
 import io
 import re
@@ -31,11 +31,11 @@ class _Found(NamedTuple):
     rule: str
     path: Path
     kind: tuple[str, ...]
-    """What tells this case of the rule from its others."""
+    """The details that tell this case of the rule from its other cases."""
 
 
 def minimal(exchanges: Sequence[Object], fault: FindingRecord) -> list[Object]:
-    """`exchanges` are as an export holds them, and the last one has the fault."""
+    """Returns a minimal copy of exported `exchanges`, the last of which has the fault."""
     placeholders, rule = Placeholders(), fault["rule"]
     replaced = [_replaced(exchange, placeholders) for exchange in exchanges]
     last, record = replaced[-1], exchanges[-1]["record"]
@@ -44,7 +44,7 @@ def minimal(exchanges: Sequence[Object], fault: FindingRecord) -> list[Object]:
     path = placeholders.path(path, bodies)
     if record["rejection"] and (record["rejection"]["rule"] or REJECTED) == rule:
         last["response"] = _refusal(exchanges[-1], placeholders)
-    # `check` takes this from the record only where it cannot find it again.
+    # `check` uses a recorded finding only for a rule that it cannot run again on an export.
     carried = last["record"] | {"findings": [_carried(fault, path)]}
     checker = FileChecker(Settings())
     for candidate in (last, last | {"record": carried}):
@@ -63,7 +63,7 @@ class _Case:
     checker: FileChecker
     fault: _Found
     rules: Set[str] = frozenset()
-    """Those that `check` finds. A smaller case must not add a fault of its own."""
+    """The rules that `check` reports. A smaller case must not trigger any other rule."""
 
     def started(self) -> Self | None:
         found, rules = self._check()
@@ -103,7 +103,7 @@ class _Case:
         return replace(smaller, rules=rules) if fault in found and rules <= self.rules else None
 
     def _check(self) -> tuple[list[_Found], set[str]]:
-        """What `check` finds in the last exchange, and the rules that it shows in any."""
+        """Returns the findings of the last exchange, and the rules reported for any exchange."""
         file = io.BytesIO(orjson.dumps({"exchanges": self.exchanges}))
         results = [each for each in self.checker.check(file) if isinstance(each, Result)]
         if len(results) != len(self.exchanges):
@@ -139,7 +139,7 @@ def _replaced(exchange: Object, placeholders: Placeholders) -> Object:
 
 
 def _headers(sent: dict[str, str]) -> dict[str, str]:
-    """Only what a rule reads."""
+    """Keeps only the headers that rules read."""
     sent = {name.lower(): value for name, value in sent.items()}
     headers = {
         "anthropic-version": "".join(_VERSION.findall(sent.get("anthropic-version", ""))),
@@ -164,7 +164,7 @@ def _refusal(exchange: Object, placeholders: Placeholders) -> Object:
 
 
 def _carried(fault: FindingRecord, path: Path) -> Object:
-    """A finding's own message can name the user's tools."""
+    """Rebuilds a finding with generic text, since its own message can name the user's tools."""
     rule = RULES.get(fault["rule"])
     return {
         "rule": fault["rule"],
@@ -177,7 +177,7 @@ def _carried(fault: FindingRecord, path: Path) -> Object:
 
 
 def _outline(exchange: Object) -> tuple[list[Json], bool]:
-    """What a smaller conversation must keep: its first and last roles, and any empty message."""
+    """Returns what shrinking must keep: the first and last roles, and any empty message."""
     messages = [*map(as_object, as_list(value_at(exchange, ("request", "body", "messages"))))]
     roles = [message.get("role") for message in messages[:1] + messages[-1:]]
     return roles, any(message.get("content") == [] for message in messages)

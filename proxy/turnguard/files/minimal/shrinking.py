@@ -1,7 +1,7 @@
 """Removes parts of a conversation for as long as a test still passes: delta debugging.
 
-It works from the outside in, and from large runs of parts to single ones. What several exchanges
-repeat is one part, and goes from all of them at once, so that they still link.
+It works from the outside in, and from large runs of parts to single parts. A part that several
+exchanges repeat is removed from all of them at once, so that they still link.
 """
 
 from collections import defaultdict
@@ -15,7 +15,7 @@ from turnguard_rules.model.patch import edit_value
 from turnguard_rules.model.paths import Path, value_at
 from turnguard_rules.model.shape import Json, Object, as_object
 
-# No rule misses all of these, but the API would.
+# These fields are never removed: the API requires them, even where no rule does.
 _REQUIRED = frozenset(
     {"model", "max_tokens", "messages", "role", "content", "type", "text", "id", "name", "input"}
     | {"tool_use_id", "input_schema", "schema", "thinking", "signature", "source", "media_type"}
@@ -30,16 +30,16 @@ class Case(Protocol):
     def exchanges(self) -> list[Object]: ...
 
     def without(self, paths: Set[Path]) -> Self | None:
-        """The paths lead into `exchanges`. None if the case would no longer show its fault."""
+        """Returns the case without these paths of `exchanges`, or None if its fault is lost."""
 
 
 C = TypeVar("C", bound=Case)
 Part = list[Path]
-"""Each place that holds it."""
+"""The path of every copy of one part."""
 
 
 def shrunk(case: C) -> C:
-    """A removal can free a part that was needed before, so it goes on until nothing changes."""
+    """Shrinks a case until nothing changes, since one removal can make another possible."""
     while True:
         before = case
         for parts in (_exchanges, *map(_parts_at, range(DEEPEST))):
@@ -53,7 +53,7 @@ def removed(document: Json, paths: Set[Path]) -> Json:
 
 
 def moved(path: Path, gone: Set[Path]) -> Path:
-    """Where a value is once others have been removed."""
+    """Returns the new path of a value after other values have been removed."""
 
     def new(depth: int, index: int) -> int:
         siblings = (p[-1] for p in gone if len(p) == depth + 1 and p[:-1] == path[:depth])
@@ -85,7 +85,7 @@ def _exchanges(exchanges: list[Object]) -> list[list[Part]]:
 
 
 def _parts_at(depth: int) -> Callable[[list[Object]], list[list[Part]]]:
-    """The parts at one depth, grouped by the key that holds them, each group last first."""
+    """Returns a function that lists the parts at one depth, grouped by key, in reverse order."""
 
     def parts(exchanges: list[Object]) -> list[list[Part]]:
         groups = defaultdict[Hashable, dict[Hashable, Part]](dict)
@@ -101,7 +101,7 @@ def _parts_at(depth: int) -> Callable[[list[Object]], list[list[Part]]]:
 
 
 def _containers(exchanges: list[Object], depth: int) -> Iterator[tuple[Path, Json]]:
-    """A response stands as deep as the message that echoes it."""
+    """Yields the containers at a depth. A response counts as deep as the message echoing it."""
     for n in range(len(exchanges)):
         roots = (("request", "headers"), 0), (("request", "body"), 0), (("response", "body"), 2)
         for root, start in roots:
@@ -125,6 +125,6 @@ def _items(value: Json) -> list[tuple[str | int, Json]]:
 
 
 def _key(value: Json) -> Hashable:
-    """Cache markers move from one request to the next."""
+    """Identifies equal parts, ignoring cache markers, which move from one request to the next."""
     is_object = isinstance(value, dict)
     return digest_of(significant(Message(0, value).unmarked) if is_object else value)

@@ -1,4 +1,4 @@
-"""Secrets that only a name gives away: env files, YAML, TOML, JSON, XML, code and flags."""
+"""Finds values assigned to a secret's name in env files, YAML, TOML, JSON, XML, code and flags."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -24,7 +24,8 @@ _OPERATOR = lazy_pattern(rb"[ \t]*(?::=|=>|\?=|[:=])[ \t]*$")
 _PREAMBLE = lazy_pattern(rb"[A-Za-z&][\w\[\]|.& ]{0,32} = |[|>][-+]?\r?\n[ \t]{1,64}|\*\* ")
 _ELEMENT_TEXT = lazy_pattern(rb"\s{0,64}+(?:<!\[CDATA\[([^<>\]]++)\]\]>|([^<>]++))</")
 _WORD = lazy_pattern(rb"""[^\s"'`\\]{1,200}""")
-# Up to a scalar that has the next line to itself. A dash and one space begin a list's item.
+# Matches up to a YAML scalar that is alone on the next line. A dash and one space begin a list item
+# instead.
 _OWN_LINE = lazy_pattern(
     rf"{NEWLINE}({LINE_NUMBER}?(?:\+|-(?=  ))? {{1,64}}+)"
     rf"""(?=(?:{QUOTE}[^"'\n]{{1,2000}}+["'],?|[^\s"'\\#*&!-][^\s\\]{{0,2000}}+(?<!:))"""
@@ -45,7 +46,7 @@ _Reader = Callable[[bytes, int, Binding], Range | None]
 
 
 def _bindings(read: _Reader, regex: Regex, data: bytes) -> Iterator[Span]:
-    """Every match runs from the end of a name to the start of its value."""
+    """Yields the secret after each match. A match spans from a name's ending to its value."""
     position = 0
     for match in regex.finditer(data):
         start, end = match.span()
@@ -68,7 +69,7 @@ def _binding(data: bytes, start: int, end: int) -> Binding | None:
         return None
     operator = _OPERATOR.search(data, max(start, end - 16), end)
     separator = operator[0] if operator else b"="
-    # In a connection string PWD is no directory, and in an env file X_TOKEN is no parser's.
+    # In a connection string PWD is a password, and in an env file X_TOKEN is a credential.
     if (lead.endswith(b";") and name.lower() == b"pwd") or (
         name.endswith(b"_TOKEN") and not separator.startswith(b" ")
     ):
@@ -78,15 +79,15 @@ def _binding(data: bytes, start: int, end: int) -> Binding | None:
 
 def _assigned(data: bytes, start: int, binding: Binding) -> Range | None:
     if data.startswith((b"=", b":"), start):
-        # A comparison, or a path such as Token::new.
+        # This is a comparison, or a path such as Token::new.
         return None
     if binding.lead.endswith((b"${", b"$")) and binding.separator == b":":
-        # A shell default is a value; the other expansions are messages.
+        # In ${NAME:-x} the default is a value. The other shell expansions hold messages.
         if not data.startswith(b"-", start):
             return None
         return secret_at(data, start + 1, binding._replace(separator=b"="))
     if binding.name == b"passwd" and binding.lead.endswith(b"etc/"):
-        # The file's name, as grep prints it before a line.
+        # This is the file name /etc/passwd, which grep prints before each line.
         return None
     if binding.separator == b":" and (line := _OWN_LINE.match(data, start)):
         is_nested = is_indentation(binding.lead) and len(line[1]) > len(binding.lead)
@@ -107,7 +108,7 @@ def _literal(data: bytes, start: int, binding: Binding) -> Range | None:
 
 
 def _secure_strings(regex: Regex, data: bytes) -> Iterator[Range]:
-    """SSM's type says that a value is secret, whatever its name."""
+    """Yields the values of AWS SSM's SecureString parameters, which are secret under any name."""
     binding = Binding(b"Value", Hint.STRONG, b"=", b"")
     position = 0
     while match := regex.search(data, position):
@@ -140,7 +141,7 @@ def _argument(data: bytes, start: int, binding: Binding) -> Range | None:
 
 
 def _list_item(data: bytes, start: int, binding: Binding) -> Range | None:
-    """["--password", "..."], or a header as [name, value]."""
+    """Reads the value in `["--password", "..."]`, or in a header given as `[name, value]`."""
     item = _STRING.match(data, start)
     if item is None:
         return None
@@ -148,7 +149,7 @@ def _list_item(data: bytes, start: int, binding: Binding) -> Range | None:
         return item.span(1) if lists.is_flag_value(binding.name, item[1]) else None
     opening = binding.lead.rstrip(b"\\\"'").removesuffix(b"b")
     if not opening.strip():
-        # Printed one item to a line, so that only the closing bracket tells the length.
+        # With one item per line, only the closing bracket shows that the list is a pair.
         is_pair = item[3] == b"]" and (b"-" in binding.name or item[1] != item[2])
     else:
         is_pair = opening.endswith((b"[", b"(")) and item[3] in (b"]", b")")
@@ -161,7 +162,7 @@ def _yaml_item(data: bytes, start: int, binding: Binding) -> Range | None:
 
 
 def _setter(data: bytes, start: int, binding: Binding) -> Range | None:
-    """setPassword("..."). With more arguments, the first is a service or a user."""
+    """Reads `setPassword("...")`. With more arguments, the first is a service or a user name."""
     argument = _STRING.match(data, start) if _SETTER.match(binding.name) else None
     if argument and argument[3] == b")" and is_secret(argument[1], binding.hint):
         return argument.span(2)
@@ -169,14 +170,15 @@ def _setter(data: bytes, start: int, binding: Binding) -> Range | None:
 
 
 def _fallback(data: bytes, start: int, binding: Binding) -> Range | None:
-    """process.env.DB_PASSWORD || "...". After any other variable it is often a label."""
+    """Reads `process.env.DB_PASSWORD || "..."`. Other variables' fallbacks are often labels."""
     if b"env" not in (binding.lead[-16:] + binding.name).lower():
         return None
     return secret_at(data, start - 1, binding)
 
 
 def _after_space(data: bytes, start: int, binding: Binding) -> Range | None:
-    """A flag, a Dockerfile's ENV, .netrc, redis.conf, `aws configure set` or SQL; else prose."""
+    """Reads `name value` in a flag, a Dockerfile's ENV, .netrc, redis.conf, `aws configure` or SQL.
+    """
     start -= 1
     is_flag = binding.name.startswith(b"-") and not binding.name.startswith(b"--no-")
     is_sql = binding.name == b"PASSWORD" and data.startswith(b"'", start)
@@ -194,7 +196,7 @@ def _after_space(data: bytes, start: int, binding: Binding) -> Range | None:
 
 
 def _reads_as_help(word: bytes, after: bytes) -> bool:
-    """As in `--password PASSWORD`, or "use the --password flag to"."""
+    """Recognises help text, such as `--password PASSWORD` or "use the --password flag to"."""
     word = word.rstrip(b".,:;)]")
     if looks_random(word) or not word.replace(b"_", b"").isalpha():
         return False

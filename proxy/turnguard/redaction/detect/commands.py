@@ -1,4 +1,4 @@
-"""Passwords on command lines: after a short flag, in a fixed position, or piped in."""
+"""Finds passwords on command lines: after a short flag, in a fixed position, or piped in."""
 
 from collections.abc import Iterator
 
@@ -20,17 +20,17 @@ from turnguard.redaction.detect.values import Look, is_secret, look_of, look_of_
 
 KIND = "command-password"
 
-# A command's other arguments are looked for this far away.
+# How many bytes to search on each side of a match for the rest of its command.
 _REACH = 200
 
 _WORD = r"""[^\s"'`\\]+"""
 _ARGUMENT = rf"{QUOTE}?({_WORD})"
-# Between two arguments, on a command line or in a list.
+# Matches the gap between two arguments, on a command line or in a list.
 _THEN = rf"(?: +|{QUOTE},{GAP}{QUOTE})"
 _COMMAND_EDGE = lazy_pattern(rb"(?<![\\,])\n|(?<!\\)\\n| \|\|? |&&|; ")
 _HEX = lazy_pattern(rb"[0-9a-f]+")
 
-# Where a flag is known to take a password, even a plain word is one.
+# The programs for which each flag takes a password. There, even a plain word counts.
 _PROGRAMS = {
     b"-p": rb"mongo\w*|sshpass|(?:docker|podman|helm registry|az|oc|cf) login|cqlsh|cypher-shell|"
     rb"supabase|twine|rabbitmqadmin|unlock-keychain|create-keychain|useradd|evil-winrm",
@@ -44,7 +44,7 @@ _PROGRAMS = {
     b"-pw": rb"plink|pscp|putty",
 }
 _TAKES_A_PASSWORD = {flag: lazy_pattern(rb"\b(?:%s)\b" % p) for flag, p in _PROGRAMS.items()}
-# These take it with no space, and the word after a space is something else.
+# These programs take the password attached to -p. A word after a space is another argument.
 _TAKES_IT_ATTACHED = lazy_pattern(rb"\b(?:mysql\w*|mariadb[\w-]*|7za?|(?:un)?rar)\b")
 _TAKES_A_PAIR = lazy_pattern(rb"\b(?:curl|https?|smbclient|rpcclient|lftp)\b")
 _FILTER = lazy_pattern(rb"\s*(?:sudo )?(?:\w?grep|rg|tee|cat|sed|awk|cut|tr|jq|xargs)\b")
@@ -78,7 +78,7 @@ def _could_be_a_password(value: bytes) -> bool:
 
 
 def _in_pairs(regex: Regex, data: bytes) -> Iterator[Range]:
-    """`-u name:password`, which is `-u user:group` to other programs."""
+    """Reads `-u name:password`, but only for known programs: others take `-u user:group`."""
     for match in regex.finditer(data):
         if not is_secret(match.group(1), Hint.STRONG):
             continue
@@ -94,14 +94,14 @@ def _piped(regex: Regex, data: bytes) -> Iterator[Range | Span]:
         before, after = _command_around(data, *match.span())
         reader = before if b"<<" in match.group(0) else after
         is_read = _READS_A_SECRET.search(reader) and not _FILTER.match(reader)
-        # What is saved to a file is as often a log's line or a setting.
+        # Text that is redirected to a file is as likely to be a log line or a setting.
         if is_read and b">" not in match.group(0)[-3:]:
             yield match.span(1)
         elif look_of_password(value) >= Look.MIXED:
             yield Span(match.start(1), match.end(1), POSSIBLE)
 
 
-# Where prose or code could put any word.
+# For positions where prose or code could put any word, the value must look like a password.
 _chosen = where(lambda value: look_of_password(value) >= Look.NUMBERED)
 
 

@@ -1,4 +1,4 @@
-"""One way of recognising a secret, and a gate that tells which ways are worth trying.
+"""The building blocks of the scanner: detectors, and the prefilters that choose which to run.
 
 Whole texts are searched only by RE2, in linear time. Python's `re` is used only anchored or in a
 bounded window, where it is several times cheaper to call.
@@ -20,7 +20,7 @@ T = TypeVar("T")
 Regex = Any
 Range = tuple[int, int]
 
-# The kind of every doubtful match. It is masked in records, but is no finding.
+# The kind of an uncertain match, which is masked in records but is not a finding.
 POSSIBLE = "possible"
 
 
@@ -31,7 +31,7 @@ class Span(NamedTuple):
 
 
 Reader = Callable[[Regex, bytes], Iterator[Range | Span]]
-"""It gives a Span for a match that is not of its detector's kind."""
+"""Yields the secrets that a regex finds: a Range, or a Span to override the detector's kind."""
 
 
 def options(*, utf8: bool) -> Any:
@@ -49,7 +49,7 @@ def each_match(regex: Regex, data: bytes) -> Iterator[Range]:
 
 
 def where(test: Callable[[bytes], object]) -> Reader:
-    """Reads a match's first group, if it passes the test."""
+    """Returns a reader that yields the first group of each match, if the group passes `test`."""
 
     def read(regex: Regex, data: bytes) -> Iterator[Range]:
         return (match.span(1) for match in regex.finditer(data) if test(match.group(1)))
@@ -67,13 +67,14 @@ class _LazyPattern:
 
 
 def lazy_pattern(source: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
-    """Compiled on first use. Compiling all of ours would take longer than most commands do."""
+    """Compiles a pattern on first use. Compiling all of them takes longer than most commands run.
+    """
     return cast(re.Pattern[AnyStr], _LazyPattern(source, flags))
 
 
 @cache
 def compiled(pattern: str) -> Regex:
-    """One of ours, on first use: most processes never meet most kinds."""
+    """Compiles a built-in RE2 pattern on first use, since most processes need only a few."""
     return re2.compile(pattern.encode(), options(utf8=False))
 
 
@@ -81,7 +82,7 @@ class Detector(NamedTuple):
     kind: str
     pattern: str
     read: Reader = each_match
-    # Stands for `pattern` in a gate, so it must match wherever that does. A gate's triggers share
+    # A simpler pattern for the PatternSet, which must match wherever `pattern` does. A set shares
     # one automaton, in which long counted repeats would multiply each other's states.
     trigger: str | None = None
 
@@ -92,7 +93,7 @@ class Detector(NamedTuple):
 
 
 class Gate(Generic[T]):
-    """Tells which of many things are worth trying on a text, in a single pass."""
+    """Matches many patterns in one pass, and returns the items paired with those that match."""
 
     def __init__(self, entries: Sequence[tuple[bytes, T]], *, utf8: bool = False) -> None:
         self._things = [thing for _, thing in entries]
@@ -108,10 +109,10 @@ class Gate(Generic[T]):
 
 @dataclass(frozen=True, eq=False)
 class Family:
-    """Detectors that none needs to try, or to compile, until a text holds their cue.
+    """Detectors that are neither compiled nor run until a text matches their prefilter.
 
-    The cue must also match where the text is a string in JSON, with its quotes, backslashes and
-    control characters escaped. So one pass over a whole document can rule out all of its strings.
+    The prefilter must also match the text as a JSON string, with its quotes, backslashes and
+    control characters escaped. Then one pass over a document can rule out all of its strings.
     """
 
     cue: str

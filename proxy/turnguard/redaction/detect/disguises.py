@@ -1,4 +1,4 @@
-"""Text that must be undressed before its secrets show: colour codes, and base64."""
+"""Finds secrets in text that must be decoded first: terminal colour codes, and base64."""
 
 import base64
 import binascii
@@ -18,7 +18,7 @@ Scan = Callable[[bytes], Sequence[Span]]
 
 class Disguise(NamedTuple):
     cue: str
-    """As a family's."""
+    """The same as `DetectorGroup.prefilter`."""
     pattern: str
     read: Callable[[Regex, bytes, Scan], Iterator[Span]]
 
@@ -27,6 +27,7 @@ class Disguise(NamedTuple):
 
 
 def _without_codes(regex: Regex, data: bytes, scan: Scan) -> Iterator[Span]:
+    """Scans the text without its colour codes, and maps each span back to the original."""
     pieces, cuts, removed, position = [], [], [0], 0
     for code in regex.finditer(data):
         start, end = code.span()
@@ -47,7 +48,7 @@ _BINARY = lazy_pattern(rb"[\x00-\x08\x0e-\x1a]")
 
 
 def _decoded(encoded: bytes) -> bytes:
-    """Nothing unless it is text."""
+    """Decodes base64. Returns no bytes if the input is invalid or the result is not text."""
     try:
         decoded = binascii.a2b_base64(encoded[: len(encoded) - (len(encoded) % 4 == 1)] + b"==")
     except binascii.Error:
@@ -59,7 +60,7 @@ def _in_base64(regex: Regex, data: bytes, scan: Scan) -> Iterator[Span]:
     end = 0
     while match := regex.search(data, end):
         (start, end), first = match.span(), match.group().rstrip(b"=")
-        # The letter of an escape is no part of it.
+        # The letter of an escape such as \n is not part of the base64.
         is_escaped = data[start - 1 : start] == b"\\"
         lines = [first[is_escaped:]]
         while len(lines[-1]) in WIDTHS and (line := _WRAPPED_LINE.match(data, end)):
@@ -70,7 +71,7 @@ def _in_base64(regex: Regex, data: bytes, scan: Scan) -> Iterator[Span]:
 
 
 def _in_a_secrets_data(regex: Regex, data: bytes, _: Scan) -> Iterator[Span]:
-    """A Kubernetes Secret encodes every value, whatever its name."""
+    """Reads the values of a Kubernetes Secret, which are all base64, whatever their names."""
     for match in regex.finditer(data):
         decoded = _decoded(match.group(1).rstrip(b"=")).strip()
         if decoded.isascii() and b" " not in decoded and look_of(decoded) >= Look.NUMBERED:
@@ -78,7 +79,7 @@ def _in_a_secrets_data(regex: Regex, data: bytes, _: Scan) -> Iterator[Span]:
 
 
 def _spellings_in_base64(word: bytes) -> Iterator[str]:
-    """The characters that owe nothing to its neighbours, at each of the three alignments."""
+    """Yields the base64 characters that depend only on `word`, at each of the three alignments."""
     for offset in range(3):
         encoded = base64.b64encode(b"\0" * offset + word).decode()
         yield re.escape(encoded[(0, 2, 3)[offset] : (offset + len(word)) * 4 // 3])
@@ -88,7 +89,7 @@ _TELLTALES = b":// assword ASSWORD ecret ECRET oken OKEN _KEY _key -BEGIN sk-ant
 _TELLTALES += b" ghp_ glpat xoxb AKIA AIza Pwd="
 _IN_BASE64 = "|".join(s for word in _TELLTALES.split() for s in _spellings_in_base64(word))
 _ESCAPE = r"(?:\x1b|\\+(?:u001[bB]|x1[bB]|033|e)|\^\[)"
-# A colour, or what `tput sgr0` puts before the end of one.
+# Matches a colour code, or the character-set reset that `tput sgr0` emits.
 _CODE = rf"{_ESCAPE}(?:\[[0-9;:]*[mK]|\(B)"
 
 DISGUISES = (

@@ -1,4 +1,4 @@
-"""How tools lay text out, as pieces of patterns that RE2 and `re` read."""
+"""Pattern fragments for the ways that tools lay text out. Both RE2 and `re` can read them."""
 
 # Each of these may be escaped, as in JSON inside a string.
 QUOTE = r"""(?:\\*["'])"""
@@ -10,5 +10,5 @@ NEXT_LINE = rf"(?:[ \t]*{NEWLINE}{LINE_NUMBER}?[ \t+>-]*)"
 # The next line of base64 that an encoder has wrapped, and the widths at which encoders do so.
 WRAPPED_LINE = rf"""{NEWLINE}{LINE_NUMBER}? *+([A-Za-z0-9+/]++)=*+(?=[\r\n\\"']|$)"""
 WIDTHS = (60, 64, 70, 76)
-# Between two tokens that may or may not share a line.
+# The space between two tokens, which may be on different lines.
 GAP = rf"(?:{NEXT_LINE}+|[ \t]*)"

@@ -1,4 +1,4 @@
-"""Secrets that the item before them names: argument lists and `[name, value]` pairs."""
+"""Decides whether a list item is a secret, given the flag or name before it."""
 
 from turnguard.redaction.detect.detector import lazy_pattern
 from turnguard.redaction.detect.names import Hint, hint
@@ -21,7 +21,7 @@ def is_flag_value(flag: bytes, value: bytes) -> bool:
 
 
 def is_pair_value(name: bytes, value: bytes) -> bool:
-    """Two strings are as often two names, so the second must not read as one."""
+    """Tests a `[name, value]` pair. Two strings are often two names, so names are excluded."""
     if not _NAME.fullmatch(name) or hint(name.decode()) is Hint.NONE:
         return False
     value = value[:HEAD]

@@ -21,7 +21,7 @@ class Binding(NamedTuple):
     name: bytes
     hint: Hint
     separator: bytes
-    # What precedes the name on its line.
+    # The text before the name on the same line.
     lead: bytes
 
 
@@ -63,7 +63,7 @@ _INDENT = lazy_pattern(rb"""(?:[\s\d+>#:-]|\xe2\x86\x92)*|.*(?:-H|--header) ["']
 @cache
 def _quoted(escapes: bytes, quote: bytes) -> re.Pattern[bytes]:
     if escapes:
-        # JSON inside a string: only a quote escaped just as deeply closes it.
+        # In JSON inside a string, only a quote with the same escaping closes the value.
         return re.compile(rb"(?:(?!(?<!\\)%s)[^\n])*+" % re.escape(escapes + quote))
     return re.compile(rb"(?:[^%s\\\n]|\\.)*+" % quote[:1])
 
@@ -118,7 +118,7 @@ def _bare_secret(data: bytes, start: int, binding: Binding) -> Range | None:
 
 
 def _is_code(value: bytes, data: bytes, end: int, binding: Binding) -> bool:
-    """Without quotes, `password = x` is data in a settings file and a variable in a program."""
+    """Tells code from data: `password = x` is a variable in a program, but a value in settings."""
     if _SYNTAX.search(value) is None and is_noise(value):
         return False
     if _is_shell(value, data, end, binding):
@@ -132,7 +132,7 @@ def _is_code(value: bytes, data: bytes, end: int, binding: Binding) -> bool:
             if _DOTTED.fullmatch(value) and _has_digits(value):
                 return False
         elif binding.separator.startswith(b":"):
-            # In YAML it is a string, unless it reads as a type or a field's name.
+            # In YAML the value is a string, unless it looks like a type or a field name.
             is_name = value[:1].isupper() or _NAMES_A_SECRET.search(value)
             is_data = binding.name.isupper() or not is_name or _has_digits(value)
             return not (is_data or looks_random(value))
@@ -153,7 +153,7 @@ def _has_digits(value: bytes) -> bool:
 
 
 def _is_keyword_argument(value: bytes, binding: Binding) -> bool:
-    """On a line of its own, one looks like a shell assignment."""
+    """Recognises a keyword argument on its own line, which looks like a shell assignment."""
     expression = _EXPRESSION.match(value)
     if expression is None or len(_DIGIT_RUN.findall(value)) > 2:
         return False
@@ -168,7 +168,7 @@ def _is_keyword_argument(value: bytes, binding: Binding) -> bool:
 
 
 def _is_shell(value: bytes, data: bytes, end: int, binding: Binding) -> bool:
-    """NAME=value as in an env file, a flag or a query, rather than a keyword argument."""
+    """Recognises NAME=value in an env file, a flag or a query, as opposed to a call."""
     if binding.separator != b"=":
         return False
     if binding.name.startswith(b"-"):
@@ -183,7 +183,7 @@ def is_indentation(lead: bytes) -> bool:
 
 
 def _stands_alone(data: bytes, end: int, binding: Binding) -> bool:
-    """The only pair on its line, as in YAML and INI files."""
+    """Returns whether the name and value are alone on their line, as in YAML and INI files."""
     return is_indentation(binding.lead) and _LINE_END.match(data, end, end + HEAD) is not None
 
 

@@ -1,4 +1,4 @@
-"""What the name of a variable, field, flag or header says about its value."""
+"""Decides whether the name of a variable, field, flag or header suggests a secret."""
 
 import string
 from enum import Enum
@@ -11,7 +11,7 @@ NAMED_SECRET = "named-secret"
 
 class Hint(Enum):
     NONE = 0
-    # Also has innocent meanings (a parser's token, PWD), so the value must look like a secret.
+    # The name has harmless meanings too (a parser's token, PWD), so the value must look secret.
     WEAK = 1
     STRONG = 2
 
@@ -44,13 +44,13 @@ _FOREIGN_PASSWORDS = (
     "kata sandi|كلمة (?:المرور|السر)|πρόσβασης|סיסמה"
 )
 _LOGGING_IN = r"(?:log(?:ged)? ?in|sign(?:ed)? in) (?:with|using|as)"
-# What people call a secret, or say before one, but no program calls a variable.
+# Words that introduce a secret in prose, but are not used as variable names.
 IN_PROSE = rf"(?i:{_FOREIGN_PASSWORDS}|{_LOGGING_IN}|\bpw|creds|key content)"
 # Every text or JSON document with a secret's name in it matches this.
 CUE = (
     rf"(?:(?:{_NOUNS}|(?i:[^ ]pass)|PASS|Pass){_SUFFIX}|{IN_PROSE}|[a-z]Pat|"
     r"(?i:pass[_. -](?:word|phrase|code)|[a-z_.-]pw|[_.-]pat|bw.session))(?:[^a-z]|$)|"
-    # Alone at the end of a line it is Python's statement, the commonest cue of all.
+    # A bare `pass` at the end of a line is Python's statement, which is very common.
     rf"pass{_SUFFIX}(?:[^a-z\r\n\\]|\\[^rn]|$)"
 )
 
@@ -78,7 +78,7 @@ _INNOCENT = lazy_pattern(
     "eos|bos|pad|unk|sep|cls|mask|stop|start|end|first|last|per)_?token$|"
     "(?:public|pub|publishable|cache|primary|foreign|sort|partition|idempotency|object|s3)_?key$"
 )
-# These name a secret as often as something that every visitor is given.
+# These names are used for public values as often as for secrets.
 _OFTEN_PUBLIC = lazy_pattern(
     "(?:public|csrf|xsrf|device|push|resume|fencing|lock|design|client|verification)_?\\w*token|"
     f"^(?!.*(?:{_KEY_USES})_?key).*_key$|(?:app|client|license)_?key$|^next_public_"
@@ -90,7 +90,7 @@ _NAME = lazy_pattern(rb"(?<![\w\\])-{0,2}[A-Za-z_][\w.-]*+")
 _ASSIGNED_NAME = lazy_pattern(rb"""\b([A-Za-z_][\w.]*+)["']? ?[:=] ?["']?(?:\w++://\S*+)?$""")
 _WORD_BREAK = lazy_pattern(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
 
-# Only a name's end matters, and this bounds the cache.
+# Only the end of a name matters, and cutting names to this length bounds the cache.
 LONGEST = 64
 # Enough to hold an ARN up to its last part.
 _LONGEST_LEAD = 32
@@ -133,7 +133,7 @@ def is_password(word: bytes) -> bool:
 
 
 def split_name(data: bytes, end: int) -> tuple[bytes, bytes]:
-    """What precedes a name on its line, and the name, given where it ends."""
+    """Returns the text before a name on its line, and the name, given the offset of its end."""
     before = data[max(0, end - LONGEST - _LONGEST_LEAD) : end]
     lead = before.rstrip(_NAME_BYTES)
     name = before[len(lead) :]
@@ -143,7 +143,7 @@ def split_name(data: bytes, end: int) -> tuple[bytes, bytes]:
 
 
 def is_reference(lead: bytes) -> bool:
-    """Whether the name after this is part of a mask, an ARN or a URN."""
+    """Returns whether the name that follows this text is part of a mask, an ARN or a URN."""
     word = lead.rpartition(b" ")[2]
     return word.endswith(b":") and (
         b"arn:" in word or b"urn:" in word or b"[redacted:" in word[-10:]
@@ -151,7 +151,7 @@ def is_reference(lead: bytes) -> bool:
 
 
 def name_before(data: bytes, floor: int, start: int, given: str) -> str:
-    """What the secret at `start` is called, by the text since `floor` or else by `given`."""
+    """Returns the name of the secret at `start`, from the text after `floor` or else `given`."""
     lead = data[max(floor, start - 2 * LONGEST) : start]
     assigned = _ASSIGNED_NAME.search(lead.rpartition(b"\n")[2].rpartition(b"\\n")[2])
     if assigned and assigned[1].lower() not in (b"value", b"default"):

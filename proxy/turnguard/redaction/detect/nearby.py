@@ -1,4 +1,4 @@
-"""Possible passwords: words that look like one, near anything that speaks of a secret or a login.
+"""Finds words that look like passwords near any mention of a secret or a login.
 
 People choose passwords, so they are too short and too readable to count as random tokens. The
 looser the tie to a secret's name, the more a word must look like a password.
@@ -20,7 +20,7 @@ from turnguard.redaction.detect.layout import LINE_NUMBER, NEWLINE
 from turnguard.redaction.detect.names import Hint
 from turnguard.redaction.detect.values import Look, is_secret, look_of, look_of_password
 
-# How far a password may stand from its cue, in bytes.
+# How many bytes before and after a keyword are searched for a password.
 _BEFORE, _AFTER = 80, 320
 
 _WORD = lazy_pattern(
@@ -28,7 +28,7 @@ _WORD = lazy_pattern(
     rb"""[\w!@#$%^&+~](?:[\w!@#$%^*+~.?-]|&(?!\w++=)|\xc3.){5,200}+"""
 )
 _LINE_BREAK = lazy_pattern(f"{NEWLINE}{LINE_NUMBER}?".encode())
-# What may stand between a name and a value that it plainly introduces.
+# The filler between a name and the value that it introduces, as in "the password is now".
 _LINK = lazy_pattern(
     rb"""(?i:[\s"'`*:=>\\\x80-\xff]|\b(?:is|was|are|be|now|to|as|set|ist|lautet|est|es|er|jest|"""
     rb"""for \w+|value|val|default|string)\b|--?(?:body|value|b)\b)++"""
@@ -58,7 +58,7 @@ def _near_cues(regex: Regex, data: bytes) -> Iterator[Range]:
             yield introduced
         first, last = max(0, start - _BEFORE), end + _AFTER
         if hint is Hint.WEAK and not is_password:
-            # Code is full of tokens and keys, so such a name counts on its own line only.
+            # Code is full of tokens and keys, so a weak name applies only to its own line.
             line_end = data.find(b"\n", end, last)
             first, last = end, last if line_end < 0 else line_end
         if windows and first <= windows[-1][1]:
@@ -81,12 +81,12 @@ def _hint(data: bytes, start: int, end: int) -> Hint:
     is_statement = name == b"pass" and _LINE_BREAK.match(data, end)
     if is_statement or names.is_reference(lead) or data[end : end + 1].islower():
         return Hint.NONE
-    # A cue of several words, such as `API key`, is longer than the name that it ends in.
+    # A keyword of several words, such as `API key`, is longer than the name that it ends in.
     return names.hint(max(name, data[start:end], key=len).decode(errors="replace"))
 
 
 def _introduced(data: bytes, start: int, hint: Hint, is_password: bool) -> Range | None:
-    """The word that follows a name directly need hardly look like a secret."""
+    """Returns the word directly after a name, which needs a lower score than other words."""
     link = _LINK.match(data, start, start + _BEFORE)
     if not (link and (word := _WORD.match(data, link.end()))):
         return None

@@ -1,4 +1,4 @@
-"""PEM, OpenSSH and PGP private keys, however a tool has cut, quoted or numbered their lines."""
+"""Finds PEM, OpenSSH and PGP private keys, even with cut, quoted or numbered lines."""
 
 from collections.abc import Iterator
 
@@ -17,7 +17,7 @@ _GAP = r"(?:\\+[nr]|[^A-Za-z_])"
 _REACH = 256
 
 _FIRST_LINE = lazy_pattern(rf"{_GAP}{{1,40}}?[A-Za-z0-9+/]{{16,}}+=*".encode())
-# Longer than the identifiers in code that only mentions the marker.
+# The minimum length excludes the identifiers in code that only mentions the marker.
 _FULL_LINE = lazy_pattern(rb"(?<![A-Za-z0-9+/])[A-Za-z0-9+/]{40,}+=*")
 _CUT_LINE = lazy_pattern(
     rb"(?:\\+[nr]|[\r\n])++ *+(?:\d++(?:\t|\xe2\x86\x92))?[A-Za-z0-9+/]++=*+(?! \w)"
@@ -29,7 +29,7 @@ _ESCAPED_LINE_END = lazy_pattern(rb"\\+[nr]")
 
 
 def _end_of_key(data: bytes, start: int) -> int:
-    """Where the key material after a BEGIN marker ends; `start` if there is none."""
+    """Returns where the key material after a BEGIN marker ends, or `start` if there is none."""
     marker = _MARKER.search(data, start)
     limit = marker.start() if marker else len(data)
     first = _FIRST_LINE.match(data, start, limit)
@@ -58,7 +58,7 @@ def is_private_key(value: bytes) -> bool:
 
 
 def material(key: bytes) -> bytes:
-    """The key without its layout, so that a file and its JSON-escaped copy get one mask."""
+    """Returns the key without its layout, so that a file and its JSON copy get the same mask."""
     return b"".join(_FULL_LINE.findall(_ESCAPED_LINE_END.sub(b"\n", key))) or key
 
 

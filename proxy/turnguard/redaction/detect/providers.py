@@ -1,4 +1,4 @@
-"""Keys that their own shape gives away, wherever they stand."""
+"""Finds API keys and tokens by their provider's prefix and shape."""
 
 from turnguard.redaction.detect.detector import Detector, Family, where
 from turnguard.redaction.detect.values import is_sample_key
@@ -11,8 +11,9 @@ _URLSAFE = "[A-Za-z0-9_-]"
 _HEX = "[0-9a-fA-F]"
 _BASE64 = "[A-Za-z0-9+/]"
 
-# Kind, prefix, body. The first to match a whole key names it. Lengths are lower bounds, well under
-# the real ones where the prefix is distinctive, so that a cut-off or lengthened key still matches.
+# Each row is a kind, a prefix and a body. The first row to match a whole key names it. Lengths are
+# lower bounds, well under the real ones where the prefix is distinctive, so that a cut-off or
+# lengthened key still matches.
 _SHAPES = (
     ("anthropic-key", r"sk-ant-", _URLSAFE + "{16,}"),
     ("openrouter-key", r"sk-or-v1-", _ALNUM + "{20,}"),

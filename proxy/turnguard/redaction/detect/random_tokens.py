@@ -1,4 +1,4 @@
-"""Long tokens that look random, whatever stands beside them."""
+"""Finds long tokens that look random, without regard to their context."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -10,9 +10,10 @@ from turnguard.redaction.detect.layout import WIDTHS, WRAPPED_LINE
 SHORTEST = 16
 # Our own ids and digests have 16 digits.
 _SHORTEST_HEX = 20
-# A token is judged by its beginning, so a long one costs no more than a short one.
+# Only this many bytes of a token are examined, so that a long token costs no more.
 _JUDGED = 64
-# Of its pairs of neighbours. A name has about a tenth, and a random token two thirds.
+# The share of adjacent character pairs that must be uncommon. An identifier has about a tenth, and
+# a random token two thirds.
 _FEWEST_ODD_PAIRS = 0.33
 
 # `re` finds runs in a translated text twenty times as fast as it matches a character class.
@@ -77,7 +78,7 @@ def is_random(token: bytes) -> bool:
     token = token[:_JUDGED]
     if _HEX.fullmatch(token):
         return len(token) >= _SHORTEST_HEX and not token.isdigit() and len(set(token)) > 6
-    # Acronyms and changes of case give a name such as SQLGetEnvAttr many odd pairs.
+    # Acronyms and changes of case give a name such as SQLGetEnvAttr many uncommon pairs.
     in_words = sum(len(word) for word in _CAPITALISED.findall(token) if not _is_odd(word))
     most = 0.55 if any(digit in token for digit in digits.encode()) else 0.35
     return in_words < most * len(token) and len(set(token)) > 8 and _is_odd(token)
@@ -90,7 +91,7 @@ def _is_odd(token: bytes) -> bool:
 
 
 def _between_words(data: bytes, start: int, end: int) -> Iterator[Range]:
-    """A path or a name may hold a token, and the rest of it stays readable."""
+    """Splits a run at its readable words, so that only the token in a path or name is masked."""
     run, position = data[start:end], 0
     for readable in _READABLE.finditer(run):
         if readable["word"] and _is_odd(readable["word"]):
@@ -107,7 +108,7 @@ def _without_joints(run: bytes, left: int, right: int, offset: int) -> Range:
 
 
 def _end_of_token(data: bytes, start: int, end: int) -> int:
-    """Wrapped base64 goes on over several lines, and its last may be short."""
+    """Returns where a token ends, including padding and further lines of wrapped base64."""
     width = end - start
     while width in WIDTHS and not _HEX.fullmatch(data, start, end):
         if not (line := _NEXT_LINE.match(data, end)):

@@ -1,4 +1,4 @@
-"""Finds where the secrets are in a run of bytes."""
+"""Runs the detectors on bytes, and merges their matches into ordered spans."""
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
@@ -42,16 +42,16 @@ MASK = lazy_pattern(rb"\[redacted:[a-z0-9-]{1,32}:[0-9a-f]{6}\]")
 SHORT = 64
 # A full cache is emptied, which needs no lock and no bookkeeping on a hit.
 CACHE_ENTRIES = 4096
-# Shorter letters or digits may be part of another word or number.
+# A shorter literal of only letters or only digits may be part of another word or number.
 _WHOLE_WORD_UNDER = 16
-# Base64 in a coloured log, or a Secret in a Secret.
+# Two levels cover base64 in a coloured log, and a Kubernetes Secret inside another.
 _MOST_DISGUISES = 2
-# Less takes the gate only microseconds.
+# The prefilters pass over a smaller document in microseconds, media or not.
 _FEWEST_BYTES_OF_MEDIA = 8 << 10
 
-# A shorter one is an icon at most, and costs less to keep than to explain.
+# A shorter data URL is an icon at most, and is kept as it is.
 _DATA_URL = Detector(MEDIA, ";base64,([A-Za-z0-9+/]{128,}=*)", where(bool))
-# What gives a secret or media away by its place in a document, rather than in a string.
+# Matches the JSON keys and types that mark another string as a secret or as media.
 _PLACES = r'"(?:base64|[Cc]ookie)"|-[Cc]ookie"'
 
 
@@ -99,7 +99,7 @@ def _compile(pattern: str, role: str) -> Regex:
 
 
 class Scanner:
-    """Finds certain and possible secrets. Its `certain` twin finds only the former."""
+    """Finds certain and possible secrets. The scanner in `certain` finds only the former."""
 
     def __init__(
         self, patterns: Sequence[str], allow: Sequence[str], certain_only: bool = False
@@ -109,25 +109,25 @@ class Scanner:
         self._custom = [_compile(pattern, "secret pattern") for pattern in patterns]
         self._allow = [_compile(pattern, "allowlist pattern") for pattern in allow]
         self.clean: set[str] = set()
-        """Short strings in which nothing was found."""
+        """A cache of the short strings in which nothing was found."""
         try:
             self._custom_gate = Gate([(regex.pattern, regex) for regex in self._custom], utf8=True)
         except re2.error:
             raise ValueError("the secret patterns are too large for RE2 together") from None
 
     def may_find_in(self, json: bytes) -> bool:
-        """False only if no string or key in this document holds a secret or media."""
+        """Returns False only if no string or key in this document holds a secret or media."""
         # A user's pattern was written for text, and may not match its escaped form.
         if self._custom:
             return True
-        # The gate would go on through all of the media, which the walk passes over.
+        # The prefilters would read all of the media, which the walk skips.
         has_media = len(json) > _FEWEST_BYTES_OF_MEDIA and b'"base64"' in json
         if has_media or _built_in(self.certain_only).triggered(json):
             return True
         return not self.certain_only and any(random_tokens(json))
 
     def scan(self, data: bytes, literals: Sequence[bytes] = ()) -> Sequence[Span]:
-        """Secrets and media, in order, overlapping neither each other nor an existing mask."""
+        """Returns the spans of secrets and media in order. None overlaps another, or a mask."""
         spans = self._recognised(data, _MOST_DISGUISES)
         for literal in literals:
             spans += _occurrences(literal, data)
@@ -145,7 +145,7 @@ class Scanner:
         return spans
 
     def _random(self, data: bytes, found: Sequence[Span]) -> list[Span]:
-        """Outside what was found, which keeps its own bounds and so its own mask."""
+        """Finds random tokens outside `found`, whose spans must keep their bounds and masks."""
         if found:
             blanked = bytearray(data)
             for start, end, _ in _merged(list(found)):
@@ -170,7 +170,7 @@ class Scanner:
         return any(regex.fullmatch(secret) for regex in self._allow)
 
     def shape(self, secret: bytes) -> str | None:
-        """The kind that a secret has by itself, whatever stood around it."""
+        """Returns the kind of a secret that is recognisable without context, or else None."""
         if private_keys.is_private_key(secret):
             return private_keys.KIND
         for family in _shapes().triggered(secret):
@@ -181,7 +181,7 @@ class Scanner:
 
 
 def _by_tier(spans: list[Span], certain_only: bool) -> list[Span]:
-    """Where the two overlap, a certain match knows the secret's bounds better."""
+    """Drops each possible match that overlaps a certain match, whose bounds are more exact."""
     certain = _merged([span for span in spans if span.kind != POSSIBLE])
     ends = [span.end for span in certain]
 
@@ -206,7 +206,7 @@ def _occurrences(literal: bytes, data: bytes) -> Iterator[Span]:
 
 
 def _on_characters(span: Span, data: bytes) -> Span:
-    """Patterns count bytes, and half a character would not decode."""
+    """Widens a span to whole UTF-8 characters, since half a character would not decode."""
     start, end, kind = span
     while start > 0 and data[start] & 0xC0 == 0x80:
         start -= 1
@@ -238,6 +238,6 @@ def _merged(spans: list[Span]) -> list[Span]:
             merged.append(span)
         elif span.end > merged[-1].end:
             start, _, kind = merged[-1]
-            # What looks like a key inside media is chance; one that runs out of it is not.
+            # A match inside media is a coincidence, but a match that runs past its end is real.
             merged[-1] = Span(start, span.end, span.kind if kind == MEDIA else kind)
     return merged

@@ -1,4 +1,4 @@
-"""Secrets under a column's heading: CSV, Markdown, a database shell's output, SQL's INSERT."""
+"""Finds passwords by their column's heading in CSV, Markdown, database output and SQL."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -11,13 +11,13 @@ from turnguard.redaction.detect.layout import NEWLINE
 from turnguard.redaction.detect.names import Hint
 from turnguard.redaction.detect.values import Look, look_of
 
-# A longer line is no heading.
+# A longer line is not taken for a heading.
 _WIDEST = 1000
 _MOST_WORDS_IN_A_HEADING = 4
 
 _BAR = lazy_pattern(rb"\||\xe2\x94[\x82\x83]")
 _TAB, _COMMA = lazy_pattern(rb"\t|\\t"), lazy_pattern(rb",")
-# The first that a heading holds divides its rows.
+# The first of these separators that occurs in the heading is used for the rows.
 _DIVIDERS = (_BAR, _TAB, _COMMA, lazy_pattern(rb";"), lazy_pattern(rb"  +"))
 _IN_A_LINE = r"(?:[^\r\n\\]|\\(?![rn]))"
 _LINE = lazy_pattern(rf"{NEWLINE}({_IN_A_LINE}*+)".encode())
@@ -47,7 +47,7 @@ def _after_number(data: bytes, start: int) -> int:
 
 
 def _of_secrets(data: bytes, headings: Sequence[Range]) -> list[bool]:
-    """Whether each column holds passwords. A column of tokens needs no heading to be masked."""
+    """Returns whether each column holds passwords. Random tokens are masked in any column."""
     return [_names_a_password(data[start:end]) for start, end in headings]
 
 
@@ -75,7 +75,7 @@ def _in_columns(regex: Regex, data: bytes) -> Iterator[Range]:
             continue
         is_numbered, start = _NUMBER.match(data, start), _after_number(data, start)
         divider = next((d for d in _DIVIDERS if d.search(data, start, position)), None)
-        # A comma at the end is that of a list in code.
+        # A line that ends in a comma or semicolon is code.
         if divider is None or data[position - 1] in b",;":
             continue
         headings = _cells(divider, data, start, position)
@@ -93,7 +93,7 @@ def _in_columns(regex: Regex, data: bytes) -> Iterator[Range]:
 def _in_statements(
     next_row: re.Pattern[bytes], divider: re.Pattern[bytes], regex: Regex, data: bytes
 ) -> Iterator[Range]:
-    """SQL names the columns, and the rows follow."""
+    """Reads the rows of an SQL statement that lists its columns first."""
     position = 0
     while statement := regex.search(data, position):
         columns, position = (
@@ -102,7 +102,7 @@ def _in_statements(
         )
         while row := next_row.match(data, position):
             cells = _cells(divider, data, *row.span(1))
-            # A line's number makes one more cell.
+            # A line number adds a cell at the start.
             yield from _secrets(data, cells[-len(columns) :] if divider is _TAB else cells, columns)
             position = row.end()
 

@@ -1,4 +1,4 @@
-"""Credentials in text about HTTP and other connections: URLs, headers and login files."""
+"""Finds credentials for HTTP and other connections in URLs, headers and login files."""
 
 from collections.abc import Iterator
 
@@ -31,7 +31,7 @@ def _cookies(regex: Regex, data: bytes) -> Iterator[Range]:
 _DETECTORS = (
     # A base64 password with its slashes unescaped. After a port, a slash begins the path.
     Detector("url-password", r"://[\w.-]*:([0-9]*[A-Za-z+][A-Za-z0-9+/=]*)@", _tokens),
-    # Up to the last @, as people leave one unescaped in a password.
+    # Matches up to the last @, since people leave @ unescaped in passwords.
     Detector("url-password", rf"://[^{_IN_URL}:?#]*:([^{_IN_URL},]+)@[\w\[$%{{-]", passwords),
     Detector("url-password", r"://([\w+=-]{20,})(?::x-oauth-basic|:)?@", _tokens, r"://[\w:+=-]+@"),
     # Go's MySQL driver, and Oracle's.
@@ -52,7 +52,7 @@ _DETECTORS = (
         passwords,
         rf"(?i:authorization){_HEADER_JOINT}[A-Za-z-]+ ",
     ),
-    # After an unknown scheme, which may be a word of prose.
+    # An unknown scheme may be a word of prose, so the value must look like a token.
     Detector(
         "authorization",
         rf"(?i:authorization)(?:{QUOTE}\]? ?[:=,]|:|=) ?b?{QUOTE}?[A-Za-z][\w-]* +"
@@ -85,7 +85,7 @@ _DETECTORS = (
         r"""((?:[^\s"'\\:]|\\:)+)(?:$|[\s"'\\])""",
         passwords,
     ),
-    # The console's CSV gives the secret key no name, only a place after its id.
+    # In the AWS console's CSV, the secret key has no name and follows the key id.
     Detector(
         "aws-secret-key",
         r"""A[KS]IA[A-Z0-9]{16}[\s,:"']{1,8}([A-Za-z0-9+/]{40})(?:$|[^A-Za-z0-9+/])""",

@@ -1,4 +1,4 @@
-"""Tells a secret from what usually stands in its place: references, placeholders and prose.
+"""Tells secrets from the references, placeholders and prose that often take their place.
 
 Callers pass at most `HEAD` bytes to the functions that backtrack.
 """
@@ -18,7 +18,7 @@ from turnguard.redaction.detect.names import (
 )
 from turnguard.redaction.detect.random_tokens import PUBLIC_ID, is_random
 
-# A value is judged by its beginning, so rejecting one costs the same however long it is.
+# Only this many bytes of a value are examined, so that a long value costs no more.
 HEAD = 200
 
 _PLACEHOLDER = lazy_pattern(
@@ -55,7 +55,7 @@ def vocabulary(words: AnyStr) -> frozenset[AnyStr]:
     return frozenset(words.split())
 
 
-# A value made only of these describes a secret, or stands in for one.
+# A value made only of these words describes a secret or is a placeholder.
 _STOCK_WORDS = vocabulary(
     b"""
     none null nil true false undefined yes no on off empty unset not set required optional default
@@ -80,12 +80,12 @@ def is_placeholder(value: bytes) -> bool:
 
 
 def is_sample_key(key: bytes) -> bool:
-    """The right prefix, but filled in as documentation does it."""
+    """Recognises a documentation example, which has a real prefix but a made-up body."""
     return _SAMPLE_KEY.search(key) is not None
 
 
 def looks_random(value: bytes) -> bool:
-    """Unlike words joined into an identifier."""
+    """Returns whether a value looks generated, unlike words joined into an identifier."""
     if len(value) < 8 or _NOT_IN_A_TOKEN.search(value):
         return False
     if _DIGIT.search(value):
@@ -94,7 +94,7 @@ def looks_random(value: bytes) -> bool:
 
 
 def is_noise(value: bytes) -> bool:
-    """Changes between cases and digits so often that it can be no name and no path."""
+    """Returns whether case and digits alternate too often for a name or a path."""
     if not _CASE_CHANGE.search(value):
         return False
     words = _WORD.findall(value)
@@ -118,7 +118,7 @@ def _is_prose(value: bytes) -> bool:
 
 
 def is_secret(value: bytes, named: Hint) -> bool:
-    """Whether a literal in text, given to a name with this hint, is a secret."""
+    """Returns whether a literal in text is a secret, given the sensitivity of its name."""
     value = value[:HEAD]
     if len(value) < 4 or (named is Hint.WEAK and not looks_random(value)):
         return False
@@ -132,7 +132,7 @@ def is_secret(value: bytes, named: Hint) -> bool:
 
 
 def is_secret_field(value: bytes, named: Hint) -> bool:
-    """The same for a JSON field, which cannot be code, so that less is given the benefit."""
+    """Returns whether a JSON field is a secret. It cannot be code, so it has fewer exceptions."""
     value = value[:HEAD]
     if is_placeholder(value):
         return False
@@ -141,16 +141,16 @@ def is_secret_field(value: bytes, named: Hint) -> bool:
     return len(value) >= 8 and b" " not in value and not (is_stock(value) or is_location(value))
 
 
-# A label, a translation's key, a rule of validation, or the name of where the secret is kept.
+# Matches a label, a translation key, a validation rule, or the name of a stored secret.
 _LABEL = lazy_pattern(rb"[A-Za-z]+(?:[-_./:|]+[A-Za-z]+)+")
 _CAPTION = lazy_pattern(rb"[A-Z\x80-\xff][a-z\x80-\xff]+(?: [A-Za-z\x80-\xff]+)+|required\b.*")
 _JOINT = lazy_pattern(rb"[-_./:|]")
 
 
 def is_certain(name: str, value: bytes, lead: bytes = b"") -> bool:
-    """Whether a value that passed for a secret under this name leaves no room for doubt."""
+    """Returns whether a value that passed `is_secret` under this name is beyond doubt."""
     value = value[:HEAD]
-    # In a connection string, PWD is no directory.
+    # In a connection string, PWD is a password.
     if hint(name) is Hint.STRONG or (lead.endswith(b";") and name.lower() == "pwd"):
         is_label = _LABEL.fullmatch(value) and mentions_secret(
             _JOINT.sub(b" ", value) + b" " + value
@@ -203,7 +203,7 @@ _TERM = lazy_pattern(
 _SYMBOL = lazy_pattern(rb"[!@#$%^&*+]")
 _NUMBER = lazy_pattern(rb"[0-9]+")
 _PHRASE = lazy_pattern(rb"[A-Za-z][a-z]{2,}(?:-[A-Za-z][a-z]{2,}){2,}")
-# A word and a suffix that a scheduler or a build made up.
+# Matches a resource name: a word with a suffix that a scheduler or a build generated.
 _RESOURCE = lazy_pattern(rb"(?=.*(?:^|-)[a-z]*[g-z][a-z]{2,}(?:-|$))[a-z\d]+(?:-[a-z\d]+)+")
 _CAMEL_CASE = lazy_pattern(rb"(?:[A-Z]*[a-z]{2,}+_?)++[A-Z]*\d?")
 # Runs of letters that could be words. They make up a third of a random string, and most of a name.
@@ -213,7 +213,7 @@ _READABLE = lazy_pattern(
 _MOST_READABLE = 0.65
 
 
-# Names that follow each other each look at the same words.
+# The windows around neighbouring names overlap, so the same words are scored repeatedly.
 @lru_cache(maxsize=64)
 def look_of(word: bytes) -> Look:
     word = word[:HEAD]
@@ -246,7 +246,7 @@ def look_of(word: bytes) -> Look:
 
 
 def look_of_password(word: bytes) -> Look:
-    """Where no resource's name is expected, a long run of joined words is as good as a symbol."""
+    """Scores a word where no resource name is expected, so that a long passphrase scores high."""
     look = look_of(word)
     is_phrase = len(word) > 14 and b"-" in word and b"pass" not in word
     return Look.MIXED if look is Look.NUMBERED and is_phrase else look

@@ -1,4 +1,4 @@
-"""A Claude Code session, read as `claude --resume` reads it. The format is undocumented."""
+"""Reads a Claude Code session as `claude --resume` does. The format is undocumented."""
 
 from turnguard.files.formats.claude_code.reader import ClaudeCodeSession
 

@@ -1,4 +1,4 @@
-"""The faults that Claude Code mends by itself as it resumes, so that the API never sees them."""
+"""Downgrades the faults that Claude Code repairs on resume, which the API never sees."""
 
 import re
 from collections.abc import Callable
@@ -10,7 +10,7 @@ from turnguard_rules import Finding, Severity
 HEALS_PAIRING = (2, 1, 143)
 HEALS_TEXT = (2, 1, 358)
 
-# Healing these drops a call or an output, which is worth knowing.
+# Healing these faults drops a call or an output, so they remain warnings.
 _PAIRING = frozenset(
     {
         *("tool-result-missing", "tool-result-orphan", "tool-result-duplicate"),
@@ -23,7 +23,7 @@ _BLOCK = len(("messages", 0, "content", 0))
 
 
 def judge_for(version: str) -> Callable[[Finding], Finding]:
-    """`version` wrote the session's last line."""
+    """Returns a function that downgrades the findings which this Claude Code version heals."""
     number = tuple(map(int, re.findall(r"\d{1,9}", version)))
 
     def healed(finding: Finding, severity: Severity) -> Finding:

@@ -28,7 +28,7 @@ class ClaudeCodeSession:
         self._version = ""
         self._shapes: dict[str, Document] = {}
         self._request: Object = {}
-        """The last line of the client's own log of requests."""
+        """The last `api-request` line, in which the client logs what it sent."""
 
     @property
     def has_lines(self) -> bool:
@@ -62,7 +62,7 @@ class ClaudeCodeSession:
         body: Object = {"messages": list(map(message_of, turns))}
         last = next((node for node in reversed(branch) if node.error or node.model), None)
         error = last.error if last else None
-        # Tools come from the client's setup, not the file, so they matter only to a refusal.
+        # Tools come from the client's setup, so they are checked only to explain a rejection.
         shape = self._shapes.get(as_text(self._request.get("shapeHash"))) if error else None
         if shape:
             body["tools"] = as_object(shape.value.get("shape")).get("tools")
@@ -80,7 +80,7 @@ def _node(document: Document) -> Node:
     parent, kind = as_text(fields["parentUuid"]), as_text(fields.get("type"))
     node = Node(fields["uuid"], parent, kind, bool(fields.get("isSidechain")))
     if rendered := as_list(fields.get("rendered")):
-        # They hold a place, so that a path in the API's error leads to the right block.
+        # Attachments get placeholder blocks, so that paths in an API error match the right block.
         blocks = [{"type": "text", "text": "(an attachment)"} for _ in rendered]
         message = {"role": fields.get("renderedRole"), "content": blocks}
         node.line = Line(document.position, message, is_editable=False)

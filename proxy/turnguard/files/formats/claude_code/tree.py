@@ -1,4 +1,4 @@
-"""A session's lines form a tree, of which a resume sends one branch."""
+"""A session's lines form a tree by `parentUuid`. Resuming sends one branch of that tree."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -13,20 +13,20 @@ from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_tex
 
 @dataclass(slots=True, eq=False)
 class Node:
-    """What is kept of a line that has a uuid. Most of a large session is never sent."""
+    """The fields kept from a line that has a uuid. Most of a large session is never sent."""
 
     uuid: str
     parent: str
     type: str
     is_sidechain: bool
     line: Line | None = None
-    """None unless it is sent."""
+    """The line's message, or None if the line is not sent to the API."""
     reply_id: str = ""
     model: str = ""
     error: ApiError | None = None
     order: int = 0
     positions: list[Position] = field(default_factory=list)
-    """Of every copy of the line."""
+    """The position of every copy of the line in the file."""
 
     @property
     def is_result(self) -> bool:
@@ -38,7 +38,7 @@ class Tree:
     def __init__(self) -> None:
         self.nodes: dict[str, Node] = {}
         self.pointers: list[tuple[Position, str]] = []
-        """The lines that name a leaf."""
+        """The position and `leafUuid` of each line that points at a leaf."""
         self._start = ""
         self._preserved: list[str] = []
         """The lines from before the last compaction that are still sent."""
@@ -56,18 +56,18 @@ class Tree:
             self._preserved = [uuid for uuid in map(as_text, uuids) if uuid in self.nodes]
 
     def point(self, position: Position, uuid: str, is_start: bool) -> None:
-        """`is_start` if a resume starts from that line."""
+        """Records a pointer to a leaf. `is_start` says that a resume starts from that leaf."""
         self.pointers.append((position, uuid))
         self._start = uuid if is_start else self._start
 
     def depends_on(self, node: Node) -> bool:
-        """Whether a resume would lose its way without this line, even if it says nothing."""
+        """Returns whether a resume needs this line to find its branch, even if it is empty."""
         has_branches = len(self.live_branch) < len(self.nodes)
         return node.uuid in self._preserved or (has_branches and node is self.live_branch[-1])
 
     @cached_property
     def live_branch(self) -> list[Node]:
-        """To be read once every line is in."""
+        """The nodes that a resume sends. Read it only after every line has been added."""
         parents = self._parents()
         children = defaultdict[Node | None, list[Node]](list)
         for node, parent in parents.items():
@@ -78,7 +78,7 @@ class Tree:
             chain[link], link = None, parents[link]
 
         def beside(node: Node) -> Iterator[Node]:
-            """A result hangs from its own call, so parallel ones are off the chain."""
+            """Yields the parallel calls and results of a reply, which branch off the main chain."""
             stack = [node]
             while stack:
                 for child in children.pop(stack.pop(), ()):
@@ -97,7 +97,7 @@ class Tree:
         by_uuid = {node.uuid: node for node in nodes}
         parents: dict[Node, Node | None] = {}
         for before, node in zip([None, *nodes], nodes, strict=False):
-            # The client bridges the gap that a deleted line leaves.
+            # Where a parent line was deleted, the client uses the previous line instead.
             parents[node] = by_uuid.get(node.parent, before) if node.parent else None
         self._splice_preserved(parents, by_uuid)
         return parents
@@ -117,7 +117,7 @@ class Tree:
     def _leaf(
         self, parents: dict[Node, Node | None], children: dict[Node | None, list[Node]]
     ) -> Node | None:
-        """The newest line under the pointer, which is written only now and then."""
+        """Returns the newest leaf below the last pointer, which may be out of date."""
         start, boundary = self.nodes.get(self._start), self._boundary
         if start and boundary and start.order < boundary.order:
             start = boundary

@@ -1,4 +1,4 @@
-"""Writes a repair into a session, and keeps its tree whole."""
+"""Writes a repair into a session, and keeps the parent links valid."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -15,7 +15,7 @@ from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Object
 from turnguard_rules.repairs.engine import Repair
 
-# What a new line takes from its neighbour.
+# The fields that a new line copies from its neighbour.
 _ENVELOPE = ("isSidechain", "agentId", "timestamp", "userType", "cwd", "sessionId", "version")
 
 
@@ -24,7 +24,7 @@ class SessionSource(LineHistory):
     tree: Tree
     tools: Position | None
     refusal: Position | None
-    """With `tools`, the lines that tell of a failed request."""
+    """The line of the API's error, if the session ends in a failed request."""
 
     def line(self, path: Path) -> int:
         own = self.tools if path[:1] == ("tools",) else self.refusal
@@ -64,17 +64,20 @@ class SessionSource(LineHistory):
 
 
 class _Links:
-    """Which line takes the place of each, once some have gone and others have come."""
+    """Works out the new parent links after lines have been removed and added."""
 
     def __init__(self, tree: Tree, gone: list[Node], turns: Iterable[list[Node]]) -> None:
         self.removed = {node.uuid: node.parent for node in gone}
         self.followed: dict[str, str] = {}
-        """Each line that has new ones behind it, and the last of those."""
+        """Maps each uuid that new lines follow to the uuid of the last such line."""
         self._nodes = tree.nodes
         self._turns = {node.uuid: turn for turn in turns for node in turn}
 
     def successor(self, uuid: str, order: float, is_live: bool) -> str:
-        """For a line at `order` that names `uuid`. An abandoned branch must stay abandoned."""
+        """Returns the uuid that replaces `uuid` as the parent of the line at `order`.
+
+        Only live lines move behind new lines, so that an abandoned branch stays abandoned.
+        """
         passed = [uuid]
         # A damaged file's parents may form a loop.
         while uuid in self.removed and len(passed) <= len(self.removed):
@@ -82,7 +85,7 @@ class _Links:
         if not is_live:
             return uuid
         if len(passed) > 1 and uuid in self._nodes:
-            # A result hangs from its own call, but what came after it follows the whole turn.
+            # A result's parent is its own call, but later lines must follow the whole turn.
             near = (node for each in passed for node in self._turns.get(each, ()))
             kept = [node for node in near if node.uuid not in self.removed and node.order < order]
             uuid = max([self._nodes[uuid], *kept], key=lambda node: node.order).uuid
@@ -92,7 +95,7 @@ class _Links:
 def _new_lines(neighbour: Object, parent: str, messages: list[Object]) -> Iterator[Object]:
     envelope = {key: neighbour[key] for key in _ENVELOPE if key in neighbour}
     for message in messages:
-        # Not random, so that a file is always repaired to the same bytes.
+        # The uuid is deterministic, so that a file is always repaired to the same bytes.
         uuid = str(uuid5(NAMESPACE_OID, json.dumps([parent, message])))
         link = {"parentUuid": parent or None, "uuid": uuid}
         yield {"type": message["role"], "message": message, **link, **envelope}
