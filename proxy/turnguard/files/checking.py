@@ -13,7 +13,7 @@ from turnguard.files.complaints import BrokenFileError, NoRequestError, Unchecke
 from turnguard.files.documents import read_documents
 from turnguard.files.formats import read_file
 from turnguard.files.names import STDIN, file_named, files_in
-from turnguard.files.recorded import Recorded
+from turnguard.files.recorded import RecordedRequest
 from turnguard.files.replay import Replay
 from turnguard.files.text import Text
 from turnguard.pipeline.cache_miss import cache_miss_record
@@ -28,7 +28,7 @@ from turnguard_rules.model.shape import Object
 class Result(NamedTuple):
     number: int
     """The position of the request in its file, counted from 1."""
-    recorded: Recorded
+    recorded: RecordedRequest
     replayed: Finished
 
     @property
@@ -96,10 +96,10 @@ class FileChecker:
     def check(self, file: BinaryIO) -> Iterator[Outcome]:
         replay, memory, number = None, SecretMemory(), 0
         for found in read_file(read_documents(Text(file))):
-            if not isinstance(found, Recorded):
+            if not isinstance(found, RecordedRequest):
                 yield found
                 continue
-            if replay is None or found.starts_anew:
+            if replay is None or found.starts_recording:
                 replay = Replay(self._settings, self._key, memory, found)
             number += 1
             yield Result(number, found, replay.check(found))

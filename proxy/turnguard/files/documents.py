@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from turnguard.files.complaints import BrokenFileError, BrokenLineError
-from turnguard.files.text import MOST_CHARACTERS, Text, require_room
+from turnguard.files.text import MOST_CHARACTERS, Text, check_size
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json
 
@@ -85,7 +85,7 @@ class _JsonReader:
             except BrokenLineError as fault:
                 faults += 1
                 yield fault
-                self._pass_broken()
+                self._skip_broken()
 
     def _move(self, to: int) -> None:
         self._at, self._line = to, self._line_at(to)
@@ -95,7 +95,7 @@ class _JsonReader:
 
     def _read_more(self) -> bool:
         held = len(self._window) - self._at
-        require_room(held)
+        check_size(held)
         # A document that does not fit is parsed again, so the window grows in large steps.
         more = self._text.lines(max(WINDOW, min(7 * held, MOST_CHARACTERS - held)))
         if more:
@@ -111,7 +111,7 @@ class _JsonReader:
             if not self._read_more():
                 return False
 
-    def _pass_broken(self) -> None:
+    def _skip_broken(self) -> None:
         while (newline := self._window.find("\n{", self._at)) < 0:
             self._move(len(self._window) - 1)
             if not self._read_more():

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from turnguard.files.checking import FileChecker, Outcome, Result
 from turnguard.files.complaints import BrokenFileError, NoRequestError
-from turnguard.files.draft import Draft
+from turnguard.files.editor import FileEditor
 from turnguard.files.line_history import LineHistory
-from turnguard.files.recorded import Source
+from turnguard.files.recorded import RequestSource
 from turnguard.files.text import Text
 from turnguard.pipeline.answer import conversation_name
 from turnguard_rules import Finding, Severity
@@ -42,8 +42,8 @@ class FixedFile:
         return sum(fix is not None and fix.safety is Safety.UNSAFE for fix in fixes)
 
 
-class _Reading(NamedTuple):
-    remarks: list[Outcome]
+class _CheckedFile(NamedTuple):
+    outcomes: list[Outcome]
     blocks: int
     """The number of content blocks in the file's line-based histories."""
     is_dead: bool
@@ -51,15 +51,15 @@ class _Reading(NamedTuple):
 
 def fix_file(data: bytes, checker: FileChecker, unsafe: bool) -> FixedFile:
     """Repairs a file. Raises BrokenFileError if it cannot be read whole or written back."""
-    remarks, blocks, is_dead = _read(data, checker)
-    repairs = (_repair(r, unsafe) for r in remarks if isinstance(r, Result))
+    outcomes, blocks, is_dead = _check(data, checker)
+    repairs = (_repair(r, unsafe) for r in outcomes if isinstance(r, Result))
     if not (repaired := [each for each in repairs if each.repair.edits]):
-        return FixedFile(data, [], remarks, is_dead)
+        return FixedFile(data, [], outcomes, is_dead)
     fixed = _written(data, repaired)
     for result, repair in repaired:
         source = result.recorded.source
         blocks += _blocks(source, repair.request) - _blocks(source, repair.original)
-    left, blocks_now, is_dead = _read(fixed, checker)
+    left, blocks_now, is_dead = _check(fixed, checker)
     if blocks_now != blocks:
         raise BrokenFileError("its lines are linked so that the repair would lose part of it")
     return FixedFile(fixed, repaired, left, is_dead)
@@ -67,17 +67,17 @@ def fix_file(data: bytes, checker: FileChecker, unsafe: bool) -> FixedFile:
 
 def _written(data: bytes, repaired: list[Repaired]) -> bytes:
     file = Text(io.BytesIO(data))
-    draft = Draft(file.lines())
+    editor = FileEditor(file.lines())
     for result, repair in repaired:
-        result.recorded.source.write(draft, repair)
+        result.recorded.source.write(editor, repair)
         if (rejection := result.replayed.rejection) and (note := result.recorded.note):
             had_errors = any(finding.severity is Severity.ERROR for finding in result.shown)
-            note.write(draft, rejection, repair, had_errors)
-    return file.encoded(draft.text())
+            note.write(editor, rejection, repair, had_errors)
+    return file.encoded(editor.text())
 
 
-def _read(data: bytes, checker: FileChecker) -> _Reading:
-    remarks, counts = [], []
+def _check(data: bytes, checker: FileChecker) -> _CheckedFile:
+    outcomes, counts = [], []
     ends_rejected: dict[str, bool] = {}
     for outcome in checker.check(io.BytesIO(data)):
         if isinstance(outcome, BrokenFileError) and outcome.is_failure:
@@ -88,13 +88,13 @@ def _read(data: bytes, checker: FileChecker) -> _Reading:
             is_rejected = rejection is not None and rejection.kind != "account"
             ends_rejected[conversation_name(exchange)] = is_rejected
         if not isinstance(outcome, Result) or outcome.is_remarkable:
-            remarks.append(outcome)
+            outcomes.append(outcome)
     if not counts:
         raise NoRequestError
-    return _Reading(remarks, sum(counts), any(ends_rejected.values()))
+    return _CheckedFile(outcomes, sum(counts), any(ends_rejected.values()))
 
 
-def _blocks(source: Source, request: Object) -> int:
+def _blocks(source: RequestSource, request: Object) -> int:
     # Edits apply directly to a request in one document, so none of its blocks can be lost.
     return source.blocks_in(request) if isinstance(source, LineHistory) else 0
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from turnguard.files.alignment import differences
 from turnguard.files.documents import Position
-from turnguard.files.draft import Draft
+from turnguard.files.editor import FileEditor
 from turnguard_rules.model.edit import Original, Replace
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, Object, as_list, as_object
@@ -21,32 +21,32 @@ from turnguard_rules.repairs.engine import Repair
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Line:
+class MessageLine:
     position: Position
     message: Object
     at: Path = ()
     """The path of the message within the line's JSON."""
     is_editable: bool = True
 
-    def parts(self) -> list["Part"]:
+    def parts(self) -> list["LineBlock"]:
         content, path = self.message.get("content"), (*self.at, "content")
-        blocks = [Part(self, (*path, n), block) for n, block in enumerate(as_list(content))]
-        return blocks or [Part(self, path, content)]
+        blocks = [LineBlock(self, (*path, n), block) for n, block in enumerate(as_list(content))]
+        return blocks or [LineBlock(self, path, content)]
 
 
-class Part(NamedTuple):
+class LineBlock(NamedTuple):
     """One block of a line, or the line's whole content if that is not a list of blocks."""
 
-    line: Line
+    line: MessageLine
     path: Path
     value: Json
 
 
-Turn = Sequence[Part]
+MessageBlocks = Sequence[LineBlock]
 """The blocks of one message, which may come from several lines."""
 
 
-def message_of(turn: Turn) -> Object:
+def message_of(turn: MessageBlocks) -> Object:
     first = turn[0]
     if len(turn) == 1 and first.path[-1] == "content":
         return first.line.message
@@ -58,9 +58,9 @@ def message_of(turn: Turn) -> Object:
 class Plan:
     """The lines that a repair rewrites, removes and adds."""
 
-    contents: dict[Line, Json] = field(default_factory=dict)
-    removed: list[Line] = field(default_factory=list)
-    added: dict[Line | None, list[Object]] = field(default_factory=lambda: defaultdict(list))
+    contents: dict[MessageLine, Json] = field(default_factory=dict)
+    removed: list[MessageLine] = field(default_factory=list)
+    added: dict[MessageLine | None, list[Object]] = field(default_factory=lambda: defaultdict(list))
     """New messages, keyed by the line that they follow, or by None to go first."""
 
 
@@ -68,7 +68,7 @@ class Plan:
 class LineHistory:
     """The source of a history whose lines have no links to each other. Sessions subclass it."""
 
-    turns: Sequence[Turn]
+    turns: Sequence[MessageBlocks]
 
     def as_written(self, path: Path) -> Path:
         return path
@@ -84,27 +84,27 @@ class LineHistory:
                 line = self.turns[-1][-1].line
         return line.position.line_of(())
 
-    def write(self, draft: Draft, repair: Repair) -> None:
+    def write(self, editor: FileEditor, repair: Repair) -> None:
         plan = self.plan(repair)
         for line, content in plan.contents.items():
-            draft.edit(line.position, [content_edit(line, content)])
+            editor.edit(line.position, [content_edit(line, content)])
         for line in plan.removed:
-            draft.remove(line.position)
+            editor.remove(line.position)
         for after, messages in plan.added.items():
             beside = (after or self.turns[0][0].line).position
-            lines = [self.new_line(draft.value(beside), message) for message in messages]
-            draft.add(beside, lines, before=after is None)
+            lines = [self.new_line(editor.value(beside), message) for message in messages]
+            editor.add(beside, lines, before=after is None)
 
     def blocks_in(self, request: Object) -> int:
-        fixed = sum(not part.line.is_editable for turn in self.turns for part in turn)
-        return sum(map(len, map(_items, request["messages"]))) - fixed
+        read_only = sum(not part.line.is_editable for turn in self.turns for part in turn)
+        return sum(map(len, map(_items, request["messages"]))) - read_only
 
     def new_line(self, neighbour: Object, message: Object) -> Object:
         return message
 
     def plan(self, repair: Repair) -> Plan:
-        plan, contents = Plan(), defaultdict[Line, list[Json]](list)
-        last: Line | None = None
+        plan, contents = Plan(), defaultdict[MessageLine, list[Json]](list)
+        last: MessageLine | None = None
         for message, placed in self._placed(repair):
             if line := next((part.line for _, part in placed if part), None):
                 for value, part in placed:
@@ -122,25 +122,27 @@ class LineHistory:
                 plan.contents[line] = content
         return plan
 
-    def _placed(self, repair: Repair) -> Iterator[tuple[Object, list[tuple[Json, Part | None]]]]:
+    def _placed(
+        self, repair: Repair
+    ) -> Iterator[tuple[Object, list[tuple[Json, LineBlock | None]]]]:
         """Yields each repaired message, with each value and the old block that it replaces."""
         parts = [(index, part) for index, turn in enumerate(self.turns) for part in turn]
         old = [item for message in repair.original["messages"] for item in _items(message)]
         pairs = zip(old, parts, strict=True)
-        fixed = {id(item.value) for item, (_, part) in pairs if not part.line.is_editable}
+        read_only = {id(item.value) for item, (_, part) in pairs if not part.line.is_editable}
         parts = [(index, part) for index, part in parts if part.line.is_editable]
 
         def editable(items: list[_Item]) -> list[_Item]:
-            return [item for item in items if id(item.value) not in fixed]
+            return [item for item in items if id(item.value) not in read_only]
 
         new = [editable(_items(message)) for message in repair.request["messages"]]
-        places, claimed = _places(editable(old), list(chain.from_iterable(new))), {-1}
+        places, claimed = _old_indexes(editable(old), list(chain.from_iterable(new))), {-1}
         for message, items in zip(repair.request["messages"], new, strict=True):
-            homes = [(-1, None) if n is None else parts[n] for n in islice(places, len(items))]
+            origins = [(-1, None) if n is None else parts[n] for n in islice(places, len(items))]
             # A new message reuses the lines of one old message, and no other message may use them.
-            heir_of = next((index for index, _ in homes if index not in claimed), -1)
-            claimed.add(heir_of)
-            own = (part if index == heir_of else None for index, part in homes)
+            reused = next((index for index, _ in origins if index not in claimed), -1)
+            claimed.add(reused)
+            own = (part if index == reused else None for index, part in origins)
             yield message, [(item.value, part) for item, part in zip(items, own, strict=True)]
 
 
@@ -155,17 +157,17 @@ def _items(message: Json) -> list[_Item]:
     return [_Item(role, value) for value in as_list(content) or [content]]
 
 
-def _places(old: list[_Item], new: list[_Item]) -> Iterator[int | None]:
+def _old_indexes(old: list[_Item], new: list[_Item]) -> Iterator[int | None]:
     """Yields, for each new item, the index of the old item that it is or was edited from."""
     before, after = ([(item.role, id(item.value)) for item in items] for items in (old, new))
     start = 0
-    for gone, come in differences(before, after):
-        yield from range(start, gone.start)
-        for now in come:
-            was = next((was for was in gone if _kind(old[was]) == _kind(new[now])), None)
-            gone = gone if was is None else range(was + 1, gone.stop)
+    for removed, added in differences(before, after):
+        yield from range(start, removed.start)
+        for now in added:
+            was = next((was for was in removed if _kind(old[was]) == _kind(new[now])), None)
+            removed = removed if was is None else range(was + 1, removed.stop)
             yield was
-        start = gone.stop
+        start = removed.stop
     yield from range(start, len(old))
 
 
@@ -173,7 +175,7 @@ def _kind(item: _Item) -> tuple[str, Json]:
     return item.role, as_object(_block(item.value)).get("type")
 
 
-def _in_place_of(part: Part | None, value: Json) -> Json:
+def _in_place_of(part: LineBlock | None, value: Json) -> Json:
     return _keeping(value, part.value, part.path) if part and part.path[-1] != "content" else value
 
 
@@ -200,10 +202,10 @@ def _content(values: list[Json]) -> Json:
     return values[0] if is_whole else list(map(_block, values))
 
 
-def _is_unchanged(line: Line, content: Json) -> bool:
+def _is_unchanged(line: MessageLine, content: Json) -> bool:
     old = line.message.get("content")
     return content in (old, [_block(old)], [Original(part.path) for part in line.parts()])
 
 
-def content_edit(line: Line, content: Json) -> Replace:
+def content_edit(line: MessageLine, content: Json) -> Replace:
     return Replace((*line.at, "content"), content)

@@ -11,7 +11,7 @@ STDIN = "-"
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".har", ".yaml", ".yml")
 # Claude Code keeps large tool outputs in tool-results, and they can hold anything.
-_PASSED_OVER = ("node_modules", "tool-results")
+_SKIPPED_FOLDERS = ("node_modules", "tool-results")
 _SESSION_ID = re.compile(r"[0-9a-f]{8}[0-9a-f-]{0,28}")
 
 
@@ -38,7 +38,9 @@ def files_in(name: str) -> Iterator[str]:
         yield name
         return
     for parent, folders, files in os.walk(name):
-        folders[:] = sorted(f for f in folders if not f.startswith(".") and f not in _PASSED_OVER)
+        folders[:] = sorted(
+            f for f in folders if not f.startswith(".") and f not in _SKIPPED_FOLDERS
+        )
         for file in sorted(files):
             path = Path(parent, file)
             if file.lower().removesuffix(".gz").endswith(_SUFFIXES) and path.is_file():

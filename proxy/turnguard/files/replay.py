@@ -8,7 +8,7 @@ import orjson
 
 from turnguard.config.settings import Settings
 from turnguard.files.line_history import LineHistory
-from turnguard.files.recorded import Headers, Recorded
+from turnguard.files.recorded import Headers, RecordedRequest
 from turnguard.files.text import MOST_CHARACTERS
 from turnguard.pipeline.custom.pages import CUSTOM_PAGES
 from turnguard.pipeline.exchange import Exchange
@@ -39,7 +39,7 @@ _COMPARE_ECHOES = ("thinking-changed", "assistant-content-changed")
 
 class Replay:
     def __init__(
-        self, settings: Settings, key: bytes, secrets: SecretMemory, recorded: Recorded
+        self, settings: Settings, key: bytes, secrets: SecretMemory, recorded: RecordedRequest
     ) -> None:
         """Sets up the rules for the kind of file that `recorded`, its first request, is from."""
         off: dict[str, RuleAction] = dict.fromkeys(recorded.rules_off, "off")
@@ -47,7 +47,7 @@ class Replay:
         rules = [*RULES.values(), *recorded.more_rules]
         self._pipeline = LocalPipeline(settings, _raise, rules, key, secrets)
 
-    def check(self, recorded: Recorded) -> Finished:
+    def check(self, recorded: RecordedRequest) -> Finished:
         pipeline, note = self._pipeline, recorded.note
         if note and note.is_repaired:
             recorded = replace(recorded, status=None, response=None)
@@ -64,8 +64,8 @@ class Replay:
 
         found = exchange.findings if is_readable or not recorded.findings else []
         found = [f for f in found if not _may_be_our_mask(f, recorded)]
-        carried = _carried(recorded, exchange)
-        exchange.findings = by_severity(map(recorded.judge, [*found, *carried]))
+        copied = _recorded_findings(recorded, exchange)
+        exchange.findings = by_severity(map(recorded.downgrade, [*found, *copied]))
         finished = Finished(pipeline, exchange)
         if note and (moved := note.moved):
             finished.rejection = moved
@@ -75,7 +75,7 @@ class Replay:
             finished.redactor = pipeline.learn_secrets(exchange)
         return finished
 
-    def _read_request(self, exchange: Exchange, recorded: Recorded) -> None:
+    def _read_request(self, exchange: Exchange, recorded: RecordedRequest) -> None:
         pipeline, body = self._pipeline, recorded.body
         if body is None:
             pipeline.take(exchange, _NOT_SAVED)
@@ -92,12 +92,11 @@ class Replay:
 
 
 def _raise(_: str, fault: Exception) -> None:
-    """Re-raises a rule's fault: no traffic is at stake, and a skipped rule would look like a pass.
-    """
+    """Re-raises a rule's fault: no traffic is at stake, and a skipped rule would look like a pass."""
     raise fault
 
 
-def _read_response(response: Response, recorded: Recorded) -> None:
+def _read_response(response: Response, recorded: RecordedRequest) -> None:
     status, given = recorded.status, recorded.response
     response.begin(status or (200 if given is not None else None), recorded.response_headers)
     if not isinstance(given, str | bytes):
@@ -134,7 +133,7 @@ def _bytes(payload: str | bytes, headers: Headers) -> bytes:
     return payload
 
 
-def _carried(recorded: Recorded, exchange: Exchange) -> list[Finding]:
+def _recorded_findings(recorded: RecordedRequest, exchange: Exchange) -> list[Finding]:
     found = ((as_text(each.get("rule")), each) for each in map(as_object, recorded.findings))
     return [
         _finding(record)
@@ -143,7 +142,7 @@ def _carried(recorded: Recorded, exchange: Exchange) -> list[Finding]:
     ]
 
 
-def _may_be_our_mask(finding: Finding, recorded: Recorded) -> bool:
+def _may_be_our_mask(finding: Finding, recorded: RecordedRequest) -> bool:
     """Returns whether a changed echo may be only our masking, which the proxy did not report."""
     if not recorded.is_export or finding.rule not in _COMPARE_ECHOES:
         return False

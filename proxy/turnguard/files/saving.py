@@ -17,16 +17,16 @@ def replace_file(name: str, old: bytes, new: bytes) -> Path:
     if not path.is_file():
         raise BrokenFileError("cannot write it: it is no ordinary file")
     try:
-        draft = _write_beside(path, new)
+        temporary = _write_beside(path, new)
         try:
-            return _swap(path, old, draft)
+            return _swap(path, old, temporary)
         finally:
-            draft.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
     except OSError as error:
         raise BrokenFileError(f"cannot write it: {error.strerror}") from error
 
 
-def _swap(path: Path, old: bytes, draft: Path) -> Path:
+def _swap(path: Path, old: bytes, temporary: Path) -> Path:
     copy = _write_beside(path, old)
     try:
         # Compare as late as possible, since the client may still be appending to the file.
@@ -36,7 +36,7 @@ def _swap(path: Path, old: bytes, draft: Path) -> Path:
         backup = copy.rename(next(name for name in names if not os.path.lexists(name)))
     finally:
         copy.unlink(missing_ok=True)
-    draft.replace(path)
+    temporary.replace(path)
     return backup
 
 

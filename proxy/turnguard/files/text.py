@@ -43,18 +43,18 @@ class Text:
 
     def lines(self, size: int = MOST_CHARACTERS) -> str:
         """Reads whole lines, of at least `size` characters in all unless the file ends first."""
-        pieces: list[str] = []
+        chunks: list[str] = []
         try:
-            while size > 0 and (piece := self._file.read(min(size, _STEP))):
-                pieces.append(piece)
-                size -= len(piece)
-            pieces.append(self._file.readline(MOST_CHARACTERS))
+            while size > 0 and (chunk := self._file.read(min(size, _STEP))):
+                chunks.append(chunk)
+                size -= len(chunk)
+            chunks.append(self._file.readline(MOST_CHARACTERS))
         except _GZIP_ERRORS as error:
             raise BrokenFileError(f"it is broken gzip: {error}") from error
         except UnicodeError as error:
             raise BrokenFileError(f"it is not {self._encoding.upper()} text") from error
-        require_room(sum(map(len, pieces)))
-        return "".join(pieces)
+        check_size(sum(map(len, chunks)))
+        return "".join(chunks)
 
     def encoded(self, text: str) -> bytes:
         data = text.encode(self._encoding, "surrogateescape")
@@ -63,13 +63,13 @@ class Text:
 
 def read_whole(file: BinaryIO) -> bytes:
     data = bytearray()
-    while piece := file.read(_STEP):
-        data += piece
-        require_room(len(data))
+    while chunk := file.read(_STEP):
+        data += chunk
+        check_size(len(data))
     return bytes(data)
 
 
-def require_room(characters: int) -> None:
+def check_size(characters: int) -> None:
     if characters >= MOST_CHARACTERS:
         limit = f"{MOST_CHARACTERS >> 30} GB"
         raise BrokenFileError(f"more than {limit} of it would be read at once; split it")

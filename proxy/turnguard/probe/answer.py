@@ -10,7 +10,7 @@ Outcome = Literal["accepted", "rejected", "failed"]
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class ProbeResponse:
     outcome: Outcome
     """Only a 400 is a rejection. A rate limit or an outage says nothing about the request."""
     status: int | None = None
@@ -22,4 +22,4 @@ class Answer:
         return " ".join(str(part) for part in (self.status, self.error) if part)
 
 
-Send = Callable[[Object], Answer]
+Send = Callable[[Object], ProbeResponse]

@@ -8,7 +8,7 @@ import anthropic
 from turnguard.base.errors import UserError
 from turnguard.base.hosts import is_loopback
 from turnguard.config.settings import Settings
-from turnguard.probe.answer import Answer
+from turnguard.probe.answer import ProbeResponse
 from turnguard.redaction import Redactor, credentials
 from turnguard.server.http.outward import trust
 from turnguard_rules.model.shape import Object, as_object, as_text
@@ -31,7 +31,7 @@ class Client:
         self.requests = 0
         self.served_models: set[str] = set()
 
-    def send(self, request: Object) -> Answer:
+    def send(self, request: Object) -> ProbeResponse:
         self.requests += 1
         # Under the SDK's API version any temperature is refused, which would hide the rule under
         # test.
@@ -41,18 +41,20 @@ class Client:
             data = json.dumps(request).encode()
             response = self._http.post(self._url, content=data, headers=self._headers | headers)
         except Exception as error:  # noqa: BLE001 - the SDK's versions differ in their HTTP library
-            return Answer("failed", error=self._safe(f"no answer: {error}"))
+            return ProbeResponse("failed", error=self._safe(f"no answer: {error}"))
 
         status, id = response.status_code, response.headers.get("request-id")
         body = as_object(json_or_none(response.content))
         if response.is_success and body.get("type") == "message":
             self.served_models.add(as_text(body.get("model")))
-            return Answer("accepted", status, None, id, body)
+            return ProbeResponse("accepted", status, None, id, body)
         if response.headers.get("x-turnguard-action") == "blocked":
-            return Answer("failed", status, "a turnguard proxy blocked it before the API", id)
+            return ProbeResponse(
+                "failed", status, "a turnguard proxy blocked it before the API", id
+            )
         said = as_text(as_object(body.get("error")).get("message")) or as_text(body.get("error"))
         reason = self._safe(said) or "the answer is not in the Messages API's format"
-        return Answer("rejected" if status == 400 else "failed", status, reason, id)
+        return ProbeResponse("rejected" if status == 400 else "failed", status, reason, id)
 
     def close(self) -> None:
         self._http.close()

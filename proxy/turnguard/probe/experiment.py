@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from turnguard.probe.answer import Send
 from turnguard.probe.examples import EXAMPLES, Examples
-from turnguard.probe.kinds import KINDS, Kind, client_calls, kind_of
+from turnguard.probe.kinds import KINDS, TurnKind, client_calls, kind_of
 from turnguard.probe.mistakes import Mistake
 from turnguard.probe.trial import CONTROL, Trial
 from turnguard_rules import ContinuationError, build_continuation, check
 from turnguard_rules.model.shape import Object, as_text, shown
 
-EXPERIMENTS: dict[str, Kind | Examples] = {**KINDS, EXAMPLES.name: EXAMPLES}
+EXPERIMENTS: dict[str, TurnKind | Examples] = {**KINDS, EXAMPLES.name: EXAMPLES}
 
 _NO_MISTAKE = Mistake(CONTROL, lambda request: request)
 
@@ -23,13 +23,13 @@ class _Turn:
     continuation: Object
 
 
-def trials(kind: Kind | Examples, model: str, send: Send) -> Iterator[Trial]:
+def trials(kind: TurnKind | Examples, model: str, send: Send) -> Iterator[Trial]:
     """Yields the trials of one experiment, which makes at most `kind.most_requests` requests."""
     return kind.trials(model, send) if isinstance(kind, Examples) else _of_turns(kind, model, send)
 
 
-def _of_turns(kind: Kind, model: str, send: Send) -> Iterator[Trial]:
-    turn = _open(kind, model, send)
+def _of_turns(kind: TurnKind, model: str, send: Send) -> Iterator[Trial]:
+    turn = _new_turn(kind, model, send)
     control = _try(kind, turn, _NO_MISTAKE, send)
     yield control
     for mistake in kind.mistakes:
@@ -37,11 +37,11 @@ def _of_turns(kind: Kind, model: str, send: Send) -> Iterator[Trial]:
             yield Trial.skipped(kind.name, mistake.name)
             continue
         if kind.leaves_call_open:
-            turn = _open(kind, model, send)
+            turn = _new_turn(kind, model, send)
         yield _try(kind, turn, mistake, send)
 
 
-def _try(kind: Kind, turn: _Turn | str, mistake: Mistake, send: Send) -> Trial:
+def _try(kind: TurnKind, turn: _Turn | str, mistake: Mistake, send: Send) -> Trial:
     if isinstance(turn, str):
         return Trial.unsent(kind.name, mistake.name, turn)
     request = mistake.make(turn.continuation)
@@ -49,7 +49,7 @@ def _try(kind: Kind, turn: _Turn | str, mistake: Mistake, send: Send) -> Trial:
     return Trial.judged(kind.name, mistake.name, findings, send(request))
 
 
-def _open(kind: Kind, model: str, send: Send) -> _Turn | str:
+def _new_turn(kind: TurnKind, model: str, send: Send) -> _Turn | str:
     """Asks the model for a turn of this kind. Returns the turn, or the reason for failing."""
     request = kind.opening(model)
     answer = send(request)

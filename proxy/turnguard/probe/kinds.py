@@ -25,7 +25,7 @@ _STOCK: Object = {
 
 
 @dataclass(frozen=True, slots=True)
-class Kind:
+class TurnKind:
     name: str
     prompt: str
     tools: tuple[Object, Object]
@@ -55,21 +55,21 @@ _ANYWHERE = (
     mistakes.TOOL_REMOVED,
     mistakes.TOOL_EDITED,
 )
-CLIENT_ONLY = Kind(
+CLIENT_ONLY = TurnKind(
     "client-only",
     "Call check_stock for 'lamp' and for 'chair', both at once. Then give the total.",
     (_PRICE, _STOCK),
     (*_ANYWHERE, mistakes.TEXT_BEFORE),
     leaves_call_open=False,
 )
-MIXED = Kind(
+MIXED = TurnKind(
     "mixed",
     "Make three tool calls at once, in parallel, without waiting for any result: web_search for "
     "'desk lamp price', check_stock for 'lamp' and check_stock for 'chair'. Then sum up in a line.",
     (_SEARCH, _STOCK),
     _ANYWHERE,
 )
-PROGRAMMATIC = Kind(
+PROGRAMMATIC = TurnKind(
     "programmatic",
     "Run code that calls check_stock for 'lamp' and for 'chair' with asyncio.gather, and prints "
     "the total.",
@@ -83,7 +83,7 @@ def client_calls(response: Object) -> list[Block]:
     return [block for block in read_blocks((), response.get("content")) if block.type == TOOL_USE]
 
 
-def kind_of(response: Object) -> Kind | None:
+def kind_of(response: Object) -> TurnKind | None:
     calls = client_calls(response)
     if response.get("stop_reason") != TOOL_USE or not calls:
         return None

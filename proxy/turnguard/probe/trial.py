@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
-from turnguard.probe.answer import Answer, Outcome
+from turnguard.probe.answer import Outcome, ProbeResponse
 from turnguard_rules import Finding, Severity
 
 CONTROL = "control"
@@ -39,7 +39,9 @@ class Trial:
         return cls.unsent(kind, case, "not sent, as the control did not pass")
 
     @classmethod
-    def judged(cls, kind: str, case: str, findings: Sequence[Finding], answer: Answer) -> Self:
+    def judged(
+        cls, kind: str, case: str, findings: Sequence[Finding], answer: ProbeResponse
+    ) -> Self:
         worst = findings[0] if findings else None
         is_error = worst is not None and worst.severity is Severity.ERROR
         verdict: Verdict = "agrees" if is_error == (answer.outcome == "rejected") else "disagrees"

@@ -8,7 +8,7 @@ from turnguard.redaction.detect.detector import Span
 from turnguard.redaction.detect.lists import is_flag_value, is_pair_value
 from turnguard.redaction.detect.names import NAMED_SECRET, mentions_secret
 from turnguard.redaction.detect.scanner import RANDOM, Scanner
-from turnguard.redaction.detect.values import HEAD, is_certain
+from turnguard.redaction.detect.values import EXAMINED_BYTES, is_certain
 
 
 def secret_items(items: Sequence[bytes], scanner: Scanner) -> Mapping[int, Sequence[Span]]:
@@ -16,7 +16,9 @@ def secret_items(items: Sequence[bytes], scanner: Scanner) -> Mapping[int, Seque
     starts: dict[int, int] = {}
     if any(item.startswith(b"-") for item in items):
         # Join the items into a command line, so that the command detectors apply to them.
-        words = [item if len(item) < HEAD and b" " not in item else b"_" for item in items]
+        words = [
+            item if len(item) < EXAMINED_BYTES and b" " not in item else b"_" for item in items
+        ]
         offsets = [0, *accumulate(len(word) + 1 for word in words)]
         for span in scanner.scan(b" ".join(words)):
             index = bisect_right(offsets, span.start) - 1
@@ -31,7 +33,7 @@ def secret_items(items: Sequence[bytes], scanner: Scanner) -> Mapping[int, Seque
             ):
                 starts.setdefault(index, span.start - offsets[index])
     for index in range(1, len(items)):
-        name, value = items[index - 1][:HEAD], items[index]
+        name, value = items[index - 1][:EXAMINED_BYTES], items[index]
         is_named = is_flag_value(name, value) or (len(items) == 2 and is_pair_value(name, value))
         if is_named and scanner.certain_only:
             is_named = is_certain(name.decode(), value.rpartition(b" ")[2])

@@ -6,17 +6,17 @@ from itertools import islice
 
 from turnguard.redaction.detect.detector import lazy_pattern
 from turnguard.redaction.detect.names import mentions_secret
-from turnguard.redaction.detect.values import Look, look_of
+from turnguard.redaction.detect.values import PasswordScore, password_score
 from turnguard.redaction.known import LONGEST
 from turnguard.redaction.masker import Masker, encode
-from turnguard.redaction.walk import written
+from turnguard.redaction.walk import to_json
 from turnguard_rules.model.message import Message
 from turnguard_rules.model.shape import Json, as_object
 from turnguard_rules.model.vocabulary import TOOL_RESULT
 
 # A longer input is a script or a file, which may mention a secret without printing it.
 _LONGEST_INPUT = 500
-_REACH, _MOST_PLACES, _MOST_WORDS = 120, 8, 32
+_SEARCH_BYTES, _MOST_PLACES, _MOST_WORDS = 120, 8, 32
 _ID_FIELDS = (b'name":"', b'name": "', b'id":"', b'id": "')
 
 _ESCAPE = lazy_pattern(rb"\\(?:u[0-9a-f]{4}|.)")
@@ -34,7 +34,7 @@ _WORDS = [
 ]
 
 
-def printed_alone(
+def printed_secrets(
     masker: Masker, message_at: Callable[[int], Message], indices: Iterable[int]
 ) -> Iterator[tuple[int, bytes]]:
     """Yields each one-word tool result whose call asked for a secret: `printenv DB_PASSWORD`."""
@@ -42,7 +42,7 @@ def printed_alone(
         for block in message_at(index).blocks:
             if block.type == TOOL_RESULT and (word := _lone_password(block.data.get("content"))):
                 call = next((c for c in message_at(index - 1).blocks if c.id == block.id), None)
-                asked = (call and written(call.data.get("input"))) or b""
+                asked = (call and to_json(call.data.get("input"))) or b""
                 is_asked_for = len(asked) <= _LONGEST_INPUT and mentions_secret(asked)
                 if is_asked_for and masker.needs_remembering(word):
                     yield index, word
@@ -52,7 +52,7 @@ def _lone_password(content: Json) -> bytes | None:
     text = as_object(content[0]).get("text") if isinstance(content, list) and content else content
     if not isinstance(text, str) or len(text) > LONGEST or len(text.split(None, 1)) != 1:
         return None
-    return word if look_of(word := encode(text.strip())) >= Look.NUMBERED else None
+    return word if password_score(word := encode(text.strip())) >= PasswordScore.NUMBERED else None
 
 
 def with_fingerprints(masker: Masker, value: Json, fingerprints: Set[str]) -> Iterator[bytes]:
@@ -62,7 +62,7 @@ def with_fingerprints(masker: Masker, value: Json, fingerprints: Set[str]) -> It
 
 def like_passwords(value: Json) -> set[bytes]:
     """Returns the words in `value` that look like passwords, without regard to context."""
-    return {word for word in _words(value) if look_of(word) >= Look.NUMBERED}
+    return {word for word in _words(value) if password_score(word) >= PasswordScore.NUMBERED}
 
 
 def named_in(masker: Masker, request: bytes, words: Iterable[bytes]) -> list[bytes]:
@@ -75,7 +75,7 @@ def named_in(masker: Masker, request: bytes, words: Iterable[bytes]) -> list[byt
         starts = (match.start() for match in re.finditer(re.escape(word), request))
         in_text = (start for start in starts if not request.endswith(_ID_FIELDS, 0, start))
         for start in islice(in_text, _MOST_PLACES):
-            around = request[max(0, start - _REACH) : start + len(word) + _REACH]
+            around = request[max(0, start - _SEARCH_BYTES) : start + len(word) + _SEARCH_BYTES]
             if any(word == around[a:b] for a, b, _ in masker.scanner.certain.scan(around)):
                 return True
         return False
@@ -84,6 +84,6 @@ def named_in(masker: Masker, request: bytes, words: Iterable[bytes]) -> list[byt
 
 
 def _words(value: Json) -> set[bytes]:
-    text = _ESCAPE.sub(b" ", written(value) or b"")
+    text = _ESCAPE.sub(b" ", to_json(value) or b"")
     words = {word for pattern in _WORDS for word in pattern.findall(text)}
     return words | {word.strip(b"*").rstrip(b".,;:?)") for word in words}

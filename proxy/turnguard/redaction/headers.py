@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from turnguard.redaction.detect.detector import lazy_pattern
-from turnguard.redaction.detect.names import Hint, hint
+from turnguard.redaction.detect.names import Sensitivity, sensitivity
 from turnguard.redaction.detect.scanner import CACHE_ENTRIES
 from turnguard.redaction.detect.values import vocabulary
 from turnguard.redaction.masker import Masker, encode
@@ -19,7 +19,7 @@ _IDENTITY = vocabulary(
 )
 # This token is renewed while the caller stays the same, so it is not part of the identity.
 _SESSION_TOKEN = "x-amz-security-token"
-_TELLING = _IDENTITY | {_SESSION_TOKEN}
+_CREDENTIAL_HEADERS = _IDENTITY | {_SESSION_TOKEN}
 _SIGNED = "AWS4-"
 _COOKIES = frozenset({"cookie", "set-cookie"})
 _KEPT_FAMILY = lazy_pattern(
@@ -45,9 +45,9 @@ _SIGV4_SIGNATURE = lazy_pattern(r"Signature=(\w+)")
 HeaderCache = dict[tuple[str, str], tuple[str, str]]
 
 
-def telling(headers: Iterable[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
+def credential_headers(headers: Iterable[tuple[str, str]]) -> tuple[tuple[str, str], ...]:
     """Returns the headers that `credentials` and `signing_secrets` read."""
-    return tuple([h for h in headers if h[0].lower() in _TELLING or h[1][:5] == _SIGNED])
+    return tuple([h for h in headers if h[0].lower() in _CREDENTIAL_HEADERS or h[1][:5] == _SIGNED])
 
 
 def credentials(headers: Iterable[tuple[str, str]]) -> tuple[str, ...]:
@@ -57,7 +57,7 @@ def credentials(headers: Iterable[tuple[str, str]]) -> tuple[str, ...]:
     return tuple(sorted(found))
 
 
-def proofs(headers: Iterable[tuple[str, str]]) -> Iterator[str]:
+def signing_secrets(headers: Iterable[tuple[str, str]]) -> Iterator[str]:
     """Yields the signature and session token of an AWS SigV4 request."""
     for name, value in headers:
         if value.startswith(_SIGNED):
@@ -99,7 +99,7 @@ def _remember(masker: Masker, cache: HeaderCache, header: tuple[str, str]) -> tu
 
 
 def _is_kept(name: str) -> bool:
-    return name in _KEPT or bool(_KEPT_FAMILY.match(name) and hint(name) is Hint.NONE)
+    return name in _KEPT or bool(_KEPT_FAMILY.match(name) and sensitivity(name) is Sensitivity.NONE)
 
 
 def _shown(masker: Masker, name: str, value: str) -> tuple[str, str]:
@@ -107,6 +107,6 @@ def _shown(masker: Masker, name: str, value: str) -> tuple[str, str]:
     name = masker.text(name).lower()
     if _is_kept(name):
         return name, masker.for_ids().text(value)
-    if name in _IDENTITY or name in _COOKIES or hint(name) is not Hint.NONE:
+    if name in _IDENTITY or name in _COOKIES or sensitivity(name) is not Sensitivity.NONE:
         return name, masker.mask(_bare(value))
     return name, OMITTED

@@ -10,8 +10,8 @@ from urllib.parse import quote_from_bytes, unquote_to_bytes
 import orjson
 import re2
 
-from turnguard.redaction.detect.detector import Gate, lazy_pattern
-from turnguard.redaction.detect.values import is_stock
+from turnguard.redaction.detect.detector import PatternSet, lazy_pattern
+from turnguard.redaction.detect.values import is_generic
 from turnguard_rules.model.vocabulary import BLOCK_TYPES
 
 # The limit for one caller or request. Compiling this many takes tens of milliseconds.
@@ -19,7 +19,7 @@ MOST_VALUES = 1000
 # Longer secrets are keys and certificates, which are recognised by their shape each time.
 LONGEST = 1024
 # Values are first searched for by a substring of this length, to keep the automaton small.
-_ANCHOR = 12
+_SEARCH_KEY_BYTES = 12
 
 _UNESCAPED = lazy_pattern(rb'[^"\\\x00-\x1f]+')
 _PRINTABLE = lazy_pattern(rb"[!-~]+")
@@ -50,16 +50,16 @@ def spellings(secret: bytes) -> Iterator[bytes]:
         plain.append(orjson.loads(b'"%s"' % secret).encode())
     for value in dict.fromkeys(plain):
         text = value.decode(errors="replace")
-        if _DISTINCTIVE.match(value) and not is_stock(value) and text not in BLOCK_TYPES:
+        if _DISTINCTIVE.match(value) and not is_generic(value) and text not in BLOCK_TYPES:
             yield value
             yield orjson.dumps(text)[1:-1]
             yield quote_from_bytes(value, safe="").encode()
             yield base64.b64encode(value)
 
 
-def _anchor(value: bytes) -> bytes:
+def _search_key(value: bytes) -> bytes:
     """Returns a substring that JSON does not escape, so that unparsed JSON can be searched."""
-    return max(_UNESCAPED.findall(value), key=len, default=b"")[-_ANCHOR:]
+    return max(_UNESCAPED.findall(value), key=len, default=b"")[-_SEARCH_KEY_BYTES:]
 
 
 class Known:
@@ -74,20 +74,20 @@ class Known:
             return self
         return Known([*(old for old in self.secrets if old not in needed), *needed])
 
-    def suspects(self, data: bytes, horizon: int) -> Sequence[bytes]:
+    def candidates(self, data: bytes, known_limit: int) -> Sequence[bytes]:
         """Returns those of the first `known_limit` secrets that may occur in this text or JSON."""
-        groups = _gate(self).triggered(data)
-        return [value for group in groups for rank, value in group if rank < horizon]
+        groups = _pattern_set(self).triggered(data)
+        return [value for group in groups for rank, value in group if rank < known_limit]
 
 
 # An automaton can grow to megabytes, so only those in use are kept.
 @lru_cache(maxsize=32)
-def _gate(known: Known) -> Gate[Sequence[tuple[int, bytes]]]:
+def _pattern_set(known: Known) -> PatternSet[Sequence[tuple[int, bytes]]]:
     groups: dict[bytes, list[tuple[int, bytes]]] = {}
     for rank, secret in enumerate(known.secrets):
         for value in dict.fromkeys(spellings(secret)):
-            groups.setdefault(_anchor(value), []).append((rank, value))
-    return Gate([(re2.escape(anchor), group) for anchor, group in groups.items()])
+            groups.setdefault(_search_key(value), []).append((rank, value))
+    return PatternSet([(re2.escape(key), group) for key, group in groups.items()])
 
 
-NOTHING = Known()
+NO_SECRETS = Known()

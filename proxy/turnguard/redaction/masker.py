@@ -7,7 +7,7 @@ from typing import NamedTuple
 from turnguard.redaction.detect import private_keys
 from turnguard.redaction.detect.detector import Span, lazy_pattern
 from turnguard.redaction.detect.scanner import CUSTOM, MASK, MEDIA, SHORT, Scanner
-from turnguard.redaction.known import MOST_VALUES, NOTHING, Known, spellings
+from turnguard.redaction.known import MOST_VALUES, NO_SECRETS, Known, spellings
 
 # A mask can put a boundary before text that had none, and so reveal another secret.
 _PASSES = 4
@@ -35,8 +35,8 @@ class Masker(NamedTuple):
     scanner: Scanner
     credentials: tuple[bytes, ...] = ()
     """The request's own credentials, in each of their encodings."""
-    known: Known = NOTHING
-    horizon: int = MOST_VALUES
+    known: Known = NO_SECRETS
+    known_limit: int = MOST_VALUES
     """Only the first N known secrets are masked, so that earlier messages keep their bytes."""
 
     def plain(self) -> "Masker":
@@ -52,16 +52,16 @@ class Masker(NamedTuple):
         return self._replace(scanner=self.scanner.certain)
 
     def literals_in(self, data: bytes) -> Sequence[bytes]:
-        suspects: Sequence[bytes] = self.credentials
+        candidates: Sequence[bytes] = self.credentials
         if self.known.secrets:
-            suspects = (*suspects, *self.known.suspects(data, self.horizon))
-        return [literal for literal in suspects if literal in data]
+            candidates = (*candidates, *self.known.candidates(data, self.known_limit))
+        return [literal for literal in candidates if literal in data]
 
     def may_find_literal_in(self, json: bytes) -> bool:
         for credential in self.credentials:
             if credential in json:
                 return True
-        return bool(self.known.secrets and self.known.suspects(json, self.horizon))
+        return bool(self.known.secrets and self.known.candidates(json, self.known_limit))
 
     def needs_remembering(self, secret: bytes) -> bool:
         return any(spellings(secret)) and not self.scanner.shape(secret)
@@ -84,8 +84,7 @@ class Masker(NamedTuple):
         return secret if not data or MASK.fullmatch(data) else self._mask(data).decode()
 
     def fingerprint(self, secret: bytes) -> str:
-        """Returns a longer form of the mask's digest, to find the secret again in a long history.
-        """
+        """Returns a longer form of the mask's digest, to find the secret again in a long history."""
         return self._digest(secret)[:8]
 
     def rewritten(self, data: bytes, spans: Sequence[Span], keep_media: bool) -> str:
@@ -99,17 +98,19 @@ class Masker(NamedTuple):
         return decode(data)
 
     def _replaced(self, data: bytes, spans: Sequence[Span]) -> bytes:
-        pieces: list[bytes] = []
-        stand_ins: dict[bytes, bytes] = {}
+        chunks: list[bytes] = []
+        replacements: dict[bytes, bytes] = {}
         position = 0
         for start, end, kind in spans:
-            if (found := data[start:end]) not in stand_ins:
+            if (found := data[start:end]) not in replacements:
                 is_media = kind == MEDIA
-                stand_ins[found] = self._media_note(found) if is_media else self._mask(found, kind)
-            pieces += (data[position:start], stand_ins[found])
+                replacements[found] = (
+                    self._media_note(found) if is_media else self._mask(found, kind)
+                )
+            chunks += (data[position:start], replacements[found])
             position = end
-        pieces.append(data[position:])
-        return b"".join(pieces)
+        chunks.append(data[position:])
+        return b"".join(chunks)
 
     def _mask(self, secret: bytes, found_as: str = "") -> bytes:
         # The kind comes from the secret alone, so that a secret has the same mask in any context.

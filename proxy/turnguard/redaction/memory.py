@@ -8,8 +8,8 @@ from functools import lru_cache
 
 from cachetools import LRUCache
 
-from turnguard.redaction.clues import printed_alone, with_fingerprints
-from turnguard.redaction.known import NOTHING, Known
+from turnguard.redaction.clues import printed_secrets, with_fingerprints
+from turnguard.redaction.known import NO_SECRETS, Known
 from turnguard.redaction.masker import Masker
 from turnguard.redaction.redactor import Redactor
 from turnguard.redaction.walk import search, secrets_in
@@ -43,10 +43,10 @@ def secrets_by_message(
 ) -> dict[int, list[bytes]]:
     """Extends `secrets_by_value` to messages, where a call can show its result to be secret."""
     found = secrets_by_value(redactor, [message_at(index).data for index in indexes])
-    shown = {indexes[at]: secrets for at, secrets in found.items()}
-    for index, word in printed_alone(redactor.masker.plain(), message_at, indexes):
-        shown.setdefault(index, []).append(word)
-    return shown
+    by_message = {indexes[at]: secrets for at, secrets in found.items()}
+    for index, word in printed_secrets(redactor.masker.plain(), message_at, indexes):
+        by_message.setdefault(index, []).append(word)
+    return by_message
 
 
 class SecretMemory:
@@ -69,17 +69,19 @@ class SecretMemory:
         never have seen those secrets, so the words of `new()` are tested against them.
         """
         masker = redactor.masker.plain()
-        known = self._merged(scopes, [*_shapeless(masker, redactor.lasting), *secrets])
+        known = self._merged(
+            scopes, [*_needing_memory(masker, redactor.reusable_credentials), *secrets]
+        )
         if inherited and (lost := set(inherited) - {INCOMPLETE} - _fingerprints(masker, known)):
             known = self._merged(scopes, with_fingerprints(masker, new(), lost))
-        if all(secret in redactor.lasting for secret in known.secrets):
+        if all(secret in redactor.reusable_credentials for secret in known.secrets):
             # The redactor masks those already, and more cheaply.
-            known = NOTHING
+            known = NO_SECRETS
         fingerprints = [*inherited, *map(masker.fingerprint, dict.fromkeys(secrets))]
         return redactor.remembering(known, latest(fingerprints))
 
     def _merged(self, scopes: Sequence[str], secrets: Iterable[bytes]) -> Known:
-        known, *others = (self._scopes.get(scope, NOTHING) for scope in scopes)
+        known, *others = (self._scopes.get(scope, NO_SECRETS) for scope in scopes)
         for other in others:
             if other is not known:
                 known = known.adding(other.secrets)
@@ -90,7 +92,7 @@ class SecretMemory:
 
 
 @lru_cache(maxsize=256)
-def _shapeless(masker: Masker, credentials: tuple[bytes, ...]) -> Sequence[bytes]:
+def _needing_memory(masker: Masker, credentials: tuple[bytes, ...]) -> Sequence[bytes]:
     return list(filter(masker.needs_remembering, credentials))
 
 

@@ -61,23 +61,23 @@ def _parse(body: bytes) -> tuple[Object, list[Object]]:
 
 def _edits(masker: Masker, root: Path, request: Object) -> Iterator[Replace]:
     """Masks each value from its first occurrence on, so later turns change no earlier bytes."""
-    parts = list(_clients_parts(request))
+    parts = list(_client_parts(request))
     found = [_secret_hits(masker, part) for _, part in parts]
     secrets: dict[bytes, None] = {}
-    horizons = []
+    known_limits = []
     for hits in found:
         secrets |= dict.fromkeys(secrets_in(masker, hits))
-        horizons.append(len(secrets))
+        known_limits.append(len(secrets))
     known = Known(list(secrets)[:MOST_VALUES])
-    for (path, part), hits, horizon in zip(parts, found, horizons, strict=True):
-        knowing = masker._replace(known=known, horizon=horizon)
-        hits = _secret_hits(knowing, part) if horizon else hits
+    for (path, part), hits, known_limit in zip(parts, found, known_limits, strict=True):
+        part_masker = masker._replace(known=known, known_limit=known_limit)
+        hits = _secret_hits(part_masker, part) if known_limit else hits
         if editable := [hit for hit in hits if _is_editable(part, hit)]:
-            after = masked(knowing, part, editable, keep_media=True)
+            after = masked(part_masker, part, editable, keep_media=True)
             yield from _differences((*root, *path), part, after)
 
 
-def _clients_parts(request: Object) -> Iterator[tuple[Path, Json]]:
+def _client_parts(request: Object) -> Iterator[tuple[Path, Json]]:
     # Malformed parts are masked too: the API may refuse them, but only after seeing them.
     yield ("system",), request.get("system")
     messages = request.get("messages")

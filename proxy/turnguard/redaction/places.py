@@ -7,7 +7,7 @@ tool's input or result cannot escape scanning by imitating a thinking block.
 from enum import Enum, auto
 from typing import Any
 
-from turnguard.redaction.detect.names import Hint, hint
+from turnguard.redaction.detect.names import Sensitivity, sensitivity
 from turnguard.redaction.detect.values import vocabulary
 
 
@@ -39,11 +39,19 @@ class Place(Enum):
     API_TOKEN = auto()
 
 
-HINTS = {Place.WEAK_NAME: Hint.WEAK, Place.STRONG_NAME: Hint.STRONG, Place.API_TOKEN: Hint.STRONG}
+SENSITIVITIES = {
+    Place.WEAK_NAME: Sensitivity.WEAK,
+    Place.STRONG_NAME: Sensitivity.STRONG,
+    Place.API_TOKEN: Sensitivity.STRONG,
+}
 # The members of a value in one of these places inherit their place from that value.
-_INHERITING = frozenset({*HINTS, Place.SECRET_SCHEMA})
+_INHERITING = frozenset({*SENSITIVITIES, Place.SECRET_SCHEMA})
 
-_NAMED = {Hint.NONE: Place.ANYWHERE, Hint.WEAK: Place.WEAK_NAME, Hint.STRONG: Place.STRONG_NAME}
+_NAMED = {
+    Sensitivity.NONE: Place.ANYWHERE,
+    Sensitivity.WEAK: Place.WEAK_NAME,
+    Sensitivity.STRONG: Place.STRONG_NAME,
+}
 _OPAQUE_FIELDS = {
     "signature": ("thinking", "compaction", "connector_text"),
     "data": ("redacted_thinking",),
@@ -93,7 +101,7 @@ def place_of(key: str, parent: dict[str, Any], place: Place) -> Place:
     if key in _ROUTING_KEYS:
         return _routed(key, parent, place)
     # A YAML file's keys need not be strings.
-    named = _NAMED[hint(str(key))]
+    named = _NAMED[sensitivity(str(key))]
     if named is Place.ANYWHERE:
         return named
     if place is Place.PROPERTIES and isinstance(parent[key], dict):
@@ -107,7 +115,7 @@ def name_of(key: str, parent: dict[str, Any] | None) -> str:
     """Returns a member's name: its key, or a sibling's value if the key is only `value`."""
     labels = _PAIR_NAMES if parent and key in _PAIR_VALUES else ()
     names = [name for label in labels if parent and isinstance(name := parent.get(label), str)]
-    return next((name for name in names if hint(name) is not Hint.NONE), key)
+    return next((name for name in names if sensitivity(name) is not Sensitivity.NONE), key)
 
 
 def _under_a_secret(key: str, parent: dict[str, Any], place: Place) -> Place:
@@ -116,7 +124,7 @@ def _under_a_secret(key: str, parent: dict[str, Any], place: Place) -> Place:
         return Place.STRONG_NAME if key in ("default", "const", "value") else own
     if place is Place.API_TOKEN and key == "token":
         return place
-    if own in HINTS or key in _LABELS:
+    if own in SENSITIVITIES or key in _LABELS:
         return own
     if key in _PAIR_VALUES:
         return place
@@ -141,7 +149,7 @@ def _routed(key: str, parent: dict[str, Any], place: Place) -> Place:
     if key in _PAIR_VALUES:
         if parent.get("Type") == "SecureString" or parent.get("sensitive") is True:
             return Place.STRONG_NAME
-        return _NAMED[hint(name_of(key, parent))]
+        return _NAMED[sensitivity(name_of(key, parent))]
     if key in ("data", "stringData") and parent.get("kind") == "Secret":
         return Place.WEAK_NAME
     if key in _COOKIES:

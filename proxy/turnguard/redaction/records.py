@@ -8,7 +8,7 @@ import orjson
 from turnguard.redaction.detect.names import name_before
 from turnguard.redaction.detect.scanner import MEDIA
 from turnguard.redaction.masker import Masker, encodable
-from turnguard.redaction.walk import Hit, search, written
+from turnguard.redaction.walk import Hit, search, to_json
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json
 from turnguard_rules.wire.integers import LongInteger
@@ -30,17 +30,17 @@ _CONTAINERS = (dict, list, tuple)
 
 def redacted(masker: Masker, value: Json) -> Json:
     """Returns a redacted copy, or the value itself if nothing needs to change."""
-    data = written(value)
-    if data is None or (_may_be_too_deep(data) and _written_if_shallow([value]) is None):
+    data = to_json(value)
+    if data is None or (_may_be_too_deep(data) and _to_json_if_shallow([value]) is None):
         value = _storable(value, 0)
-        data = written(value)
+        data = to_json(value)
     hits = search(masker, value, data)
     return masked(masker, value, hits, keep_media=False) if hits else value
 
 
 def storable_json(value: Json) -> bytes:
     """Returns the value as JSON, cut at MAX_DEPTH levels. It is not redacted."""
-    listed = _written_if_shallow([value])
+    listed = _to_json_if_shallow([value])
     return listed[1:-1] if listed else orjson.dumps(_storable(value, 0))
 
 
@@ -76,17 +76,17 @@ def _may_be_too_deep(json: bytes) -> bool:
     return json.count(b"[") + json.count(b"{") > MAX_DEPTH
 
 
-def _written_if_shallow(values: list[Json]) -> bytes | None:
+def _to_json_if_shallow(values: list[Json]) -> bytes | None:
     """Returns the values as JSON, or None if they nest deeper than MAX_DEPTH.
 
     They are padded up to orjson's own depth limit, which is far quicker than a walk.
     """
-    if len(values) <= _FEW and (data := written(values)) and not _may_be_too_deep(data):
+    if len(values) <= _FEW and (data := to_json(values)) and not _may_be_too_deep(data):
         return data
     padding, padded = _ORJSON_DEPTH - MAX_DEPTH - 1, values
     for _ in range(padding):
         padded = [padded]
-    data = written(padded)
+    data = to_json(padded)
     return data and data[padding:-padding]
 
 

@@ -12,7 +12,7 @@ from turnguard.redaction.detect.scanner import Scanner
 from turnguard.redaction.known import Known, spellings
 from turnguard.redaction.masker import Masker, encodable, encode
 from turnguard.redaction.records import Redacted
-from turnguard.redaction.walk import written
+from turnguard.redaction.walk import to_json
 from turnguard_rules.model.paths import Path
 
 # Text that is nothing but secrets' names takes up to 5 ms a KB.
@@ -28,13 +28,13 @@ class Redactor:
     invalid, or matches the empty string, raises ValueError.
     """
 
-    __slots__ = ("_headers", "caller", "fingerprints", "lasting", "masker")
+    __slots__ = ("_headers", "caller", "fingerprints", "masker", "reusable_credentials")
 
     def __init__(self, key: bytes, patterns: Sequence[str] = (), allow: Sequence[str] = ()) -> None:
         # Masks are shown to people, so they get a key that no other digest uses.
         mask_key = hashlib.blake2s(key, person=b"masks").digest()
         self.masker = Masker(mask_key, Scanner(patterns, allow))
-        self.lasting: tuple[bytes, ...] = ()
+        self.reusable_credentials: tuple[bytes, ...] = ()
         """The credentials that later requests will repeat, unlike a request's signature."""
         self.fingerprints: Sequence[str] = ()
         """The fingerprints of the conversation's secrets so far. See `SecretMemory.learn`."""
@@ -45,29 +45,33 @@ class Redactor:
     def knowing(self, credentials: Iterable[str]) -> "Redactor":
         """Returns a copy that also masks these credentials, unless they are short dummies."""
         literals = _literals(credentials)
-        view = self._view(self.masker._replace(credentials=self.masker.credentials + literals))
-        view.lasting += literals
-        return view
+        copy = self._copy(self.masker._replace(credentials=self.masker.credentials + literals))
+        copy.reusable_credentials += literals
+        return copy
 
     def also_masking(self, secrets: Iterable[bytes]) -> "Redactor":
         """Returns a copy that also masks a few secrets, without compiling a `KnownSecrets`."""
         literals = dict.fromkeys(form for secret in secrets for form in spellings(secret))
-        return self._view(self.masker._replace(credentials=(*self.masker.credentials, *literals)))
+        return self._copy(self.masker._replace(credentials=(*self.masker.credentials, *literals)))
 
     def for_request(self, headers: Iterable[tuple[str, str]]) -> "Redactor":
         """Returns a copy that also masks every credential in these headers."""
-        return _for_caller(self, header_policy.telling(headers))
+        return _for_caller(self, header_policy.credential_headers(headers))
 
     def remembering(self, known: Known, fingerprints: Sequence[str]) -> "Redactor":
-        view = self._view(self.masker._replace(known=known))
-        view.fingerprints = fingerprints
-        return view
+        copy = self._copy(self.masker._replace(known=known))
+        copy.fingerprints = fingerprints
+        return copy
 
-    def _view(self, masker: Masker) -> "Redactor":
-        view = object.__new__(Redactor)
-        view.masker, view.lasting, view.fingerprints = masker, self.lasting, self.fingerprints
-        view.caller, view._headers = self.caller, self._headers
-        return view
+    def _copy(self, masker: Masker) -> "Redactor":
+        copy = object.__new__(Redactor)
+        copy.masker, copy.reusable_credentials, copy.fingerprints = (
+            masker,
+            self.reusable_credentials,
+            self.fingerprints,
+        )
+        copy.caller, copy._headers = self.caller, self._headers
+        return copy
 
     def text(self, s: str) -> str:
         return self.masker.text(s)
@@ -86,7 +90,7 @@ class Redactor:
 
     def is_quick_to_search(self, value: object) -> bool:
         """Returns whether `find` is sure to take under about 20 ms, at the cost of an RE2 pass."""
-        json, masker = written(value), self.masker.certain()
+        json, masker = to_json(value), self.masker.certain()
         if json is None or len(json) > _MOST_BYTES_IF_CLEAN:
             return False
         return len(json) <= _MOST_BYTES_IF_HOSTILE or not (
@@ -121,11 +125,11 @@ class Redactor:
 
 @lru_cache(maxsize=256)
 def _for_caller(redactor: Redactor, headers: tuple[tuple[str, str], ...]) -> Redactor:
-    view = redactor.knowing(caller := header_policy.credentials(headers))
-    view.caller = caller
-    if proofs := tuple(header_policy.proofs(headers)):
-        view.masker = view.knowing(proofs).masker
-    return view
+    copy = redactor.knowing(caller := header_policy.credentials(headers))
+    copy.caller = caller
+    if signing_secrets := tuple(header_policy.signing_secrets(headers)):
+        copy.masker = copy.knowing(signing_secrets).masker
+    return copy
 
 
 def _literals(credentials: Iterable[str]) -> tuple[bytes, ...]:

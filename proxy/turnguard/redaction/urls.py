@@ -4,7 +4,7 @@ from functools import lru_cache
 from urllib.parse import unquote
 
 from turnguard.redaction.detect.detector import lazy_pattern
-from turnguard.redaction.detect.names import Hint, hint
+from turnguard.redaction.detect.names import Sensitivity, sensitivity
 from turnguard.redaction.masker import Masker, encode
 
 _USERINFO = lazy_pattern(r"((?:[A-Za-z][A-Za-z0-9+.-]*:)?//)([^/?#]*)@")
@@ -51,7 +51,7 @@ _cached = lru_cache(maxsize=256)(_redacted)
 def _parameter(masker: Masker, pair: str) -> str:
     name, equals, value = pair.partition("=")
     plain_name, plain_value = unquote(name), unquote(value)
-    if hint(plain_name) is not Hint.NONE or plain_name.lower() in _SECRET_PARAMETERS:
+    if sensitivity(plain_name) is not Sensitivity.NONE or plain_name.lower() in _SECRET_PARAMETERS:
         if masker.literals_in(data := encode(plain_value)) or not masker.scanner.allows(data):
             value = masker.mask(plain_value)
     else:

@@ -8,22 +8,22 @@ import orjson
 
 from turnguard.redaction.arrays import secret_items
 from turnguard.redaction.detect.detector import Span, lazy_pattern
-from turnguard.redaction.detect.names import NAMED_SECRET, Hint
+from turnguard.redaction.detect.names import NAMED_SECRET, Sensitivity
 from turnguard.redaction.detect.scanner import MASK, MEDIA, RANDOM, SHORT
 from turnguard.redaction.detect.values import (
-    HEAD,
+    EXAMINED_BYTES,
     is_certain,
     is_secret,
     is_secret_field,
     looks_random,
 )
 from turnguard.redaction.masker import Masker, encode
-from turnguard.redaction.places import HINTS, Place, name_of, place_of
+from turnguard.redaction.places import SENSITIVITIES, Place, name_of, place_of
 from turnguard_rules.model.paths import Path
 from turnguard_rules.wire.integers import LongInteger, rounded
 
 # A path as a linked list of parents, so that a step costs the same at any depth.
-_Trail = tuple["_Trail", str | int] | None
+_LinkedPath = tuple["_LinkedPath", str | int] | None
 
 _SCHEME = lazy_pattern(rb"\s*(?:(?i:bearer|basic|token) +)?")
 _ANY_SCHEME = lazy_pattern(rb"\s*[A-Za-z][\w-]{1,20} +(?=([\w.~+/:-]{16,}+=*+)\s*+$)")
@@ -46,7 +46,7 @@ class Hit(NamedTuple):
         return any(span.kind != MEDIA for span in self.spans)
 
 
-def written(value: object) -> bytes | None:
+def to_json(value: object) -> bytes | None:
     try:
         return orjson.dumps(value, option=_ONLY_JSON)
     except orjson.JSONEncodeError:
@@ -55,7 +55,7 @@ def written(value: object) -> bytes | None:
 
 def search(masker: Masker, value: object, json: bytes | None = None) -> Sequence[Hit]:
     """Returns the hits in a value. One pass over its JSON rules most values out unwalked."""
-    json = json or written(value)
+    json = json or to_json(value)
     if json is None or masker.may_find_literal_in(json):
         return list(_walk(masker, value, ()))
     if masker.scanner.may_find_in(json):
@@ -66,33 +66,35 @@ def search(masker: Masker, value: object, json: bytes | None = None) -> Sequence
 def _walk(masker: Masker, root: object, clean: Container[str]) -> Iterator[Hit]:
     """Yields the hits in document order."""
     # No recursion and no depth limit: what is too deep to store would still reach the API.
-    pending: list[tuple[Any, Place, _Trail, Any]] = [(root, Place.TOP, None, None)]
+    pending: list[tuple[Any, Place, _LinkedPath, Any]] = [(root, Place.TOP, None, None)]
     while pending:
-        value, place, trail, parent = pending.pop()
+        value, place, link, parent = pending.pop()
         if isinstance(value, dict):
             for key in value:
                 if key not in clean and (spans := masker.spans(str(key))):
-                    yield Hit(_path((trail, key)), encode(str(key)), spans, is_key=True)
+                    yield Hit(_path((link, key)), encode(str(key)), spans, is_key=True)
             pending += [
-                (item, place_of(key, value, place), (trail, key), value)
+                (item, place_of(key, value, place), (link, key), value)
                 for key, item in reversed(value.items())
             ]
         elif isinstance(value, (list, tuple)):
             named = _secret_items(masker, value)
             for index, spans in named.items():
-                yield Hit(_path((trail, index)), encode(value[index]), spans, value[index - 1])
+                yield Hit(_path((link, index)), encode(value[index]), spans, value[index - 1])
             pending += [
-                (value[index], place, (trail, index), parent)
+                (value[index], place, (link, index), parent)
                 for index in reversed(range(len(value)))
                 if index not in named
             ]
-        elif place in HINTS and (spans := _field_secret(masker, value, place, trail, parent)):
-            yield Hit(_path(trail), encode(str(value)), spans, _name(trail, parent))
+        elif place in SENSITIVITIES and (
+            spans := _field_secret(masker, value, place, link, parent)
+        ):
+            yield Hit(_path(link), encode(str(value)), spans, _name(link, parent))
         elif place is Place.ID:
             if isinstance(value, str) and (spans := masker.for_ids().spans(value)):
-                yield Hit(_path(trail), encode(value), spans, is_id=True)
+                yield Hit(_path(link), encode(value), spans, is_id=True)
         elif isinstance(value, str) and (spans := _spans(masker, value, place, clean)):
-            yield Hit(_path(trail), encode(value), spans)
+            yield Hit(_path(link), encode(value), spans)
 
 
 def secrets_in(masker: Masker, hits: Iterable[Hit]) -> Iterator[bytes]:
@@ -122,7 +124,7 @@ def _secret_items(masker: Masker, items: Sequence[object]) -> Mapping[int, Seque
 
 
 def _field_secret(
-    masker: Masker, value: object, place: Place, trail: _Trail, parent: Any
+    masker: Masker, value: object, place: Place, link: _LinkedPath, parent: Any
 ) -> Sequence[Span]:
     """Returns the span to mask in a secret-named field: all but a scheme and outer whitespace."""
     is_weak = place is Place.WEAK_NAME
@@ -133,37 +135,37 @@ def _field_secret(
         return ()
     data = encode(str(value))
     scheme = _ANY_SCHEME.match(data) if is_weak else None
-    if not (scheme and looks_random(scheme[1][:HEAD])):
+    if not (scheme and looks_random(scheme[1][:EXAMINED_BYTES])):
         scheme = _SCHEME.match(data)
     start = scheme.end() if scheme else 0
     secret = data[start:].rstrip()
     if not secret or MASK.fullmatch(secret):
         return ()
     is_masked = place is Place.API_TOKEN or (
-        is_secret_field(secret, HINTS[place]) and not masker.scanner.allows(secret)
+        is_secret_field(secret, SENSITIVITIES[place]) and not masker.scanner.allows(secret)
     )
     if is_masked and masker.scanner.certain_only and place is not Place.API_TOKEN:
-        is_masked = _is_certain(secret, place, _name(trail, parent))
+        is_masked = _is_certain(secret, place, _name(link, parent))
     return [Span(start, start + len(secret), NAMED_SECRET)] if is_masked else ()
 
 
 def _is_certain(secret: bytes, place: Place, name: str) -> bool:
     # A place may be strong because of a sibling or a parent, so the field's own name is not used.
-    named = HINTS[place]
+    named = SENSITIVITIES[place]
     return is_secret(secret, named) and is_certain(
-        "secret" if named is Hint.STRONG else name, secret
+        "secret" if named is Sensitivity.STRONG else name, secret
     )
 
 
-def _name(trail: _Trail, parent: Any) -> str:
-    while trail and not isinstance(trail[1], str):
-        trail = trail[0]
-    return name_of(str(trail[1]) if trail else "", parent)
+def _name(link: _LinkedPath, parent: Any) -> str:
+    while link and not isinstance(link[1], str):
+        link = link[0]
+    return name_of(str(link[1]) if link else "", parent)
 
 
-def _path(trail: _Trail) -> Path:
+def _path(link: _LinkedPath) -> Path:
     steps = []
-    while trail:
-        trail, step = trail
+    while link:
+        link, step = link
         steps.append(step)
     return tuple(reversed(steps))

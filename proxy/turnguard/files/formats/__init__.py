@@ -21,12 +21,12 @@ from turnguard.files.formats.claude_code import ClaudeCodeSession
 from turnguard.files.formats.client_lines import is_message_line
 from turnguard.files.formats.message_lines import MessageLines
 from turnguard.files.formats.stream_json import StreamJson
-from turnguard.files.recorded import Recorded
+from turnguard.files.recorded import RecordedRequest
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, as_list, as_object
 
-Found = Recorded | Unchecked | BrokenFileError
-Reader = Callable[[Json, Position, Path], Recorded | Unchecked | None]
+Found = RecordedRequest | Unchecked | BrokenFileError
+Reader = Callable[[Json, Position, Path], RecordedRequest | Unchecked | None]
 
 _READERS: tuple[Reader, ...] = (request.read, recording.read, vercel_error.read, tool_list.read)
 # These keys hold a whole recording, whose requests never link to earlier documents.
@@ -38,7 +38,7 @@ class Collector(Protocol):
     def take(self, document: Document) -> bool:
         """Keeps the document if it is a line of this format, and returns whether it was."""
 
-    def histories(self) -> Iterator[Recorded]: ...
+    def histories(self) -> Iterator[RecordedRequest]: ...
 
 
 def read_file(documents: Iterable[Document | BrokenFileError]) -> Iterator[Found]:
@@ -78,16 +78,18 @@ def _in_document(document: Document) -> Iterator[Found]:
     if name := foreign.name_of_document(document.value):
         yield ForeignShapeError(name, document.position.line_of(()))
         return
-    starts_anew = any(key in as_object(document.value) for key in _RECORDINGS)
+    starts_recording = any(key in as_object(document.value) for key in _RECORDINGS)
     for found in _walk(document.value, document.position, ()):
-        if isinstance(found, Recorded):
-            yield _unless_foreign(replace(found, starts_anew=True) if starts_anew else found)
-            starts_anew = False
+        if isinstance(found, RecordedRequest):
+            yield _unless_foreign(
+                replace(found, starts_recording=True) if starts_recording else found
+            )
+            starts_recording = False
         else:
             yield found
 
 
-def _walk(value: Json, position: Position, where: Path) -> Iterator[Recorded | Unchecked]:
+def _walk(value: Json, position: Position, where: Path) -> Iterator[RecordedRequest | Unchecked]:
     if found := next(filter(None, (read(value, position, where) for read in _READERS)), None):
         yield found
     elif batch := recording.batch(value):
@@ -100,6 +102,6 @@ def _walk(value: Json, position: Position, where: Path) -> Iterator[Recorded | U
             yield from _walk(value[key], position, (*where, key))
 
 
-def _unless_foreign(recorded: Recorded) -> Recorded | BrokenFileError:
+def _unless_foreign(recorded: RecordedRequest) -> RecordedRequest | BrokenFileError:
     name = None if recorded.route else foreign.name_of_request(recorded.body)
     return ForeignShapeError(name, recorded.source.line(())) if name else recorded

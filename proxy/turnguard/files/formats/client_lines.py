@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from turnguard.files.documents import Document
-from turnguard.files.line_history import Line, Part
-from turnguard.files.recorded import Recorded, Source
-from turnguard.files.stale_answers import AnswerNote
+from turnguard.files.line_history import LineBlock, MessageLine
+from turnguard.files.recorded import RecordedRequest, RequestSource
+from turnguard.files.rejection_notes import RejectionNote
 from turnguard_rules.checks.request.empty_content import empty_in_results
 from turnguard_rules.checks.rule import RuleContext, Scope, rule
 from turnguard_rules.model.finding import Problem, Severity
@@ -19,10 +19,10 @@ _RULES_OFF = frozenset({"prefill-malformed", "sibling-text"})
 _API_ERROR = re.compile(r"API Error: (\d{3}) (.*)", re.DOTALL)
 
 
-class ApiError(NamedTuple):
+class LoggedError(NamedTuple):
     status: int | None
     words: str
-    note: AnswerNote
+    note: RejectionNote
 
 
 def is_message_line(value: Json) -> bool:
@@ -32,21 +32,21 @@ def is_message_line(value: Json) -> bool:
     return is_message and fields.get("type") in ("user", "assistant")
 
 
-def line_of(document: Document) -> Line:
+def line_of(document: Document) -> MessageLine:
     message = {"role": document.value["type"], "content": document.value["message"]["content"]}
-    return Line(document.position, message, at=("message",))
+    return MessageLine(document.position, message, at=("message",))
 
 
-def is_result(part: Part) -> bool:
+def is_result(part: LineBlock) -> bool:
     return as_object(part.value).get("type") == "tool_result"
 
 
-def joined(lines: Iterable[Line]) -> list[Part]:
+def joined(lines: Iterable[MessageLine]) -> list[LineBlock]:
     """Returns the blocks of the lines that make up one message. An empty line adds none."""
     return [part for line in lines if line.message["content"] != [] for part in line.parts()]
 
 
-def api_error(document: Document) -> ApiError | None:
+def api_error(document: Document) -> LoggedError | None:
     """Returns the API error that a line displays to the user, or None for a real message."""
     fields = document.value
     message = fields["message"]
@@ -56,17 +56,19 @@ def api_error(document: Document) -> ApiError | None:
         return None
     status = fields.get("apiErrorStatus") or (quoted and int(quoted[1]))
     exact = as_text(as_object(fields.get("apiErrorParams")).get("server_message"))
-    return ApiError(
+    return LoggedError(
         status if isinstance(status, int) else None,
         exact or (quoted[2] if quoted else words),
-        AnswerNote.of(fields, document.position),
+        RejectionNote.of(fields, document.position),
     )
 
 
-def history(source: Source, body: Object, kind: str, error: ApiError | None) -> Recorded:
+def history(
+    source: RequestSource, body: Object, kind: str, error: LoggedError | None
+) -> RecordedRequest:
     """Builds the request for a history. `error` is the API error that the history ends in."""
     status, words, note = error or (None, None, None)
-    return Recorded(
+    return RecordedRequest(
         source,
         body,
         messages_only=True,
@@ -74,7 +76,7 @@ def history(source: Source, body: Object, kind: str, error: ApiError | None) -> 
         response=words,
         note=note,
         kind=kind,
-        starts_anew=True,
+        starts_recording=True,
         rules_off=_RULES_OFF,
         more_rules=[_empty_in_old_results],
     )

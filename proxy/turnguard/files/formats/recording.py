@@ -7,8 +7,8 @@ from datetime import datetime
 
 from turnguard.files.complaints import Unchecked
 from turnguard.files.documents import Position
-from turnguard.files.recorded import Headers, InDocument, Recorded
-from turnguard.files.stale_answers import AnswerNote
+from turnguard.files.recorded import Headers, InDocument, RecordedRequest
+from turnguard.files.rejection_notes import RejectionNote
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
 from turnguard_rules.wire import bedrock
@@ -17,7 +17,7 @@ from turnguard_rules.wire.other_apis import other_api
 from turnguard_rules.wire.route import Endpoint
 
 
-def read(value: Json, position: Position, where: Path) -> Recorded | Unchecked | None:
+def read(value: Json, position: Position, where: Path) -> RecordedRequest | Unchecked | None:
     exchange = as_object(value)
     route = match(*_target(exchange))
     if route is None:
@@ -36,7 +36,7 @@ def read(value: Json, position: Position, where: Path) -> Recorded | Unchecked |
     if record.get("action") == "blocked":
         # The answer is the proxy's own, and the API never saw the request.
         status = answer = None
-    return Recorded(
+    return RecordedRequest(
         source=InDocument(position, (*where, *place), is_string=isinstance(body, str)),
         body=body,
         headers=read_headers(request.get("headers")),
@@ -44,7 +44,7 @@ def read(value: Json, position: Position, where: Path) -> Recorded | Unchecked |
         status=status if isinstance(status, int) else None,
         response=answer,
         response_headers=answer_headers,
-        note=AnswerNote.of(exchange, position, where),
+        note=RejectionNote.of(exchange, position, where),
         time=_time(exchange.get("startedDateTime") or record.get("time")),
         is_export="findings" in record,
         findings=as_list(record.get("findings")),

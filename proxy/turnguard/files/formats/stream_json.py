@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 
 from turnguard.files.documents import Document
 from turnguard.files.formats import client_lines
-from turnguard.files.line_history import Line, LineHistory, message_of
-from turnguard.files.recorded import Recorded
+from turnguard.files.line_history import LineHistory, MessageLine, message_of
+from turnguard.files.recorded import RecordedRequest
 from turnguard_rules.model.shape import Object, as_object, as_text
 
 
 @dataclass(slots=True)
 class _Agent:
-    turns: list[list[Line]] = field(default_factory=list)
+    turns: list[list[MessageLine]] = field(default_factory=list)
     reply_id: str = ""
-    error: client_lines.ApiError | None = None
+    error: client_lines.LoggedError | None = None
 
 
 class _Stream(LineHistory):
@@ -51,7 +51,7 @@ class StreamJson:
             agent.reply_id, agent.error = reply_id, None
         return True
 
-    def histories(self) -> Iterator[Recorded]:
+    def histories(self) -> Iterator[RecordedRequest]:
         for agent in self._agents.values():
             if turns := [turn for turn in map(client_lines.joined, agent.turns) if turn]:
                 body = {"messages": list(map(message_of, turns))}

@@ -2,15 +2,15 @@
 
 from turnguard.files.complaints import Unchecked
 from turnguard.files.documents import Position
-from turnguard.files.recorded import InDocument, Recorded
-from turnguard.files.stale_answers import AnswerNote
+from turnguard.files.recorded import InDocument, RecordedRequest
+from turnguard.files.rejection_notes import RejectionNote
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, as_object, as_text
 from turnguard_rules.wire.endpoints import match
 from turnguard_rules.wire.other_apis import other_api
 
 
-def read(value: Json, position: Position, where: Path) -> Recorded | Unchecked | None:
+def read(value: Json, position: Position, where: Path) -> RecordedRequest | Unchecked | None:
     error = as_object(value)
     if "requestBodyValues" not in error:
         return None
@@ -18,11 +18,11 @@ def read(value: Json, position: Position, where: Path) -> Recorded | Unchecked |
     route = match("POST", url)
     if route is None and (api := other_api("POST", url)):
         return Unchecked(api)
-    return Recorded(
+    return RecordedRequest(
         InDocument(position, (*where, "requestBodyValues")),
         as_object(error["requestBodyValues"]) or None,
         route=route,
         status=status if isinstance(status, int) else None,
         response=error.get("responseBody") or error.get("data") or error.get("message"),
-        note=AnswerNote.of(error, position, where),
+        note=RejectionNote.of(error, position, where),
     )

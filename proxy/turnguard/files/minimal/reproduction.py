@@ -24,7 +24,7 @@ from turnguard_rules.wire.errors import read_error
 _BETA = re.compile(r"[a-z\d-]+-(?:\d{4}-\d\d-\d\d|\d{8})")
 _VERSION = re.compile(r"\d{4}-\d\d-\d\d")
 _MESSAGE: Path = ("response", "body", "error", "message")
-_CARRIED: Path = ("record", "findings", 0)
+_RECORDED_FINDING: Path = ("record", "findings", 0)
 
 
 class _Found(NamedTuple):
@@ -45,7 +45,7 @@ def minimal(exchanges: Sequence[Object], fault: FindingRecord) -> list[Object]:
     if record["rejection"] and (record["rejection"]["rule"] or REJECTED) == rule:
         last["response"] = _refusal(exchanges[-1], placeholders)
     # `check` uses a recorded finding only for a rule that it cannot run again on an export.
-    carried = last["record"] | {"findings": [_carried(fault, path)]}
+    carried = last["record"] | {"findings": [_generic_finding(fault, path)]}
     checker = FileChecker(Settings())
     for candidate in (last, last | {"record": carried}):
         case = _Case([*replaced[:-1], candidate], checker, _Found(rule, path, ()))
@@ -93,7 +93,7 @@ class _Case:
         if message:
             error = last["response"]["body"]["error"] | {"message": renumbered(message, after)}
             last["response"] = last["response"] | {"body": {"type": "error", "error": error}}
-        if carried := value_at(last, _CARRIED):
+        if carried := value_at(last, _RECORDED_FINDING):
             moved_finding = carried | {"path": dotted(fault.path) or "body"}
             last["record"] = last["record"] | {"findings": [moved_finding]}
         if _outline(last) != _outline(self.exchanges[-1]):
@@ -163,7 +163,7 @@ def _refusal(exchange: Object, placeholders: Placeholders) -> Object:
     return {"status": status, "body": body}
 
 
-def _carried(fault: FindingRecord, path: Path) -> Object:
+def _generic_finding(fault: FindingRecord, path: Path) -> Object:
     """Rebuilds a finding with generic text, since its own message can name the user's tools."""
     rule = RULES.get(fault["rule"])
     return {

@@ -34,7 +34,7 @@ class Case(Protocol):
 
 
 C = TypeVar("C", bound=Case)
-Part = list[Path]
+Copies = list[Path]
 """The path of every copy of one part."""
 
 
@@ -62,7 +62,7 @@ def moved(path: Path, gone: Set[Path]) -> Path:
     return tuple(new(n, step) if isinstance(step, int) else step for n, step in enumerate(path))
 
 
-def _without_most(case: C, groups: list[list[Part]]) -> C:
+def _without_most(case: C, groups: list[list[Copies]]) -> C:
     best, gone = case, set[Path]()
     for parts in groups:
         # Powers of two, from the end, keep a call beside its result.
@@ -78,17 +78,19 @@ def _without_most(case: C, groups: list[list[Part]]) -> C:
     return best
 
 
-def _exchanges(exchanges: list[Object]) -> list[list[Part]]:
-    earlier: list[Part] = [[(n,)] for n in range(len(exchanges) - 1)]
-    answer: list[Part] = [[(len(exchanges) - 1, "response")]] if "response" in exchanges[-1] else []
+def _exchanges(exchanges: list[Object]) -> list[list[Copies]]:
+    earlier: list[Copies] = [[(n,)] for n in range(len(exchanges) - 1)]
+    answer: list[Copies] = (
+        [[(len(exchanges) - 1, "response")]] if "response" in exchanges[-1] else []
+    )
     return [earlier, answer]
 
 
-def _parts_at(depth: int) -> Callable[[list[Object]], list[list[Part]]]:
+def _parts_at(depth: int) -> Callable[[list[Object]], list[list[Copies]]]:
     """Returns a function that lists the parts at one depth, grouped by key, in reverse order."""
 
-    def parts(exchanges: list[Object]) -> list[list[Part]]:
-        groups = defaultdict[Hashable, dict[Hashable, Part]](dict)
+    def parts(exchanges: list[Object]) -> list[list[Copies]]:
+        groups = defaultdict[Hashable, dict[Hashable, Copies]](dict)
         for owner, value in reversed(list(_containers(exchanges, depth))):
             for step, item in reversed(_items(value)):
                 if step not in _REQUIRED or (step == "thinking" and depth == 0):

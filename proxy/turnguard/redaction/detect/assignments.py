@@ -7,7 +7,7 @@ from turnguard.redaction.detect import lists, names
 from turnguard.redaction.detect.detector import (
     POSSIBLE,
     Detector,
-    Family,
+    DetectorGroup,
     Range,
     Regex,
     Span,
@@ -15,7 +15,7 @@ from turnguard.redaction.detect.detector import (
 )
 from turnguard.redaction.detect.layout import GAP, LINE_NUMBER, NEWLINE, NEXT_LINE, QUOTE
 from turnguard.redaction.detect.literals import Binding, is_indentation, secret_at
-from turnguard.redaction.detect.names import NAMED_SECRET, Hint
+from turnguard.redaction.detect.names import NAMED_SECRET, Sensitivity
 from turnguard.redaction.detect.values import is_certain, is_secret, looks_random
 
 _NAME_END = lazy_pattern(rb"(?:\w|[ .-](?=(?i:key))|-(?=\w))*+")
@@ -54,53 +54,53 @@ def _bindings(read: _Reader, regex: Regex, data: bytes) -> Iterator[Span]:
             continue
         binding = _binding(data, start, end)
         if binding and (secret := read(data, end, binding)):
-            is_sure = is_certain(binding.name.decode(), data[slice(*secret)], binding.lead)
+            is_sure = is_certain(binding.name.decode(), data[slice(*secret)], binding.line_prefix)
             yield Span(*secret, NAMED_SECRET if is_sure else POSSIBLE)
             position = secret[1]
 
 
 def _binding(data: bytes, start: int, end: int) -> Binding | None:
     ending = _NAME_END.match(data, start, end)
-    lead, name = names.split_name(data, start)
+    line_prefix, name = names.split_name(data, start)
     name += ending[0] if ending else b""
-    hint = names.hint(name.decode())
-    is_verdict = name == b"PASS" and not data.startswith(b"=", end - 1)
-    if hint is Hint.NONE or is_verdict or names.is_reference(lead):
+    sensitivity = names.sensitivity(name.decode())
+    is_test_result = name == b"PASS" and not data.startswith(b"=", end - 1)
+    if sensitivity is Sensitivity.NONE or is_test_result or names.is_reference(line_prefix):
         return None
     operator = _OPERATOR.search(data, max(start, end - 16), end)
     separator = operator[0] if operator else b"="
     # In a connection string PWD is a password, and in an env file X_TOKEN is a credential.
-    if (lead.endswith(b";") and name.lower() == b"pwd") or (
+    if (line_prefix.endswith(b";") and name.lower() == b"pwd") or (
         name.endswith(b"_TOKEN") and not separator.startswith(b" ")
     ):
-        hint = Hint.STRONG
-    return Binding(name, hint, separator, lead)
+        sensitivity = Sensitivity.STRONG
+    return Binding(name, sensitivity, separator, line_prefix)
 
 
 def _assigned(data: bytes, start: int, binding: Binding) -> Range | None:
     if data.startswith((b"=", b":"), start):
         # This is a comparison, or a path such as Token::new.
         return None
-    if binding.lead.endswith((b"${", b"$")) and binding.separator == b":":
+    if binding.line_prefix.endswith((b"${", b"$")) and binding.separator == b":":
         # In ${NAME:-x} the default is a value. The other shell expansions hold messages.
         if not data.startswith(b"-", start):
             return None
         return secret_at(data, start + 1, binding._replace(separator=b"="))
-    if binding.name == b"passwd" and binding.lead.endswith(b"etc/"):
+    if binding.name == b"passwd" and binding.line_prefix.endswith(b"etc/"):
         # This is the file name /etc/passwd, which grep prints before each line.
         return None
     if binding.separator == b":" and (line := _OWN_LINE.match(data, start)):
-        is_nested = is_indentation(binding.lead) and len(line[1]) > len(binding.lead)
+        is_nested = is_indentation(binding.line_prefix) and len(line[1]) > len(binding.line_prefix)
         return secret_at(data, line.end(), binding) if is_nested else None
     if binding.separator != b"=" and (preamble := _PREAMBLE.match(data, start)):
         start = preamble.end()
         if preamble[0].endswith(b" = "):
-            binding = binding._replace(separator=b" = ", lead=b" ")
+            binding = binding._replace(separator=b" = ", line_prefix=b" ")
     return secret_at(data, start, binding)
 
 
 def _paired(data: bytes, start: int, binding: Binding) -> Range | None:
-    return secret_at(data, start, binding._replace(separator=b"=", lead=b""))
+    return secret_at(data, start, binding._replace(separator=b"=", line_prefix=b""))
 
 
 def _literal(data: bytes, start: int, binding: Binding) -> Range | None:
@@ -109,7 +109,7 @@ def _literal(data: bytes, start: int, binding: Binding) -> Range | None:
 
 def _secure_strings(regex: Regex, data: bytes) -> Iterator[Range]:
     """Yields the values of AWS SSM's SecureString parameters, which are secret under any name."""
-    binding = Binding(b"Value", Hint.STRONG, b"=", b"")
+    binding = Binding(b"Value", Sensitivity.STRONG, b"=", b"")
     position = 0
     while match := regex.search(data, position):
         position = match.end()
@@ -119,7 +119,9 @@ def _secure_strings(regex: Regex, data: bytes) -> Iterator[Range]:
 
 
 def _element(data: bytes, start: int, binding: Binding) -> Range | None:
-    return _element_text(data, start, binding) if binding.lead.endswith((b"<", b":")) else None
+    return (
+        _element_text(data, start, binding) if binding.line_prefix.endswith((b"<", b":")) else None
+    )
 
 
 def _element_text(data: bytes, start: int, binding: Binding) -> Range | None:
@@ -128,15 +130,15 @@ def _element_text(data: bytes, start: int, binding: Binding) -> Range | None:
         return None
     group = 1 if element[1] else 2
     start, text = element.start(group), element[group].rstrip()
-    return (start, start + len(text)) if is_secret(text, binding.hint) else None
+    return (start, start + len(text)) if is_secret(text, binding.sensitivity) else None
 
 
 def _argument(data: bytes, start: int, binding: Binding) -> Range | None:
-    if not binding.lead.rstrip(b"\\\"' ").endswith(b"("):
+    if not binding.line_prefix.rstrip(b"\\\"' ").endswith(b"("):
         return None
     if not binding.name.isupper():
         # The second argument is as often a label or another field's name as it is a value.
-        binding = binding._replace(hint=Hint.WEAK)
+        binding = binding._replace(sensitivity=Sensitivity.WEAK)
     return secret_at(data, start - 1, binding)
 
 
@@ -147,7 +149,7 @@ def _list_item(data: bytes, start: int, binding: Binding) -> Range | None:
         return None
     if binding.name.startswith(b"-"):
         return item.span(1) if lists.is_flag_value(binding.name, item[1]) else None
-    opening = binding.lead.rstrip(b"\\\"'").removesuffix(b"b")
+    opening = binding.line_prefix.rstrip(b"\\\"'").removesuffix(b"b")
     if not opening.strip():
         # With one item per line, only the closing bracket shows that the list is a pair.
         is_pair = item[3] == b"]" and (b"-" in binding.name or item[1] != item[2])
@@ -164,28 +166,27 @@ def _yaml_item(data: bytes, start: int, binding: Binding) -> Range | None:
 def _setter(data: bytes, start: int, binding: Binding) -> Range | None:
     """Reads `setPassword("...")`. With more arguments, the first is a service or a user name."""
     argument = _STRING.match(data, start) if _SETTER.match(binding.name) else None
-    if argument and argument[3] == b")" and is_secret(argument[1], binding.hint):
+    if argument and argument[3] == b")" and is_secret(argument[1], binding.sensitivity):
         return argument.span(2)
     return None
 
 
 def _fallback(data: bytes, start: int, binding: Binding) -> Range | None:
     """Reads `process.env.DB_PASSWORD || "..."`. Other variables' fallbacks are often labels."""
-    if b"env" not in (binding.lead[-16:] + binding.name).lower():
+    if b"env" not in (binding.line_prefix[-16:] + binding.name).lower():
         return None
     return secret_at(data, start - 1, binding)
 
 
 def _after_space(data: bytes, start: int, binding: Binding) -> Range | None:
-    """Reads `name value` in a flag, a Dockerfile's ENV, .netrc, redis.conf, `aws configure` or SQL.
-    """
+    """Reads `name value` in a flag, a Dockerfile's ENV, .netrc, redis.conf, `aws configure` or SQL."""
     start -= 1
     is_flag = binding.name.startswith(b"-") and not binding.name.startswith(b"--no-")
     is_sql = binding.name == b"PASSWORD" and data.startswith(b"'", start)
-    if not (is_flag or is_sql or _SETS.search(binding.lead)):
-        is_netrc = binding.name == b"password" and b"login " in binding.lead
+    if not (is_flag or is_sql or _SETS.search(binding.line_prefix)):
+        is_netrc = binding.name == b"password" and b"login " in binding.line_prefix
         is_redis = binding.name in _REDIS_DIRECTIVES and (
-            is_indentation(binding.lead) or binding.lead.endswith((b"SET ", b":"))
+            is_indentation(binding.line_prefix) or binding.line_prefix.endswith((b"SET ", b":"))
         )
         if not (is_netrc or is_redis):
             return None
@@ -203,8 +204,8 @@ def _reads_as_help(word: bytes, after: bytes) -> bool:
     return word.isupper() or len(word) < 8 or (after[:1] == b" " and after[1:].isalpha())
 
 
-def _detector(joint: str, read: _Reader, name: str = names.ENDING) -> Detector:
-    return Detector(NAMED_SECRET, name + joint, partial(_bindings, read))
+def _detector(separator: str, read: _Reader, name: str = names.ENDING) -> Detector:
+    return Detector(NAMED_SECRET, name + separator, partial(_bindings, read))
 
 
 # The fields that SSM and Terraform print between a name and its value.
@@ -252,7 +253,7 @@ DETECTORS = (
         "requirepass |masterauth ",
     ),
 )
-SECURE_STRINGS = Family(
+SECURE_STRINGS = DetectorGroup(
     "SecureString",
     [Detector(NAMED_SECRET, rf"SecureString{QUOTE}?,?{GAP}{_VALUE_FIELD}", _secure_strings)],
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from turnguard.redaction.detect.detector import (
     POSSIBLE,
     Detector,
-    Family,
+    DetectorGroup,
     Range,
     Reader,
     Regex,
@@ -14,19 +14,24 @@ from turnguard.redaction.detect.detector import (
     where,
 )
 from turnguard.redaction.detect.layout import GAP, NEWLINE, QUOTE
-from turnguard.redaction.detect.names import Hint
+from turnguard.redaction.detect.names import Sensitivity
 from turnguard.redaction.detect.transport import passwords
-from turnguard.redaction.detect.values import Look, is_secret, look_of, look_of_password
+from turnguard.redaction.detect.values import (
+    PasswordScore,
+    is_secret,
+    passphrase_score,
+    password_score,
+)
 
 KIND = "command-password"
 
 # How many bytes to search on each side of a match for the rest of its command.
-_REACH = 200
+_SEARCH_BYTES = 200
 
 _WORD = r"""[^\s"'`\\]+"""
 _ARGUMENT = rf"{QUOTE}?({_WORD})"
 # Matches the gap between two arguments, on a command line or in a list.
-_THEN = rf"(?: +|{QUOTE},{GAP}{QUOTE})"
+_ARGUMENT_GAP = rf"(?: +|{QUOTE},{GAP}{QUOTE})"
 _COMMAND_EDGE = lazy_pattern(rb"(?<![\\,])\n|(?<!\\)\\n| \|\|? |&&|; ")
 _HEX = lazy_pattern(rb"[0-9a-f]+")
 
@@ -45,7 +50,7 @@ _PROGRAMS = {
 }
 _TAKES_A_PASSWORD = {flag: lazy_pattern(rb"\b(?:%s)\b" % p) for flag, p in _PROGRAMS.items()}
 # These programs take the password attached to -p. A word after a space is another argument.
-_TAKES_IT_ATTACHED = lazy_pattern(rb"\b(?:mysql\w*|mariadb[\w-]*|7za?|(?:un)?rar)\b")
+_TAKES_ATTACHED_PASSWORD = lazy_pattern(rb"\b(?:mysql\w*|mariadb[\w-]*|7za?|(?:un)?rar)\b")
 _TAKES_A_PAIR = lazy_pattern(rb"\b(?:curl|https?|smbclient|rpcclient|lftp)\b")
 _FILTER = lazy_pattern(rb"\s*(?:sudo )?(?:\w?grep|rg|tee|cat|sed|awk|cut|tr|jq|xargs)\b")
 _READS_A_SECRET = lazy_pattern(
@@ -54,17 +59,17 @@ _READS_A_SECRET = lazy_pattern(
 
 
 def _command_around(data: bytes, start: int, end: int) -> tuple[bytes, bytes]:
-    before = _COMMAND_EDGE.split(data[max(0, start - _REACH) : start])[-1]
-    return before, _COMMAND_EDGE.split(data[end : end + _REACH], 1)[0]
+    before = _COMMAND_EDGE.split(data[max(0, start - _SEARCH_BYTES) : start])[-1]
+    return before, _COMMAND_EDGE.split(data[end : end + _SEARCH_BYTES], 1)[0]
 
 
 def _after_short_flags(regex: Regex, data: bytes) -> Iterator[Range | Span]:
     for match in regex.finditer(data):
         flag, space, value = match.groups()
-        if value.startswith(b"-") or not is_secret(value, Hint.STRONG):
+        if value.startswith(b"-") or not is_secret(value, Sensitivity.STRONG):
             continue
         before, _ = _command_around(data, *match.span())
-        is_attached = flag == b"-p" and _TAKES_IT_ATTACHED.search(before)
+        is_attached = flag == b"-p" and _TAKES_ATTACHED_PASSWORD.search(before)
         if is_attached or _TAKES_A_PASSWORD[flag].search(before):
             is_port = value.isdigit() and len(value) <= 5
             if not is_port and (not is_attached if space else flag.lower() == b"-p"):
@@ -74,13 +79,13 @@ def _after_short_flags(regex: Regex, data: bytes) -> Iterator[Range | Span]:
 
 
 def _could_be_a_password(value: bytes) -> bool:
-    return look_of(value) >= Look.MIXED and not _HEX.fullmatch(value)
+    return password_score(value) >= PasswordScore.MIXED and not _HEX.fullmatch(value)
 
 
 def _in_pairs(regex: Regex, data: bytes) -> Iterator[Range]:
     """Reads `-u name:password`, but only for known programs: others take `-u user:group`."""
     for match in regex.finditer(data):
-        if not is_secret(match.group(1), Hint.STRONG):
+        if not is_secret(match.group(1), Sensitivity.STRONG):
             continue
         before, _ = _command_around(data, *match.span())
         if _TAKES_A_PAIR.search(before):
@@ -89,7 +94,7 @@ def _in_pairs(regex: Regex, data: bytes) -> Iterator[Range]:
 
 def _piped(regex: Regex, data: bytes) -> Iterator[Range | Span]:
     for match in regex.finditer(data):
-        if not is_secret(value := match.group(1), Hint.STRONG):
+        if not is_secret(value := match.group(1), Sensitivity.STRONG):
             continue
         before, after = _command_around(data, *match.span())
         reader = before if b"<<" in match.group(0) else after
@@ -97,56 +102,60 @@ def _piped(regex: Regex, data: bytes) -> Iterator[Range | Span]:
         # Text that is redirected to a file is as likely to be a log line or a setting.
         if is_read and b">" not in match.group(0)[-3:]:
             yield match.span(1)
-        elif look_of_password(value) >= Look.MIXED:
+        elif passphrase_score(value) >= PasswordScore.MIXED:
             yield Span(match.start(1), match.end(1), POSSIBLE)
 
 
 # For positions where prose or code could put any word, the value must look like a password.
-_chosen = where(lambda value: look_of_password(value) >= Look.NUMBERED)
+_password_like = where(lambda value: passphrase_score(value) >= PasswordScore.NUMBERED)
 
 
-def _family(cue: str, rest: str, read: Reader = passwords, kind: str = KIND) -> Family:
-    return Family(cue, [Detector(kind, f"(?:{cue}){rest}", read)])
+def _group(prefilter: str, rest: str, read: Reader = passwords, kind: str = KIND) -> DetectorGroup:
+    return DetectorGroup(prefilter, [Detector(kind, f"(?:{prefilter}){rest}", read)])
 
 
 _FLAG = "-(?:pw|[pPwaAXkN])"
 _PAIR_FLAG = "(?:-[a-zA-Z]*[uU]|-a|--(?:proxy-)?user|--auth|--(?:\\w+-)?creds)"
 _USER = r"[\w.@$\\/-]*"
-FAMILIES = (
-    Family(
+GROUPS = (
+    DetectorGroup(
         r"""[ "']-(?:[pP]|[waAXkN][ "'\\])""",
-        [Detector(KIND, rf"""[ "']({_FLAG})({_THEN}?){_ARGUMENT}""", _after_short_flags)],
+        [Detector(KIND, rf"""[ "']({_FLAG})({_ARGUMENT_GAP}?){_ARGUMENT}""", _after_short_flags)],
     ),
-    Family(
+    DetectorGroup(
         rf"""[ "']{_PAIR_FLAG}""",
         [
             Detector(
-                KIND, rf"""[ "']{_PAIR_FLAG}(?:{_THEN}|=)?{QUOTE}?{_USER}[:%]({_WORD})""", _in_pairs
+                KIND,
+                rf"""[ "']{_PAIR_FLAG}(?:{_ARGUMENT_GAP}|=)?{QUOTE}?{_USER}[:%]({_WORD})""",
+                _in_pairs,
             )
         ],
     ),
-    _family(
+    _group(
         "echo |printf ",
         rf"(?:-\w+ |{QUOTE}%s(?:\\+n)?{QUOTE} )?"
         rf"{QUOTE}?(?:\w+:)?({_WORD})(?:\\+n[^\s|]*)?{QUOTE}? ?(?:\||>>?) ?",
         _piped,
     ),
-    _family("<<<", rf" ?{QUOTE}?(?:\w+:)?({_WORD})", _piped),
-    _family(rf" <<-? ?{QUOTE}?EO[A-Z]", rf"{QUOTE}?{NEWLINE}({_WORD}){NEWLINE}EO", _piped),
-    _family(" pass:|encrypt_string |::add-mask::", _ARGUMENT, _chosen),
-    _family("(?i:identified (?:with \\w+ )?by) ", rf"{QUOTE}({_WORD}){QUOTE}"),
-    _family(
+    _group("<<<", rf" ?{QUOTE}?(?:\w+:)?({_WORD})", _piped),
+    _group(rf" <<-? ?{QUOTE}?EO[A-Z]", rf"{QUOTE}?{NEWLINE}({_WORD}){NEWLINE}EO", _piped),
+    _group(" pass:|encrypt_string |::add-mask::", _ARGUMENT, _password_like),
+    _group("(?i:identified (?:with \\w+ )?by) ", rf"{QUOTE}({_WORD}){QUOTE}"),
+    _group(
         "(?i:identified by) | /p[: ]|rootpw (?:--plaintext )?",
         r"""([^\s;"'`\\]+)""",
-        _chosen,
+        _password_like,
         POSSIBLE,
     ),
-    _family("ConvertTo-SecureString ", rf"(?:-\w+ )*{QUOTE}({_WORD})"),
-    _family(r"htpasswd -\w*b\w* ", rf"(?:-\w+ )*(?:\S*[./]\S* )?{_WORD} {_ARGUMENT}"),
-    _family("(?:add_user|change_password|net user|wpa_passphrase) ", rf"\S+ {_ARGUMENT}", _chosen),
-    _family("(?:sqlplus|expdp|impdp|rman target) ", rf"(?:-\w+ )*\w+/{QUOTE}?([^\s\"'@]+)"),
-    _family("AUTH ", rf"(?:[a-z]+ )?{_ARGUMENT}", _chosen, POSSIBLE),
+    _group("ConvertTo-SecureString ", rf"(?:-\w+ )*{QUOTE}({_WORD})"),
+    _group(r"htpasswd -\w*b\w* ", rf"(?:-\w+ )*(?:\S*[./]\S* )?{_WORD} {_ARGUMENT}"),
+    _group(
+        "(?:add_user|change_password|net user|wpa_passphrase) ", rf"\S+ {_ARGUMENT}", _password_like
+    ),
+    _group("(?:sqlplus|expdp|impdp|rman target) ", rf"(?:-\w+ )*\w+/{QUOTE}?([^\s\"'@]+)"),
+    _group("AUTH ", rf"(?:[a-z]+ )?{_ARGUMENT}", _password_like, POSSIBLE),
     # Redis's ACL, as a command or in its settings.
-    _family(r"(?i:user) [\w-]+ on ", rf"(?:[^>\s]+ )*>({_WORD})"),
-    _family("mc (?:alias set|config host add) ", rf"(?:\S+ ){{3}}{_ARGUMENT}", _chosen),
+    _group(r"(?i:user) [\w-]+ on ", rf"(?:[^>\s]+ )*>({_WORD})"),
+    _group("mc (?:alias set|config host add) ", rf"(?:\S+ ){{3}}{_ARGUMENT}", _password_like),
 )

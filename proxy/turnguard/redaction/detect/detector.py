@@ -67,8 +67,7 @@ class _LazyPattern:
 
 
 def lazy_pattern(source: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
-    """Compiles a pattern on first use. Compiling all of them takes longer than most commands run.
-    """
+    """Compiles a pattern on first use. Compiling all of them takes longer than most commands run."""
     return cast(re.Pattern[AnyStr], _LazyPattern(source, flags))
 
 
@@ -92,11 +91,11 @@ class Detector(NamedTuple):
                 yield found if isinstance(found, Span) else Span(*found, self.kind)
 
 
-class Gate(Generic[T]):
+class PatternSet(Generic[T]):
     """Matches many patterns in one pass, and returns the items paired with those that match."""
 
     def __init__(self, entries: Sequence[tuple[bytes, T]], *, utf8: bool = False) -> None:
-        self._things = [thing for _, thing in entries]
+        self._items = [item for _, item in entries]
         self._triggers = re2.Set.SearchSet(options(utf8=utf8))
         for trigger, _ in entries:
             self._triggers.Add(trigger)
@@ -104,28 +103,28 @@ class Gate(Generic[T]):
 
     def triggered(self, data: bytes) -> Sequence[T]:
         hits = self._triggers.Match(data)
-        return [self._things[index] for index in sorted(hits)] if hits else ()
+        return [self._items[index] for index in sorted(hits)] if hits else ()
 
 
 @dataclass(frozen=True, eq=False)
-class Family:
+class DetectorGroup:
     """Detectors that are neither compiled nor run until a text matches their prefilter.
 
     The prefilter must also match the text as a JSON string, with its quotes, backslashes and
     control characters escaped. Then one pass over a document can rule out all of its strings.
     """
 
-    cue: str
+    prefilter: str
     detectors: Sequence[Detector]
 
     @lazy
-    def gate(self) -> Gate[Detector]:
-        return Gate([((d.trigger or d.pattern).encode(), d) for d in self.detectors])
+    def triggers(self) -> PatternSet[Detector]:
+        return PatternSet([((d.trigger or d.pattern).encode(), d) for d in self.detectors])
 
-    def certain(self) -> "Family":
-        return Family(self.cue, [d for d in self.detectors if d.kind != POSSIBLE])
+    def certain(self) -> "DetectorGroup":
+        return DetectorGroup(self.prefilter, [d for d in self.detectors if d.kind != POSSIBLE])
 
     def spans(self, data: bytes) -> Iterator[Span]:
         several = len(self.detectors) > 1
-        for detector in self.gate.triggered(data) if several else self.detectors:
+        for detector in self.triggers.triggered(data) if several else self.detectors:
             yield from detector.spans(data)

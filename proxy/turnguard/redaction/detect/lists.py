@@ -1,8 +1,8 @@
 """Decides whether a list item is a secret, given the flag or name before it."""
 
 from turnguard.redaction.detect.detector import lazy_pattern
-from turnguard.redaction.detect.names import Hint, hint
-from turnguard.redaction.detect.values import HEAD, is_noise, is_secret
+from turnguard.redaction.detect.names import Sensitivity, sensitivity
+from turnguard.redaction.detect.values import EXAMINED_BYTES, has_random_casing, is_secret
 
 _FLAG = lazy_pattern(rb"--(?!no-)[\w.-]+")
 # Where options are declared, a flag is followed by its alias, its variable or its help.
@@ -14,21 +14,25 @@ _SCHEME = lazy_pattern(rb"[A-Za-z][\w-]{1,20} ")
 
 
 def is_flag_value(flag: bytes, value: bytes) -> bool:
-    if not _FLAG.fullmatch(flag) or _DECLARATION.match(value, 0, HEAD):
+    if not _FLAG.fullmatch(flag) or _DECLARATION.match(value, 0, EXAMINED_BYTES):
         return False
-    named = hint(flag.decode())
-    return named is not Hint.NONE and is_secret(value, named)
+    named = sensitivity(flag.decode())
+    return named is not Sensitivity.NONE and is_secret(value, named)
 
 
 def is_pair_value(name: bytes, value: bytes) -> bool:
     """Tests a `[name, value]` pair. Two strings are often two names, so names are excluded."""
-    if not _NAME.fullmatch(name) or hint(name.decode()) is Hint.NONE:
+    if not _NAME.fullmatch(name) or sensitivity(name.decode()) is Sensitivity.NONE:
         return False
-    value = value[:HEAD]
+    value = value[:EXAMINED_BYTES]
     if scheme := _SCHEME.match(value):
         value = value[scheme.end() :]
-    return is_secret(value, Hint.WEAK) and not _reads_as_a_name(value)
+    return is_secret(value, Sensitivity.WEAK) and not _reads_as_a_name(value)
 
 
 def _reads_as_a_name(value: bytes) -> bool:
-    return bool(_WORDS.fullmatch(value)) and len(_DIGITS.findall(value)) < 3 and not is_noise(value)
+    return (
+        bool(_WORDS.fullmatch(value))
+        and len(_DIGITS.findall(value)) < 3
+        and not has_random_casing(value)
+    )

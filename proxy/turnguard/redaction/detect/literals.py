@@ -5,10 +5,10 @@ from functools import cache
 from typing import NamedTuple
 
 from turnguard.redaction.detect.detector import Range, lazy_pattern
-from turnguard.redaction.detect.names import Hint
+from turnguard.redaction.detect.names import Sensitivity
 from turnguard.redaction.detect.values import (
-    HEAD,
-    is_noise,
+    EXAMINED_BYTES,
+    has_random_casing,
     is_placeholder,
     is_secret,
     looks_random,
@@ -19,10 +19,10 @@ class Binding(NamedTuple):
     """A name, and the text that joins it to a value."""
 
     name: bytes
-    hint: Hint
+    sensitivity: Sensitivity
     separator: bytes
     # The text before the name on the same line.
-    lead: bytes
+    line_prefix: bytes
 
 
 _OPENING_QUOTE = lazy_pattern(
@@ -69,7 +69,7 @@ def _quoted(escapes: bytes, quote: bytes) -> re.Pattern[bytes]:
 
 
 def _head(body: re.Pattern[bytes], data: bytes, start: int) -> bytes:
-    match = body.match(data, start, start + HEAD)
+    match = body.match(data, start, start + EXAMINED_BYTES)
     return match[0] if match else b""
 
 
@@ -79,13 +79,13 @@ def _end(body: re.Pattern[bytes], data: bytes, start: int) -> int:
 
 
 def _after_scheme(data: bytes, start: int) -> int:
-    scheme = _SCHEME.match(data, start, start + HEAD)
+    scheme = _SCHEME.match(data, start, start + EXAMINED_BYTES)
     return scheme.end() if scheme else start
 
 
 def secret_at(data: bytes, start: int, binding: Binding) -> Range | None:
-    if binding.lead.endswith(b";") and (braced := _BRACED.match(data, start)):
-        return braced.span(1) if is_secret(braced[1], Hint.WEAK) else None
+    if binding.line_prefix.endswith(b";") and (braced := _BRACED.match(data, start)):
+        return braced.span(1) if is_secret(braced[1], Sensitivity.WEAK) else None
     if opening := _OPENING_QUOTE.match(data, start):
         return _quoted_secret(data, opening, binding)
     return _bare_secret(data, _after_scheme(data, start), binding)
@@ -95,9 +95,9 @@ def _quoted_secret(data: bytes, opening: re.Match[bytes], binding: Binding) -> R
     start = _after_scheme(data, opening.end())
     body = _quoted(opening[1], opening[2])
     value = _head(body, data, start)
-    if _AFTER_A_STRING.match(value) and (_SYNTAX.search(value) or not is_noise(value)):
+    if _AFTER_A_STRING.match(value) and (_SYNTAX.search(value) or not has_random_casing(value)):
         return None
-    if not is_secret(value, binding.hint):
+    if not is_secret(value, binding.sensitivity):
         return None
     if opening[0].startswith(b"f") and b"{" in value:
         return None
@@ -109,7 +109,9 @@ def _quoted_secret(data: bytes, opening: re.Match[bytes], binding: Binding) -> R
 def _bare_secret(data: bytes, start: int, binding: Binding) -> Range | None:
     head = _head(_BARE, data, start)
     value = head.rstrip(b".:)]}")
-    if not is_secret(value, binding.hint) or _is_code(value, data, start + len(value), binding):
+    if not is_secret(value, binding.sensitivity) or _is_code(
+        value, data, start + len(value), binding
+    ):
         return None
     # The punctuation may have been part of a placeholder, as in `abc...` or `%(name)`.
     if value != head and is_placeholder(head):
@@ -119,7 +121,7 @@ def _bare_secret(data: bytes, start: int, binding: Binding) -> Range | None:
 
 def _is_code(value: bytes, data: bytes, end: int, binding: Binding) -> bool:
     """Tells code from data: `password = x` is a variable in a program, but a value in settings."""
-    if _SYNTAX.search(value) is None and is_noise(value):
+    if _SYNTAX.search(value) is None and has_random_casing(value):
         return False
     if _is_shell(value, data, end, binding):
         return _is_keyword_argument(value, binding)
@@ -161,7 +163,7 @@ def _is_keyword_argument(value: bytes, binding: Binding) -> bool:
         return b"." in expression[0] or not (binding.name.isupper() and _has_digits(value))
     if _DIGIT_RUN.search(value):
         return False
-    is_indented = binding.lead.isspace() and not binding.name.isupper()
+    is_indented = binding.line_prefix.isspace() and not binding.name.isupper()
     if b"." in value or b"," in value:
         return is_indented or _NAMES_A_SECRET.search(value) is not None
     return value == binding.name or (is_indented and b"_" in value)
@@ -173,22 +175,25 @@ def _is_shell(value: bytes, data: bytes, end: int, binding: Binding) -> bool:
         return False
     if binding.name.startswith(b"-"):
         return True
-    if binding.lead.endswith((b"(", b", ")) or binding.name.startswith((b"self.", b"this.")):
+    if binding.line_prefix.endswith((b"(", b", ")) or binding.name.startswith((b"self.", b"this.")):
         return False
     return b"(" in value or data[end : end + 1] not in (b",", b")")
 
 
-def is_indentation(lead: bytes) -> bool:
-    return _INDENT.fullmatch(lead) is not None
+def is_indentation(line_prefix: bytes) -> bool:
+    return _INDENT.fullmatch(line_prefix) is not None
 
 
 def _stands_alone(data: bytes, end: int, binding: Binding) -> bool:
     """Returns whether the name and value are alone on their line, as in YAML and INI files."""
-    return is_indentation(binding.lead) and _LINE_END.match(data, end, end + HEAD) is not None
+    return (
+        is_indentation(binding.line_prefix)
+        and _LINE_END.match(data, end, end + EXAMINED_BYTES) is not None
+    )
 
 
 def _is_variable_or_type(word: bytes, binding: Binding) -> bool:
     if binding.separator.startswith(b":"):
         return word.istitle() and not binding.name.isupper()
     # Settings files do not indent their assignments; function bodies do.
-    return binding.lead.endswith(b" ") or b"." in binding.name
+    return binding.line_prefix.endswith(b" ") or b"." in binding.name

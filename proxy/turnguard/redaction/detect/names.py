@@ -4,12 +4,12 @@ import string
 from enum import Enum
 from functools import cache, lru_cache
 
-from turnguard.redaction.detect.detector import Gate, lazy_pattern
+from turnguard.redaction.detect.detector import PatternSet, lazy_pattern
 
 NAMED_SECRET = "named-secret"
 
 
-class Hint(Enum):
+class Sensitivity(Enum):
     NONE = 0
     # The name has harmless meanings too (a parser's token, PWD), so the value must look secret.
     WEAK = 1
@@ -47,7 +47,7 @@ _LOGGING_IN = r"(?:log(?:ged)? ?in|sign(?:ed)? in) (?:with|using|as)"
 # Words that introduce a secret in prose, but are not used as variable names.
 IN_PROSE = rf"(?i:{_FOREIGN_PASSWORDS}|{_LOGGING_IN}|\bpw|creds|key content)"
 # Every text or JSON document with a secret's name in it matches this.
-CUE = (
+PREFILTER = (
     rf"(?:(?:{_NOUNS}|(?i:[^ ]pass)|PASS|Pass){_SUFFIX}|{IN_PROSE}|[a-z]Pat|"
     r"(?i:pass[_. -](?:word|phrase|code)|[a-z_.-]pw|[_.-]pat|bw.session))(?:[^a-z]|$)|"
     # A bare `pass` at the end of a line is Python's statement, which is very common.
@@ -67,7 +67,7 @@ _WEAK = lazy_pattern(
     "_psk|bw_session|dockerconfigjson|"
     f"(?:{_KEY_USES})_?keys?|(?:{_TOKEN_USES})_?tokens){_VARIANT}"
 )
-_INNOCENT = lazy_pattern(
+_HARMLESS = lazy_pattern(
     # Switches and counts, such as has_password.
     "(?:^|_)(?:is|has|use|uses|require|requires|show|hide|allow|enable|need|needs|ask|num|max|min)_|"
     # A Helm chart's name for a Kubernetes Secret.
@@ -91,37 +91,37 @@ _ASSIGNED_NAME = lazy_pattern(rb"""\b([A-Za-z_][\w.]*+)["']? ?[:=] ?["']?(?:\w++
 _WORD_BREAK = lazy_pattern(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
 
 # Only the end of a name matters, and cutting names to this length bounds the cache.
-LONGEST = 64
+_MAX_NAME_LENGTH = 64
 # Enough to hold an ARN up to its last part.
-_LONGEST_LEAD = 32
+_MAX_PREFIX_LENGTH = 32
 
 
 @cache
-def _cues() -> Gate[bool]:
-    return Gate([(CUE.encode(), True)])
+def _prefilter() -> PatternSet[bool]:
+    return PatternSet([(PREFILTER.encode(), True)])
 
 
-def hint(name: str) -> Hint:
-    return _hint(name[-LONGEST:])
+def sensitivity(name: str) -> Sensitivity:
+    return _sensitivity(name[-_MAX_NAME_LENGTH:])
 
 
 @lru_cache(maxsize=4096)
-def _hint(name: str) -> Hint:
-    if not _cues().triggered(data := name.encode(errors="replace")):
-        return Hint.NONE
+def _sensitivity(name: str) -> Sensitivity:
+    if not _prefilter().triggered(data := name.encode(errors="replace")):
+        return Sensitivity.NONE
     words = _WORD_BREAK.sub("_", name).lower().strip("_")
-    if _INNOCENT.search(words):
-        return Hint.NONE
+    if _HARMLESS.search(words):
+        return Sensitivity.NONE
     # In lower case, sshpass is the program.
     if _STRONG.search(words) or name.endswith("SSHPASS"):
-        return Hint.STRONG
+        return Sensitivity.STRONG
     if _WEAK.search(words) or (name.isupper() and "_KEY" in name[-4:]):
-        return Hint.WEAK
-    return Hint.WEAK if is_prose_name(data.rpartition(b"_")[2]) else Hint.NONE
+        return Sensitivity.WEAK
+    return Sensitivity.WEAK if is_prose_name(data.rpartition(b"_")[2]) else Sensitivity.NONE
 
 
 def may_be_public(name: str) -> bool:
-    return _OFTEN_PUBLIC.search(_WORD_BREAK.sub("_", name[-LONGEST:]).lower()) is not None
+    return _OFTEN_PUBLIC.search(_WORD_BREAK.sub("_", name[-_MAX_NAME_LENGTH:]).lower()) is not None
 
 
 def is_prose_name(word: bytes) -> bool:
@@ -134,17 +134,17 @@ def is_password(word: bytes) -> bool:
 
 def split_name(data: bytes, end: int) -> tuple[bytes, bytes]:
     """Returns the text before a name on its line, and the name, given the offset of its end."""
-    before = data[max(0, end - LONGEST - _LONGEST_LEAD) : end]
-    lead = before.rstrip(_NAME_BYTES)
-    name = before[len(lead) :]
-    if lead.endswith(b"\\") and name.startswith((b"n", b"r", b"t")):
+    before = data[max(0, end - _MAX_NAME_LENGTH - _MAX_PREFIX_LENGTH) : end]
+    line_prefix = before.rstrip(_NAME_BYTES)
+    name = before[len(line_prefix) :]
+    if line_prefix.endswith(b"\\") and name.startswith((b"n", b"r", b"t")):
         return b"", name[1:]
-    return lead.rpartition(b"\n")[2].rpartition(b"\\n")[2], name
+    return line_prefix.rpartition(b"\n")[2].rpartition(b"\\n")[2], name
 
 
-def is_reference(lead: bytes) -> bool:
+def is_reference(line_prefix: bytes) -> bool:
     """Returns whether the name that follows this text is part of a mask, an ARN or a URN."""
-    word = lead.rpartition(b" ")[2]
+    word = line_prefix.rpartition(b" ")[2]
     return word.endswith(b":") and (
         b"arn:" in word or b"urn:" in word or b"[redacted:" in word[-10:]
     )
@@ -152,13 +152,15 @@ def is_reference(lead: bytes) -> bool:
 
 def name_before(data: bytes, floor: int, start: int, given: str) -> str:
     """Returns the name of the secret at `start`, from the text after `floor` or else `given`."""
-    lead = data[max(floor, start - 2 * LONGEST) : start]
-    assigned = _ASSIGNED_NAME.search(lead.rpartition(b"\n")[2].rpartition(b"\\n")[2])
+    line_prefix = data[max(floor, start - 2 * _MAX_NAME_LENGTH) : start]
+    assigned = _ASSIGNED_NAME.search(line_prefix.rpartition(b"\n")[2].rpartition(b"\\n")[2])
     if assigned and assigned[1].lower() not in (b"value", b"default"):
         return assigned[1].decode()
-    words = [given, *(word.decode() for word in _NAME.findall(lead))]
-    return next((word for word in reversed(words) if hint(word) is not Hint.NONE), "")[-LONGEST:]
+    words = [given, *(word.decode() for word in _NAME.findall(line_prefix))]
+    return next(
+        (word for word in reversed(words) if sensitivity(word) is not Sensitivity.NONE), ""
+    )[-_MAX_NAME_LENGTH:]
 
 
 def mentions_secret(data: bytes) -> bool:
-    return any(hint(word.decode()) is not Hint.NONE for word in _NAME.findall(data))
+    return any(sensitivity(word.decode()) is not Sensitivity.NONE for word in _NAME.findall(data))

@@ -11,14 +11,19 @@ from turnguard.redaction.detect import names
 from turnguard.redaction.detect.detector import (
     POSSIBLE,
     Detector,
-    Family,
+    DetectorGroup,
     Range,
     Regex,
     lazy_pattern,
 )
 from turnguard.redaction.detect.layout import LINE_NUMBER, NEWLINE
-from turnguard.redaction.detect.names import Hint
-from turnguard.redaction.detect.values import Look, is_secret, look_of, look_of_password
+from turnguard.redaction.detect.names import Sensitivity
+from turnguard.redaction.detect.values import (
+    PasswordScore,
+    is_secret,
+    passphrase_score,
+    password_score,
+)
 
 # How many bytes before and after a keyword are searched for a password.
 _BEFORE, _AFTER = 80, 320
@@ -29,12 +34,12 @@ _WORD = lazy_pattern(
 )
 _LINE_BREAK = lazy_pattern(f"{NEWLINE}{LINE_NUMBER}?".encode())
 # The filler between a name and the value that it introduces, as in "the password is now".
-_LINK = lazy_pattern(
+_FILLER = lazy_pattern(
     rb"""(?i:[\s"'`*:=>\\\x80-\xff]|\b(?:is|was|are|be|now|to|as|set|ist|lautet|est|es|er|jest|"""
     rb"""for \w+|value|val|default|string)\b|--?(?:body|value|b)\b)++"""
 )
 _VALUE_FIELD = lazy_pattern(rb"""(?i:value|default|result)\\*["']? *[:=>] *\\*["']?$""")
-_SHOWN = lazy_pattern(rb""" is ["'`]|:?\*\*:? `""")
+_DISPLAYED = lazy_pattern(rb""" is ["'`]|:?\*\*:? `""")
 _UUID = lazy_pattern(rb"(?i:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})")
 _NO_PASSWORD = lazy_pattern(
     # A commit, a user at a host, a constant or a member.
@@ -47,17 +52,17 @@ _NO_PASSWORD = lazy_pattern(
 _FLAG = lazy_pattern(rb"-[a-zA-Z]")
 
 
-def _near_cues(regex: Regex, data: bytes) -> Iterator[Range]:
+def _near_keywords(regex: Regex, data: bytes) -> Iterator[Range]:
     windows: list[list[int]] = []
-    for cue in regex.finditer(data):
-        start, end = cue.span()
-        if (hint := _hint(data, start, end)) is Hint.NONE:
+    for keyword in regex.finditer(data):
+        start, end = keyword.span()
+        if (sensitivity := _sensitivity(data, start, end)) is Sensitivity.NONE:
             continue
         is_password = names.is_password(data[start:end].lstrip(b"_"))
-        if introduced := _introduced(data, end, hint, is_password):
+        if introduced := _introduced(data, end, sensitivity, is_password):
             yield introduced
         first, last = max(0, start - _BEFORE), end + _AFTER
-        if hint is Hint.WEAK and not is_password:
+        if sensitivity is Sensitivity.WEAK and not is_password:
             # Code is full of tokens and keys, so a weak name applies only to its own line.
             line_end = data.find(b"\n", end, last)
             first, last = end, last if line_end < 0 else line_end
@@ -70,34 +75,36 @@ def _near_cues(regex: Regex, data: bytes) -> Iterator[Range]:
             if word.start() >= last:
                 break
             left, right = _trimmed(data, word)
-            if (look := _look(data, left, right)) and look >= _needed(data, left):
+            if (score := _score(data, left, right)) and score >= _min_score(data, left):
                 yield left, right
 
 
-def _hint(data: bytes, start: int, end: int) -> Hint:
+def _sensitivity(data: bytes, start: int, end: int) -> Sensitivity:
     if not _ENDING.fullmatch(data, start, end):
-        return Hint.STRONG
-    lead, name = names.split_name(data, end)
+        return Sensitivity.STRONG
+    line_prefix, name = names.split_name(data, end)
     is_statement = name == b"pass" and _LINE_BREAK.match(data, end)
-    if is_statement or names.is_reference(lead) or data[end : end + 1].islower():
-        return Hint.NONE
+    if is_statement or names.is_reference(line_prefix) or data[end : end + 1].islower():
+        return Sensitivity.NONE
     # A keyword of several words, such as `API key`, is longer than the name that it ends in.
-    return names.hint(max(name, data[start:end], key=len).decode(errors="replace"))
+    return names.sensitivity(max(name, data[start:end], key=len).decode(errors="replace"))
 
 
-def _introduced(data: bytes, start: int, hint: Hint, is_password: bool) -> Range | None:
+def _introduced(
+    data: bytes, start: int, sensitivity: Sensitivity, is_password: bool
+) -> Range | None:
     """Returns the word directly after a name, which needs a lower score than other words."""
-    link = _LINK.match(data, start, start + _BEFORE)
-    if not (link and (word := _WORD.match(data, link.end()))):
+    filler = _FILLER.match(data, start, start + _BEFORE)
+    if not (filler and (word := _WORD.match(data, filler.end()))):
         return None
     left, right = _trimmed(data, word)
     if _UUID.fullmatch(data, left, right):
         return left, right
-    if not (is_password and hint is Hint.STRONG):
+    if not (is_password and sensitivity is Sensitivity.STRONG):
         return None
-    is_shown = _SHOWN.fullmatch(link[0]) and is_secret(data[left:right], hint)
-    needed = Look.WORDS if is_shown else Look.NUMBERED
-    return (left, right) if _look(data, left, right) >= needed else None
+    is_displayed = _DISPLAYED.fullmatch(filler[0]) and is_secret(data[left:right], sensitivity)
+    min_score = PasswordScore.WORDS if is_displayed else PasswordScore.NUMBERED
+    return (left, right) if _score(data, left, right) >= min_score else None
 
 
 def _trimmed(data: bytes, word: re.Match[bytes]) -> Range:
@@ -109,20 +116,20 @@ def _trimmed(data: bytes, word: re.Match[bytes]) -> Range:
     return start + bool(is_attached), start + len(word[0].rstrip(b".*?"))
 
 
-def _look(data: bytes, start: int, end: int) -> Look:
+def _score(data: bytes, start: int, end: int) -> PasswordScore:
     is_path = data[start - 1 : start] == b"/" and data[end : end + 1] == b"/"
     is_path = is_path or names.is_reference(data[max(0, start - _BEFORE) : start])
     if is_path or data.startswith(b"(", end) or _NO_PASSWORD.fullmatch(data, start, end):
-        return Look.OTHER
+        return PasswordScore.OTHER
     word = data[start:end]
     is_numbered_phrase = word.count(b"-") < 3 and word[-3:].isdigit()
-    return look_of_password(word) if is_numbered_phrase else look_of(word)
+    return passphrase_score(word) if is_numbered_phrase else password_score(word)
 
 
-def _needed(data: bytes, start: int) -> Look:
+def _min_score(data: bytes, start: int) -> PasswordScore:
     if _VALUE_FIELD.search(data, max(0, start - 16), start):
-        return Look.NUMBERED
-    return Look.MIXED
+        return PasswordScore.NUMBERED
+    return PasswordScore.MIXED
 
 
 _ENDING = lazy_pattern(names.ENDING.encode())
@@ -138,5 +145,5 @@ _CALL = (
 )
 _USER = r"""(?:admin|root|postgres|ubuntu|@[a-z0-9.-]+\.[a-z]+)(?::| / |\\*["'], ?\\*["'])"""
 _LOGIN = f"{_LOGGING_IN}|{_MARKED_SECRET}|{_CALL}|{_USER}"
-DETECTOR = Detector(POSSIBLE, f"{names.IN_PROSE}|{names.ENDING}", _near_cues)
-FAMILY = Family(_LOGIN, [Detector(POSSIBLE, _LOGIN, _near_cues)])
+DETECTOR = Detector(POSSIBLE, f"{names.IN_PROSE}|{names.ENDING}", _near_keywords)
+GROUP = DetectorGroup(_LOGIN, [Detector(POSSIBLE, _LOGIN, _near_keywords)])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from turnguard.redaction.detect.detector import Detector, Family, Range, Regex, lazy_pattern
+from turnguard.redaction.detect.detector import Detector, DetectorGroup, Range, Regex, lazy_pattern
 
 KIND = "private-key"
 
@@ -14,7 +14,7 @@ _TRIGGER = "PRIVATE KEY(?: BLOCK)? ?----"
 _GAP = r"(?:\\+[nr]|[^A-Za-z_])"
 
 # Room between two lines for a PGP comment, encryption headers or the file name that grep prints.
-_REACH = 256
+_SEARCH_BYTES = 256
 
 _FIRST_LINE = lazy_pattern(rf"{_GAP}{{1,40}}?[A-Za-z0-9+/]{{16,}}+=*".encode())
 # The minimum length excludes the identifiers in code that only mentions the marker.
@@ -34,12 +34,12 @@ def _end_of_key(data: bytes, start: int) -> int:
     limit = marker.start() if marker else len(data)
     first = _FIRST_LINE.match(data, start, limit)
     end = first.end() if first else start
-    while line := _FULL_LINE.search(data, end, min(limit, end + _REACH)):
+    while line := _FULL_LINE.search(data, end, min(limit, end + _SEARCH_BYTES)):
         # The window may have cut the line short.
         end = (_FULL_LINE.match(data, line.start(), limit) or line).end()
     if end == start:
         return start
-    if limit - end <= _REACH and (closing := _END_MARKER.match(data, limit)):
+    if limit - end <= _SEARCH_BYTES and (closing := _END_MARKER.match(data, limit)):
         return closing.end()
     while line := _CUT_LINE.match(data, end, limit):
         end = line.end()
@@ -71,4 +71,4 @@ _DETECTORS = (
         trigger=_TRIGGER,
     ),
 )
-FAMILY = Family(_TRIGGER, _DETECTORS)
+GROUP = DetectorGroup(_TRIGGER, _DETECTORS)

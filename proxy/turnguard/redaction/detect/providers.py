@@ -1,6 +1,6 @@
 """Finds API keys and tokens by their provider's prefix and shape."""
 
-from turnguard.redaction.detect.detector import Detector, Family, where
+from turnguard.redaction.detect.detector import Detector, DetectorGroup, where
 from turnguard.redaction.detect.values import is_sample_key
 
 # `\b` would miss a key after an underscore, a written-out \n, a %20 or a colour code.
@@ -87,12 +87,12 @@ _keys = where(lambda key: not is_sample_key(key))
 _aws_ids = where(lambda key: len(key) == _AWS_ID_LENGTH and not is_sample_key(key))
 
 
-def _family(kind: str, prefix: str, body: str) -> Family:
+def _group(kind: str, prefix: str, body: str) -> DetectorGroup:
     boundary = "" if prefix in _UNMISTAKABLE else BOUNDARY
     read = _aws_ids if kind == "aws-key-id" else _keys
     # A bare `sk-` ends too many words (task-, disk-) to be worth a second pass.
-    cue = prefix + _ALNUM + "{12}" if prefix == "sk-" else prefix
-    return Family(cue, [Detector(kind, f"{boundary}({prefix}{body})", read)])
+    prefilter = prefix + _ALNUM + "{12}" if prefix == "sk-" else prefix
+    return DetectorGroup(prefilter, [Detector(kind, f"{boundary}({prefix}{body})", read)])
 
 
-FAMILIES = tuple(_family(*shape) for shape in _SHAPES)
+GROUPS = tuple(_group(*shape) for shape in _SHAPES)

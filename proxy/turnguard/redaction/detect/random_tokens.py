@@ -7,19 +7,19 @@ from string import ascii_letters, digits
 from turnguard.redaction.detect.detector import Range, lazy_pattern
 from turnguard.redaction.detect.layout import WIDTHS, WRAPPED_LINE
 
-SHORTEST = 16
+_MIN_LENGTH = 16
 # Our own ids and digests have 16 digits.
-_SHORTEST_HEX = 20
+_MIN_HEX_LENGTH = 20
 # Only this many bytes of a token are examined, so that a long token costs no more.
-_JUDGED = 64
+_EXAMINED_BYTES = 64
 # The share of adjacent character pairs that must be uncommon. An identifier has about a tenth, and
 # a random token two thirds.
-_FEWEST_ODD_PAIRS = 0.33
+_MIN_UNCOMMON_PAIRS = 0.33
 
 # `re` finds runs in a translated text twenty times as fast as it matches a character class.
 _ALPHABET = (ascii_letters + digits + "+/_-%!@#$^&*~").encode()
 _CLASSES = bytes(ord("a" if byte in _ALPHABET else " ") for byte in range(256))
-_RUN = lazy_pattern(b"a" * SHORTEST + b"a*")
+_RUN = lazy_pattern(b"a" * _MIN_LENGTH + b"a*")
 # Most runs are names in snake case or paths, and this rules them out at once.
 _PLAINLY_A_NAME = lazy_pattern(
     rb"n?(?:(?:[A-Z]?[a-z]{2,15}+|[A-Z]{2,15}+)(?![a-z])|[/_*@#~^-]++|"
@@ -38,7 +38,7 @@ _READABLE = lazy_pattern(
     rb")(?![A-Za-z0-9+%!#$^*~])|%(?!2[BbFf]|3[Dd])[0-9A-Fa-f]{2}|&[a-z_]++$"
 )
 _HEX = lazy_pattern(rb"(?:0x)?(?:[0-9a-f]+|[0-9A-F]+)")
-_JOINTS = b"/_-@&"
+_SEPARATORS = b"/_-@&"
 _CAPITALISED = lazy_pattern(rb"[A-Z][a-z]{2,}")
 _PADDING = lazy_pattern(rb"(?:={1,6}+(?![\w=]))?")
 _NEXT_LINE = lazy_pattern(WRAPPED_LINE.encode())
@@ -73,37 +73,43 @@ def random_tokens(data: bytes) -> Iterator[Range]:
 
 
 def is_random(token: bytes) -> bool:
-    if len(token) < SHORTEST:
+    if len(token) < _MIN_LENGTH:
         return False
-    token = token[:_JUDGED]
+    token = token[:_EXAMINED_BYTES]
     if _HEX.fullmatch(token):
-        return len(token) >= _SHORTEST_HEX and not token.isdigit() and len(set(token)) > 6
+        return len(token) >= _MIN_HEX_LENGTH and not token.isdigit() and len(set(token)) > 6
     # Acronyms and changes of case give a name such as SQLGetEnvAttr many uncommon pairs.
-    in_words = sum(len(word) for word in _CAPITALISED.findall(token) if not _is_odd(word))
-    most = 0.55 if any(digit in token for digit in digits.encode()) else 0.35
-    return in_words < most * len(token) and len(set(token)) > 8 and _is_odd(token)
+    in_words = sum(
+        len(word) for word in _CAPITALISED.findall(token) if not _has_uncommon_pairs(word)
+    )
+    max_share = 0.55 if any(digit in token for digit in digits.encode()) else 0.35
+    return in_words < max_share * len(token) and len(set(token)) > 8 and _has_uncommon_pairs(token)
 
 
-def _is_odd(token: bytes) -> bool:
-    pairs = [pair for pair in pairwise(token) if pair[0] not in _JOINTS and pair[1] not in _JOINTS]
-    odd = sum(pair not in _COMMON_PAIRS for pair in pairs)
-    return odd > 1 and odd >= _FEWEST_ODD_PAIRS * max(len(pairs), len(token) * 0.8)
+def _has_uncommon_pairs(token: bytes) -> bool:
+    pairs = [
+        pair
+        for pair in pairwise(token)
+        if pair[0] not in _SEPARATORS and pair[1] not in _SEPARATORS
+    ]
+    uncommon = sum(pair not in _COMMON_PAIRS for pair in pairs)
+    return uncommon > 1 and uncommon >= _MIN_UNCOMMON_PAIRS * max(len(pairs), len(token) * 0.8)
 
 
 def _between_words(data: bytes, start: int, end: int) -> Iterator[Range]:
     """Splits a run at its readable words, so that only the token in a path or name is masked."""
     run, position = data[start:end], 0
     for readable in _READABLE.finditer(run):
-        if readable["word"] and _is_odd(readable["word"]):
+        if readable["word"] and _has_uncommon_pairs(readable["word"]):
             continue
-        yield _without_joints(run, position, readable.start(), start)
+        yield _without_separators(run, position, readable.start(), start)
         position = readable.end()
-    yield _without_joints(run, position, len(run), start)
+    yield _without_separators(run, position, len(run), start)
 
 
-def _without_joints(run: bytes, left: int, right: int, offset: int) -> Range:
-    left += 0 < left < right and run[left] in _JOINTS
-    right -= left < right < len(run) and run[right - 1] in _JOINTS
+def _without_separators(run: bytes, left: int, right: int, offset: int) -> Range:
+    left += 0 < left < right and run[left] in _SEPARATORS
+    right -= left < right < len(run) and run[right - 1] in _SEPARATORS
     return offset + left, offset + right
 
 

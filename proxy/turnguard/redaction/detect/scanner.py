@@ -9,7 +9,7 @@ import re2
 from turnguard.redaction.detect import (
     assignments,
     commands,
-    disguises,
+    encoded,
     nearby,
     private_keys,
     providers,
@@ -19,8 +19,8 @@ from turnguard.redaction.detect import (
 from turnguard.redaction.detect.detector import (
     POSSIBLE,
     Detector,
-    Family,
-    Gate,
+    DetectorGroup,
+    PatternSet,
     Regex,
     Span,
     each_match,
@@ -28,7 +28,7 @@ from turnguard.redaction.detect.detector import (
     options,
     where,
 )
-from turnguard.redaction.detect.names import CUE
+from turnguard.redaction.detect.names import PREFILTER
 from turnguard.redaction.detect.random_tokens import random_tokens
 
 MEDIA = "media"
@@ -45,7 +45,7 @@ CACHE_ENTRIES = 4096
 # A shorter literal of only letters or only digits may be part of another word or number.
 _WHOLE_WORD_UNDER = 16
 # Two levels cover base64 in a coloured log, and a Kubernetes Secret inside another.
-_MOST_DISGUISES = 2
+_MAX_ENCODING_DEPTH = 2
 # The prefilters pass over a smaller document in microseconds, media or not.
 _FEWEST_BYTES_OF_MEDIA = 8 << 10
 
@@ -56,30 +56,30 @@ _PLACES = r'"(?:base64|[Cc]ookie)"|-[Cc]ookie"'
 
 
 @cache
-def _families(certain_only: bool) -> Sequence[Family | disguises.Disguise]:
-    families = [
-        Family(";base64,", [_DATA_URL]),
-        *providers.FAMILIES,
-        private_keys.FAMILY,
-        transport.FAMILY,
-        *commands.FAMILIES,
-        Family(CUE, [*assignments.DETECTORS, nearby.DETECTOR, *tables.DETECTORS]),
+def _groups(certain_only: bool) -> Sequence[DetectorGroup | encoded.EncodedTextDetector]:
+    groups = [
+        DetectorGroup(";base64,", [_DATA_URL]),
+        *providers.GROUPS,
+        private_keys.GROUP,
+        transport.GROUP,
+        *commands.GROUPS,
+        DetectorGroup(PREFILTER, [*assignments.DETECTORS, nearby.DETECTOR, *tables.DETECTORS]),
         assignments.SECURE_STRINGS,
-        nearby.FAMILY,
+        nearby.GROUP,
     ]
     if certain_only:
-        families = [certain for family in families if (certain := family.certain()).detectors]
-    return [*families, *disguises.DISGUISES, Family(_PLACES, [])]
+        groups = [certain for group in groups if (certain := group.certain()).detectors]
+    return [*groups, *encoded.DETECTORS, DetectorGroup(_PLACES, [])]
 
 
 @cache
-def _built_in(certain_only: bool) -> Gate[Family | disguises.Disguise]:
-    return Gate([(family.cue.encode(), family) for family in _families(certain_only)])
+def _built_in(certain_only: bool) -> PatternSet[DetectorGroup | encoded.EncodedTextDetector]:
+    return PatternSet([(group.prefilter.encode(), group) for group in _groups(certain_only)])
 
 
 @cache
-def _shapes() -> Gate[Family]:
-    return Gate([(family.cue.encode(), family) for family in providers.FAMILIES])
+def _shapes() -> PatternSet[DetectorGroup]:
+    return PatternSet([(group.prefilter.encode(), group) for group in providers.GROUPS])
 
 
 def _compile(pattern: str, role: str) -> Regex:
@@ -111,7 +111,9 @@ class Scanner:
         self.clean: set[str] = set()
         """A cache of the short strings in which nothing was found."""
         try:
-            self._custom_gate = Gate([(regex.pattern, regex) for regex in self._custom], utf8=True)
+            self._custom_set = PatternSet(
+                [(regex.pattern, regex) for regex in self._custom], utf8=True
+            )
         except re2.error:
             raise ValueError("the secret patterns are too large for RE2 together") from None
 
@@ -128,7 +130,7 @@ class Scanner:
 
     def scan(self, data: bytes, literals: Sequence[bytes] = ()) -> Sequence[Span]:
         """Returns the spans of secrets and media in order. None overlaps another, or a mask."""
-        spans = self._recognised(data, _MOST_DISGUISES)
+        spans = self._recognised(data, _MAX_ENCODING_DEPTH)
         for literal in literals:
             spans += _occurrences(literal, data)
         if not self.certain_only:
@@ -153,18 +155,18 @@ class Scanner:
             data = bytes(blanked)
         return [Span(a, b, RANDOM) for a, b in random_tokens(data) if not self.allows(data[a:b])]
 
-    def _recognised(self, data: bytes, disguises_left: int) -> list[Span]:
+    def _recognised(self, data: bytes, depth_left: int) -> list[Span]:
         spans: list[Span] = []
-        for family in _built_in(self.certain_only).triggered(data):
-            if isinstance(family, Family):
-                spans += family.spans(data)
-            elif disguises_left:
-                spans += family.spans(data, lambda bare: self._recognised(bare, disguises_left - 1))
-        for regex in self._custom_gate.triggered(data) if self._custom else ():
+        for group in _built_in(self.certain_only).triggered(data):
+            if isinstance(group, DetectorGroup):
+                spans += group.spans(data)
+            elif depth_left:
+                spans += group.spans(data, lambda bare: self._recognised(bare, depth_left - 1))
+        for regex in self._custom_set.triggered(data) if self._custom else ():
             spans += (Span(a, b, CUSTOM) for a, b in each_match(regex, data) if a < b)
         if self._allow:
             spans = [span for span in spans if not self.allows(data[span.start : span.end])]
-        return _by_tier(spans, self.certain_only) if spans else spans
+        return _preferring_certain(spans, self.certain_only) if spans else spans
 
     def allows(self, secret: bytes) -> bool:
         return any(regex.fullmatch(secret) for regex in self._allow)
@@ -173,14 +175,14 @@ class Scanner:
         """Returns the kind of a secret that is recognisable without context, or else None."""
         if private_keys.is_private_key(secret):
             return private_keys.KIND
-        for family in _shapes().triggered(secret):
-            span = next(family.spans(secret), None)
+        for group in _shapes().triggered(secret):
+            span = next(group.spans(secret), None)
             if span and span[:2] == (0, len(secret)):
                 return span.kind
         return CUSTOM if any(regex.fullmatch(secret) for regex in self._custom) else None
 
 
-def _by_tier(spans: list[Span], certain_only: bool) -> list[Span]:
+def _preferring_certain(spans: list[Span], certain_only: bool) -> list[Span]:
     """Drops each possible match that overlaps a certain match, whose bounds are more exact."""
     certain = _merged([span for span in spans if span.kind != POSSIBLE])
     ends = [span.end for span in certain]
@@ -195,13 +197,13 @@ def _by_tier(spans: list[Span], certain_only: bool) -> list[Span]:
 
 def _occurrences(literal: bytes, data: bytes) -> Iterator[Span]:
     end = 0
-    goes_on = bytes.isalpha if literal.isalpha() else bytes.isdigit
-    needs_bounds = len(literal) < _WHOLE_WORD_UNDER and goes_on(literal)
+    is_same_class = bytes.isalpha if literal.isalpha() else bytes.isdigit
+    needs_bounds = len(literal) < _WHOLE_WORD_UNDER and is_same_class(literal)
     while (start := data.find(literal, end)) >= 0:
         end = start + len(literal)
         is_escaped = data[max(start - 2, 0) : start] in (b"\\n", b"\\t")
         before = b"" if is_escaped else data[max(start - 1, 0) : start]
-        if not (needs_bounds and (goes_on(before) or goes_on(data[end : end + 1]))):
+        if not (needs_bounds and (is_same_class(before) or is_same_class(data[end : end + 1]))):
             yield Span(start, end, LITERAL)
 
 
@@ -220,15 +222,15 @@ def _outside_masks(spans: list[Span], data: bytes) -> list[Span]:
     if not masks:
         return spans
     mask_ends = [end for _, end in masks]
-    pieces = []
+    chunks = []
     for start, end, kind in spans:
         index = bisect_right(mask_ends, start)
         while index < len(masks) and masks[index][0] < end:
-            pieces.append(Span(start, masks[index][0], kind))
+            chunks.append(Span(start, masks[index][0], kind))
             start = masks[index][1]
             index += 1
-        pieces.append(Span(start, end, kind))
-    return [piece for piece in pieces if piece.start < piece.end]
+        chunks.append(Span(start, end, kind))
+    return [chunk for chunk in chunks if chunk.start < chunk.end]
 
 
 def _merged(spans: list[Span]) -> list[Span]:

@@ -8,11 +8,11 @@ from itertools import compress
 from turnguard.redaction.detect import names
 from turnguard.redaction.detect.detector import POSSIBLE, Detector, Range, Regex, lazy_pattern
 from turnguard.redaction.detect.layout import NEWLINE
-from turnguard.redaction.detect.names import Hint
-from turnguard.redaction.detect.values import Look, look_of
+from turnguard.redaction.detect.names import Sensitivity
+from turnguard.redaction.detect.values import PasswordScore, password_score
 
 # A longer line is not taken for a heading.
-_WIDEST = 1000
+_MAX_HEADING_BYTES = 1000
 _MOST_WORDS_IN_A_HEADING = 4
 
 _BAR = lazy_pattern(rb"\||\xe2\x94[\x82\x83]")
@@ -26,7 +26,7 @@ _LINE_START = lazy_pattern(rb'\\n|: ?"')
 _HEADING = lazy_pattern(rb"""(?:[\w #./"`*|,;\t\x80-\xff-]++|\\[t"])*+""")
 _PROSE = lazy_pattern(rb"(?:\b\w++ ){%d}\w" % _MOST_WORDS_IN_A_HEADING)
 _NUMBER = lazy_pattern(rb" *\d+(?:\t|\\t|\xe2\x86\x92)")
-_RULE = lazy_pattern(rb"[-+=:| \x80-\xff]+")
+_HORIZONTAL_RULE = lazy_pattern(rb"[-+=:| \x80-\xff]+")
 _TUPLE = lazy_pattern(rb"[\s,]{0,64}+\(((?:'[^']{0,1000}+'|[^()']|\(\)){0,1000}+)\)")
 _PADDING = b" \t\\\"'`*"
 
@@ -46,19 +46,24 @@ def _after_number(data: bytes, start: int) -> int:
     return number.end() if number else start
 
 
-def _of_secrets(data: bytes, headings: Sequence[Range]) -> list[bool]:
+def _password_columns(data: bytes, headings: Sequence[Range]) -> list[bool]:
     """Returns whether each column holds passwords. Random tokens are masked in any column."""
     return [_names_a_password(data[start:end]) for start, end in headings]
 
 
 def _names_a_password(heading: bytes) -> bool:
-    hint = names.hint(heading.decode(errors="replace"))
-    return hint is Hint.STRONG or (hint is Hint.WEAK and names.is_password(heading))
+    sensitivity = names.sensitivity(heading.decode(errors="replace"))
+    return sensitivity is Sensitivity.STRONG or (
+        sensitivity is Sensitivity.WEAK and names.is_password(heading)
+    )
 
 
 def _secrets(data: bytes, cells: Sequence[Range], columns: Sequence[bool]) -> Iterator[Range]:
     for start, end in compress(cells, columns):
-        if b" " not in data[start:end] and look_of(data[start:end]) >= Look.NUMBERED:
+        if (
+            b" " not in data[start:end]
+            and password_score(data[start:end]) >= PasswordScore.NUMBERED
+        ):
             yield start, end
 
 
@@ -67,9 +72,11 @@ def _in_columns(regex: Regex, data: bytes) -> Iterator[Range]:
     for name in regex.finditer(data):
         if name.start() < position:
             continue
-        before = data[max(position, name.start() - _WIDEST) : name.start()].rpartition(b"\n")[2]
+        before = data[max(position, name.start() - _MAX_HEADING_BYTES) : name.start()].rpartition(
+            b"\n"
+        )[2]
         start = name.start() - len(_LINE_START.split(before)[-1])
-        heading = _HEADING.match(data, start, start + _WIDEST)
+        heading = _HEADING.match(data, start, start + _MAX_HEADING_BYTES)
         position = max(heading.end() if heading else 0, name.start() + 1)
         if not (heading and _LINE.match(data, position)) or _PROSE.search(heading[0]):
             continue
@@ -79,12 +86,14 @@ def _in_columns(regex: Regex, data: bytes) -> Iterator[Range]:
         if divider is None or data[position - 1] in b",;":
             continue
         headings = _cells(divider, data, start, position)
-        columns = _of_secrets(data, headings)
+        columns = _password_columns(data, headings)
         is_table = any(columns) and sum(left < right for left, right in headings) > 1
         while is_table and (line := _LINE.match(data, position)):
             start = _after_number(data, line.start(1)) if is_numbered else line.start(1)
             cells = _cells(divider, data, start, line.end())
-            if len(cells) < len(columns) and not _RULE.fullmatch(data, start, line.end()):
+            if len(cells) < len(columns) and not _HORIZONTAL_RULE.fullmatch(
+                data, start, line.end()
+            ):
                 break
             yield from _secrets(data, cells, columns)
             position = line.end()
@@ -97,7 +106,7 @@ def _in_statements(
     position = 0
     while statement := regex.search(data, position):
         columns, position = (
-            _of_secrets(data, _cells(_COMMA, data, *statement.span(1))),
+            _password_columns(data, _cells(_COMMA, data, *statement.span(1))),
             statement.end(),
         )
         while row := next_row.match(data, position):

@@ -2,9 +2,16 @@
 
 from collections.abc import Iterator
 
-from turnguard.redaction.detect.detector import Detector, Family, Range, Regex, lazy_pattern, where
+from turnguard.redaction.detect.detector import (
+    Detector,
+    DetectorGroup,
+    Range,
+    Regex,
+    lazy_pattern,
+    where,
+)
 from turnguard.redaction.detect.layout import NEXT_LINE, QUOTE
-from turnguard.redaction.detect.names import Hint
+from turnguard.redaction.detect.names import Sensitivity
 from turnguard.redaction.detect.values import is_secret
 
 _HEADER_JOINT = rf"{QUOTE}?\]? ?[:=,] ?{QUOTE}?"
@@ -16,15 +23,15 @@ _SPACE = rf"(?:{NEXT_LINE}+|[ \t]+)"
 _COOKIE = lazy_pattern(rb"(?:^|; ?)([\w.-]{1,128})=([^;\s]+)")
 _SESSION = lazy_pattern(rb"(?i:sess|sid|auth|token|jwt)")
 
-passwords = where(lambda value: is_secret(value, Hint.STRONG))
-_tokens = where(lambda value: is_secret(value, Hint.WEAK))
+passwords = where(lambda value: is_secret(value, Sensitivity.STRONG))
+_tokens = where(lambda value: is_secret(value, Sensitivity.WEAK))
 
 
 def _cookies(regex: Regex, data: bytes) -> Iterator[Range]:
     for match in regex.finditer(data):
         offset = match.start(1)
         for cookie in _COOKIE.finditer(match.group(1)):
-            if _SESSION.search(cookie[1]) and is_secret(cookie[2], Hint.STRONG):
+            if _SESSION.search(cookie[1]) and is_secret(cookie[2], Sensitivity.STRONG):
                 yield offset + cookie.start(2), offset + cookie.end(2)
 
 
@@ -93,9 +100,9 @@ _DETECTORS = (
         "A[KS]IA",
     ),
 )
-_CUE = (
+_PREFILTER = (
     r":[^ ]*@|@(?:tcp|unix)\(|jdbc:oracle|(?:[?&;-]|u0026)(?i:sig|signature)=|"
     r"(?i:authorization|cookie)|auth ?= ?\(|Auth\(|Bearer | -b |password(?: |\t|\\t)|"
     r":(?:[0-9]{4,5}|\*):[A-Za-z*]|A[KS]IA"
 )
-FAMILY = Family(_CUE, _DETECTORS)
+GROUP = DetectorGroup(_PREFILTER, _DETECTORS)

@@ -1,6 +1,6 @@
 """Tells secrets from the references, placeholders and prose that often take their place.
 
-Callers pass at most `HEAD` bytes to the functions that backtrack.
+Callers pass at most `EXAMINED_BYTES` bytes to the functions that backtrack.
 """
 
 import re
@@ -10,16 +10,16 @@ from typing import AnyStr
 
 from turnguard.redaction.detect.detector import lazy_pattern
 from turnguard.redaction.detect.names import (
-    Hint,
-    hint,
+    Sensitivity,
     is_prose_name,
     may_be_public,
     mentions_secret,
+    sensitivity,
 )
 from turnguard.redaction.detect.random_tokens import PUBLIC_ID, is_random
 
 # Only this many bytes of a value are examined, so that a long value costs no more.
-HEAD = 200
+EXAMINED_BYTES = 200
 
 _PLACEHOLDER = lazy_pattern(
     rb"""
@@ -56,7 +56,7 @@ def vocabulary(words: AnyStr) -> frozenset[AnyStr]:
 
 
 # A value made only of these words describes a secret or is a placeholder.
-_STOCK_WORDS = vocabulary(
+_GENERIC_WORDS = vocabulary(
     b"""
     none null nil true false undefined yes no on off empty unset not set required optional default
     str string bytes int integer number bool boolean any object text char varchar type value val
@@ -90,10 +90,10 @@ def looks_random(value: bytes) -> bool:
         return False
     if _DIGIT.search(value):
         return _LETTER.search(value) is not None or (len(value) >= 16 and value.isdigit())
-    return is_noise(value)
+    return has_random_casing(value)
 
 
-def is_noise(value: bytes) -> bool:
+def has_random_casing(value: bytes) -> bool:
     """Returns whether case and digits alternate too often for a name or a path."""
     if not _CASE_CHANGE.search(value):
         return False
@@ -102,12 +102,14 @@ def is_noise(value: bytes) -> bool:
     return 10 <= letters < 2.6 * len(words)
 
 
-def is_stock(value: bytes) -> bool:
-    return all(word.lower() in _STOCK_WORDS for word in _WORD.findall(value))
+def is_generic(value: bytes) -> bool:
+    return all(word.lower() in _GENERIC_WORDS for word in _WORD.findall(value))
 
 
 def is_location(value: bytes) -> bool:
-    return _PATH_OR_URL.match(value) is not None and (b"://" in value or not is_noise(value))
+    return _PATH_OR_URL.match(value) is not None and (
+        b"://" in value or not has_random_casing(value)
+    )
 
 
 def _is_prose(value: bytes) -> bool:
@@ -117,13 +119,13 @@ def _is_prose(value: bytes) -> bool:
     return value.endswith((b".", b":", b"?", b" ")) or not _SENTENCE_WORDS.isdisjoint(words)
 
 
-def is_secret(value: bytes, named: Hint) -> bool:
+def is_secret(value: bytes, named: Sensitivity) -> bool:
     """Returns whether a literal in text is a secret, given the sensitivity of its name."""
-    value = value[:HEAD]
-    if len(value) < 4 or (named is Hint.WEAK and not looks_random(value)):
+    value = value[:EXAMINED_BYTES]
+    if len(value) < 4 or (named is Sensitivity.WEAK and not looks_random(value)):
         return False
     return not (
-        is_stock(value)
+        is_generic(value)
         or is_placeholder(value)
         or is_location(value)
         or is_sample_key(value)
@@ -131,38 +133,42 @@ def is_secret(value: bytes, named: Hint) -> bool:
     )
 
 
-def is_secret_field(value: bytes, named: Hint) -> bool:
+def is_secret_field(value: bytes, named: Sensitivity) -> bool:
     """Returns whether a JSON field is a secret. It cannot be code, so it has fewer exceptions."""
-    value = value[:HEAD]
+    value = value[:EXAMINED_BYTES]
     if is_placeholder(value):
         return False
-    if named is Hint.STRONG:
+    if named is Sensitivity.STRONG:
         return True
-    return len(value) >= 8 and b" " not in value and not (is_stock(value) or is_location(value))
+    return len(value) >= 8 and b" " not in value and not (is_generic(value) or is_location(value))
 
 
 # Matches a label, a translation key, a validation rule, or the name of a stored secret.
 _LABEL = lazy_pattern(rb"[A-Za-z]+(?:[-_./:|]+[A-Za-z]+)+")
 _CAPTION = lazy_pattern(rb"[A-Z\x80-\xff][a-z\x80-\xff]+(?: [A-Za-z\x80-\xff]+)+|required\b.*")
-_JOINT = lazy_pattern(rb"[-_./:|]")
+_SEPARATOR = lazy_pattern(rb"[-_./:|]")
 
 
-def is_certain(name: str, value: bytes, lead: bytes = b"") -> bool:
+def is_certain(name: str, value: bytes, line_prefix: bytes = b"") -> bool:
     """Returns whether a value that passed `is_secret` under this name is beyond doubt."""
-    value = value[:HEAD]
+    value = value[:EXAMINED_BYTES]
     # In a connection string, PWD is a password.
-    if hint(name) is Hint.STRONG or (lead.endswith(b";") and name.lower() == "pwd"):
+    if sensitivity(name) is Sensitivity.STRONG or (
+        line_prefix.endswith(b";") and name.lower() == "pwd"
+    ):
         is_label = _LABEL.fullmatch(value) and mentions_secret(
-            _JOINT.sub(b" ", value) + b" " + value
+            _SEPARATOR.sub(b" ", value) + b" " + value
         )
         return not (is_label or _CAPTION.fullmatch(value) or is_prose_name(value))
     if may_be_public(name) or value.startswith(b"0x"):
         return False
-    is_chosen = name.isupper() and look_of(value) is Look.MIXED and not value.isalnum()
-    return is_chosen or any(map(is_random, (value, *value.split(b"_"))))
+    is_human_password = (
+        name.isupper() and password_score(value) is PasswordScore.MIXED and not value.isalnum()
+    )
+    return is_human_password or any(map(is_random, (value, *value.split(b"_"))))
 
 
-class Look(IntEnum):
+class PasswordScore(IntEnum):
     """How much a word looks like a password by itself, from least to most."""
 
     OTHER = 0
@@ -174,7 +180,7 @@ class Look(IntEnum):
     MIXED = 3
 
 
-_SOMETHING_ELSE = lazy_pattern(
+_NOT_A_PASSWORD = lazy_pattern(
     rb"""
       # Dates, times, addresses, quantities, and the numbers of tickets and standards.
       [\d.:/TZ+_-]+$ | \d[\d.]*-?[A-Za-z]{1,7}$ | (?:\d+[hms])+$ | 0[xob][\dA-Fa-f_]{1,16}$
@@ -215,38 +221,40 @@ _MOST_READABLE = 0.65
 
 # The windows around neighbouring names overlap, so the same words are scored repeatedly.
 @lru_cache(maxsize=64)
-def look_of(word: bytes) -> Look:
-    word = word[:HEAD]
+def password_score(word: bytes) -> PasswordScore:
+    word = word[:EXAMINED_BYTES]
     if len(word) < 6 or word.isdigit():
-        return Look.WORDS if len(word) >= 6 else Look.OTHER
+        return PasswordScore.WORDS if len(word) >= 6 else PasswordScore.OTHER
     if word.isalpha() and (word.islower() or word.istitle() or word.isupper()):
-        is_joined = len(word) >= 10 and word.islower() and not is_stock(word)
-        return Look.WORDS if is_joined else Look.OTHER
-    noise = is_noise(word)
-    if _SOMETHING_ELSE.match(word) and not (noise and len(word) >= 24 and b"." not in word):
-        return Look.OTHER
-    if not is_secret(word, Hint.STRONG) or _PUBLIC_ID.match(word):
-        return Look.OTHER
-    bare = word if noise and len(word) >= 12 else _TERM.sub(b"", word)
+        is_joined = len(word) >= 10 and word.islower() and not is_generic(word)
+        return PasswordScore.WORDS if is_joined else PasswordScore.OTHER
+    is_mixed_case = has_random_casing(word)
+    if _NOT_A_PASSWORD.match(word) and not (is_mixed_case and len(word) >= 24 and b"." not in word):
+        return PasswordScore.OTHER
+    if not is_secret(word, Sensitivity.STRONG) or _PUBLIC_ID.match(word):
+        return PasswordScore.OTHER
+    bare = word if is_mixed_case and len(word) >= 12 else _TERM.sub(b"", word)
     numbers, has_symbol = len(_NUMBER.findall(bare)), _SYMBOL.search(word) is not None
-    if not (numbers or has_symbol or noise):
-        return Look.NUMBERED if _PHRASE.fullmatch(word) else Look.OTHER
-    if not _LETTER.search(word) or is_stock(word.rstrip(b"12")):
-        return Look.OTHER
+    if not (numbers or has_symbol or is_mixed_case):
+        return PasswordScore.NUMBERED if _PHRASE.fullmatch(word) else PasswordScore.OTHER
+    if not _LETTER.search(word) or is_generic(word.rstrip(b"12")):
+        return PasswordScore.OTHER
     if _RESOURCE.fullmatch(word):
-        return Look.NUMBERED
-    is_choppy = numbers >= 2 and len(word) >= 8 and len(word) < 3.3 * len(_WORD.findall(word))
+        return PasswordScore.NUMBERED
+    alternates_often = (
+        numbers >= 2 and len(word) >= 8 and len(word) < 3.3 * len(_WORD.findall(word))
+    )
     is_readable = sum(map(len, _READABLE.findall(word))) > _MOST_READABLE * len(word)
-    if (noise or is_choppy) and not (is_readable and len(word) < 40):
-        return Look.MIXED
+    if (is_mixed_case or alternates_often) and not (is_readable and len(word) < 40):
+        return PasswordScore.MIXED
     if not (numbers or has_symbol):
-        return Look.OTHER
+        return PasswordScore.OTHER
     is_name = word.islower() or word.isupper() or b"_" in word or _CAMEL_CASE.fullmatch(word)
-    return Look.NUMBERED if is_name and not has_symbol else Look.MIXED
+    return PasswordScore.NUMBERED if is_name and not has_symbol else PasswordScore.MIXED
 
 
-def look_of_password(word: bytes) -> Look:
+def passphrase_score(word: bytes) -> PasswordScore:
     """Scores a word where no resource name is expected, so that a long passphrase scores high."""
-    look = look_of(word)
+    score = password_score(word)
     is_phrase = len(word) > 14 and b"-" in word and b"pass" not in word
-    return Look.MIXED if look is Look.NUMBERED and is_phrase else look
+    return PasswordScore.MIXED if score is PasswordScore.NUMBERED and is_phrase else score

@@ -22,7 +22,7 @@ _HINT = "Nothing is needed to resume. To mend the file itself, run `turnguard fi
 _BLOCK = len(("messages", 0, "content", 0))
 
 
-def judge_for(version: str) -> Callable[[Finding], Finding]:
+def downgrader_for(version: str) -> Callable[[Finding], Finding]:
     """Returns a function that downgrades the findings which this Claude Code version heals."""
     number = tuple(map(int, re.findall(r"\d{1,9}", version)))
 
@@ -30,7 +30,7 @@ def judge_for(version: str) -> Callable[[Finding], Finding]:
         message = f"{finding.message} Claude Code {version} heals this by itself when it resumes."
         return replace(finding, severity=severity, message=message, hint=_HINT)
 
-    def judge(finding: Finding) -> Finding:
+    def downgrade(finding: Finding) -> Finding:
         if finding.rule in _PAIRING and number >= HEALS_PAIRING:
             return healed(finding, Severity.WARNING)
         is_blank = finding.rule == "empty-content" and len(finding.path) <= _BLOCK
@@ -38,4 +38,4 @@ def judge_for(version: str) -> Callable[[Finding], Finding]:
             return healed(finding, Severity.NOTE)
         return finding
 
-    return judge
+    return downgrade

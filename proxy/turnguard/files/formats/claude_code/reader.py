@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 from turnguard.files.documents import Document
 from turnguard.files.formats import client_lines
-from turnguard.files.formats.claude_code.healing import judge_for
+from turnguard.files.formats.claude_code.healing import downgrader_for
 from turnguard.files.formats.claude_code.tree import Node, Tree
 from turnguard.files.formats.claude_code.writer import SessionSource
-from turnguard.files.line_history import Line, Part, message_of
-from turnguard.files.recorded import Recorded
+from turnguard.files.line_history import LineBlock, MessageLine, message_of
+from turnguard.files.recorded import RecordedRequest
 from turnguard_rules.model.shape import Object, as_list, as_object, as_text
 
 # With this beta, attachments go as system messages. Without it they join the user's text.
@@ -52,7 +52,7 @@ class ClaudeCodeSession:
             return kind == "api-request-blob"
         return True
 
-    def histories(self) -> Iterator[Recorded]:
+    def histories(self) -> Iterator[RecordedRequest]:
         branch = self._tree.live_branch
         params = as_object(self._request.get("params"))
         has_system = any(_SYSTEM_MESSAGES in as_text(beta) for beta in as_list(params.get("betas")))
@@ -72,7 +72,7 @@ class ClaudeCodeSession:
         tools = shape.position if shape else None
         source = SessionSource(turns, self._tree, tools, ending)
         session = client_lines.history(source, body, "session", error)
-        yield replace(session, judge=judge_for(self._version))
+        yield replace(session, downgrade=downgrader_for(self._version))
 
 
 def _node(document: Document) -> Node:
@@ -83,7 +83,7 @@ def _node(document: Document) -> Node:
         # Attachments get placeholder blocks, so that paths in an API error match the right block.
         blocks = [{"type": "text", "text": "(an attachment)"} for _ in rendered]
         message = {"role": fields.get("renderedRole"), "content": blocks}
-        node.line = Line(document.position, message, is_editable=False)
+        node.line = MessageLine(document.position, message, is_editable=False)
     elif client_lines.is_message_line(fields):
         node.error = client_lines.api_error(document)
         node.line = None if node.error else client_lines.line_of(document)
@@ -95,32 +95,34 @@ def _node(document: Document) -> Node:
 
 def _rounds(branch: list[Node]) -> list[_Round]:
     rounds = [_Round()]
-    has_results = has_words = False
+    has_results = has_user_text = False
     for node in (node for node in branch if node.line):
         last = rounds[-1]
         # A tool can finish while its reply is still arriving.
-        goes_on = last.reply and (last.reply[-1].reply_id == node.reply_id or not has_results)
+        continues_reply = last.reply and (
+            last.reply[-1].reply_id == node.reply_id or not has_results
+        )
         if not node.reply_id:
             last.answer.append(node)
             has_results |= node.is_result
-            has_words |= node.type == "user" and not node.is_result
-        elif goes_on and not has_words:
+            has_user_text |= node.type == "user" and not node.is_result
+        elif continues_reply and not has_user_text:
             last.reply.append(node)
         else:
             rounds.append(_Round([node]))
-            has_results = has_words = False
+            has_results = has_user_text = False
     return rounds
 
 
-def _turns(round: _Round, has_system: bool) -> Iterator[list[Part]]:
-    def lines(nodes: list[Node]) -> list[Line]:
+def _turns(round: _Round, has_system: bool) -> Iterator[list[LineBlock]]:
+    def lines(nodes: list[Node]) -> list[MessageLine]:
         return [node.line for node in sorted(nodes, key=lambda node: node.order) if node.line]
 
     yield client_lines.joined(lines(round.reply))
-    said = [node.line for node in round.answer if node.line and node.line.is_editable]
-    if not (parts := client_lines.joined(said)):
+    editable = [node.line for node in round.answer if node.line and node.line.is_editable]
+    if not (parts := client_lines.joined(editable)):
         return
-    if len(said) > 1:
+    if len(editable) > 1:
         results = client_lines.joined(lines(round.answer))
         others = [part for part in parts if not client_lines.is_result(part)]
         parts = [*filter(client_lines.is_result, results), *others]

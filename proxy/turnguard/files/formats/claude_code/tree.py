@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from turnguard.files.documents import Position
-from turnguard.files.formats.client_lines import ApiError, is_result
-from turnguard.files.line_history import Line
+from turnguard.files.formats.client_lines import LoggedError, is_result
+from turnguard.files.line_history import MessageLine
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
 
 
@@ -19,11 +19,11 @@ class Node:
     parent: str
     type: str
     is_sidechain: bool
-    line: Line | None = None
+    line: MessageLine | None = None
     """The line's message, or None if the line is not sent to the API."""
     reply_id: str = ""
     model: str = ""
-    error: ApiError | None = None
+    error: LoggedError | None = None
     order: int = 0
     positions: list[Position] = field(default_factory=list)
     """The position of every copy of the line in the file."""

@@ -7,7 +7,7 @@ from math import inf
 from uuid import NAMESPACE_OID, uuid5
 
 from turnguard.files.documents import Position
-from turnguard.files.draft import Draft
+from turnguard.files.editor import FileEditor
 from turnguard.files.formats.claude_code.tree import Node, Tree
 from turnguard.files.line_history import LineHistory, content_edit
 from turnguard_rules.model.edit import Replace
@@ -30,37 +30,37 @@ class SessionSource(LineHistory):
         own = self.tools if path[:1] == ("tools",) else self.refusal
         return own.line_of(()) if own and path[:1] != ("messages",) else super().line(path)
 
-    def write(self, draft: Draft, repair: Repair) -> None:
+    def write(self, editor: FileEditor, repair: Repair) -> None:
         plan, tree = self.plan(repair), self.tree
         node_of = {node.line: node for node in tree.nodes.values() if node.line}
         for line in plan.removed:
             if tree.depends_on(node_of[line]):
                 plan.contents[line] = []
         for line, content in plan.contents.items():
-            draft.edit(line.position, [content_edit(line, content)])
+            editor.edit(line.position, [content_edit(line, content)])
 
         gone = [node_of[line] for line in plan.removed if line not in plan.contents]
         links = _Links(tree, gone, ([node_of[part.line] for part in turn] for turn in self.turns))
         for position in (position for node in gone for position in node.positions):
-            draft.remove(position)
+            editor.remove(position)
         for after, messages in plan.added.items():
             node = node_of[after or self.turns[0][0].line]
             beside, parent = node.positions[0], node.uuid if after else node.parent
-            lines = list(_new_lines(draft.value(beside), parent, messages))
+            lines = list(_new_lines(editor.value(beside), parent, messages))
             links.followed[parent] = lines[-1]["uuid"]
-            draft.add(beside, lines, before=after is None)
-        self._relink(draft, links)
+            editor.add(beside, lines, before=after is None)
+        self._relink(editor, links)
 
-    def _relink(self, draft: Draft, links: "_Links") -> None:
+    def _relink(self, editor: FileEditor, links: "_Links") -> None:
         live = set(self.tree.live_branch)
         for node in self.tree.nodes.values():
             parent = links.successor(node.parent, node.order, is_live=node in live)
             if parent != node.parent and node.uuid not in links.removed:
                 # Of a line's copies, the client reads the last.
-                draft.edit(node.positions[-1], [Replace(("parentUuid",), parent or None)])
+                editor.edit(node.positions[-1], [Replace(("parentUuid",), parent or None)])
         for position, uuid in self.tree.pointers:
             if (leaf := links.successor(uuid, inf, is_live=True)) != uuid:
-                draft.edit(position, [Replace(("leafUuid",), leaf or None)])
+                editor.edit(position, [Replace(("leafUuid",), leaf or None)])
 
 
 class _Links:

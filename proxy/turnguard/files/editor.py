@@ -13,7 +13,7 @@ from turnguard_rules.wire.json_edit import edit_text
 _LINE_END = re.compile(r"(?:[ \t]*\r?\n)?")
 
 
-class Draft:
+class FileEditor:
     def __init__(self, text: str) -> None:
         self._text = text
         self._newline = "\r\n" if text[text.find("\n") - 1] == "\r" else "\n"
@@ -43,11 +43,11 @@ class Draft:
             self._changed[end, end] = self._newline + lines
 
     def text(self) -> str:
-        pieces, at = [], 0
+        chunks, at = [], 0
         for (start, end), new in sorted(self._changed.items()):
-            pieces += [self._text[at:start], new]
+            chunks += [self._text[at:start], new]
             at = end
-        return "".join([*pieces, self._text[at:]])
+        return "".join([*chunks, self._text[at:]])
 
     def _current(self, position: Position) -> str:
         start, end = span = _span(position)

@@ -9,7 +9,7 @@ from itertools import takewhile
 from typing import TYPE_CHECKING, NamedTuple, Self
 
 from turnguard.files.documents import Position
-from turnguard.files.draft import Draft
+from turnguard.files.editor import FileEditor
 from turnguard_rules.model.edit import Replace
 from turnguard_rules.model.paths import Path, dotted, parse_path, value_at
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
@@ -24,7 +24,7 @@ REPAIRED = "repaired"
 _MOVED = ("path", "cause", "hint")
 
 
-class AnswerNote(NamedTuple):
+class RejectionNote(NamedTuple):
     """The object in the file that holds a recorded response, and the note that `fix` left there."""
 
     position: Position
@@ -50,16 +50,18 @@ class AnswerNote(NamedTuple):
 
         return Rejection("request", parse_path(path), cause, hint)
 
-    def write(self, draft: Draft, rejection: "Rejection", repair: Repair, had_errors: bool) -> None:
+    def write(
+        self, editor: FileEditor, rejection: "Rejection", repair: Repair, had_errors: bool
+    ) -> None:
         note: Json = REPAIRED
-        if not _is_answered(rejection, repair, had_errors) and (now := _moved(rejection, repair)):
+        if not _is_resolved(rejection, repair, had_errors) and (now := _moved(rejection, repair)):
             if now.path == rejection.path:
                 return
             note = dict(zip(_MOVED, (dotted(now.path), now.cause, now.hint), strict=True))
-        draft.edit(self.position, [Replace((*self.where, NOTE), note)])
+        editor.edit(self.position, [Replace((*self.where, NOTE), note)])
 
 
-def _is_answered(rejection: "Rejection", repair: Repair, had_errors: bool) -> bool:
+def _is_resolved(rejection: "Rejection", repair: Repair, had_errors: bool) -> bool:
     if finding := rejection.finding:
         left = ((f.rule, repair.origin(f.path)) for f in repair.findings)
         if (finding.rule, finding.path) not in left:

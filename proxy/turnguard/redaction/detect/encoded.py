@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 from turnguard.redaction.detect.detector import POSSIBLE, Regex, Span, compiled, lazy_pattern
 from turnguard.redaction.detect.layout import QUOTE, WIDTHS, WRAPPED_LINE
-from turnguard.redaction.detect.values import Look, look_of
+from turnguard.redaction.detect.values import PasswordScore, password_score
 
 ENCODED = "encoded-secret"
 
 Scan = Callable[[bytes], Sequence[Span]]
 
 
-class Disguise(NamedTuple):
-    cue: str
+class EncodedTextDetector(NamedTuple):
+    prefilter: str
     """The same as `DetectorGroup.prefilter`."""
     pattern: str
     read: Callable[[Regex, bytes, Scan], Iterator[Span]]
@@ -26,16 +26,16 @@ class Disguise(NamedTuple):
         return self.read(compiled(self.pattern), data, scan)
 
 
-def _without_codes(regex: Regex, data: bytes, scan: Scan) -> Iterator[Span]:
+def _without_colour_codes(regex: Regex, data: bytes, scan: Scan) -> Iterator[Span]:
     """Scans the text without its colour codes, and maps each span back to the original."""
-    pieces, cuts, removed, position = [], [], [0], 0
+    chunks, cuts, removed, position = [], [], [0], 0
     for code in regex.finditer(data):
         start, end = code.span()
-        pieces.append(data[position:start])
+        chunks.append(data[position:start])
         cuts.append(start - removed[-1])
         removed.append(removed[-1] + end - start)
         position = end
-    for start, end, kind in scan(b"".join([*pieces, data[position:]])) if cuts else ():
+    for start, end, kind in scan(b"".join([*chunks, data[position:]])) if cuts else ():
         start, end = (
             start + removed[bisect_right(cuts, start)],
             end + removed[bisect_left(cuts, end)],
@@ -70,11 +70,15 @@ def _in_base64(regex: Regex, data: bytes, scan: Scan) -> Iterator[Span]:
             yield Span(start + is_escaped, end, ENCODED)
 
 
-def _in_a_secrets_data(regex: Regex, data: bytes, _: Scan) -> Iterator[Span]:
+def _in_kubernetes_secret(regex: Regex, data: bytes, _: Scan) -> Iterator[Span]:
     """Reads the values of a Kubernetes Secret, which are all base64, whatever their names."""
     for match in regex.finditer(data):
         decoded = _decoded(match.group(1).rstrip(b"=")).strip()
-        if decoded.isascii() and b" " not in decoded and look_of(decoded) >= Look.NUMBERED:
+        if (
+            decoded.isascii()
+            and b" " not in decoded
+            and password_score(decoded) >= PasswordScore.NUMBERED
+        ):
             yield Span(match.start(1), match.end(1), POSSIBLE)
 
 
@@ -85,19 +89,19 @@ def _spellings_in_base64(word: bytes) -> Iterator[str]:
         yield re.escape(encoded[(0, 2, 3)[offset] : (offset + len(word)) * 4 // 3])
 
 
-_TELLTALES = b":// assword ASSWORD ecret ECRET oken OKEN _KEY _key -BEGIN sk-ant sk-proj sk_live"
-_TELLTALES += b" ghp_ glpat xoxb AKIA AIza Pwd="
-_IN_BASE64 = "|".join(s for word in _TELLTALES.split() for s in _spellings_in_base64(word))
+_KEYWORDS = b":// assword ASSWORD ecret ECRET oken OKEN _KEY _key -BEGIN sk-ant sk-proj sk_live"
+_KEYWORDS += b" ghp_ glpat xoxb AKIA AIza Pwd="
+_IN_BASE64 = "|".join(s for word in _KEYWORDS.split() for s in _spellings_in_base64(word))
 _ESCAPE = r"(?:\x1b|\\+(?:u001[bB]|x1[bB]|033|e)|\^\[)"
 # Matches a colour code, or the character-set reset that `tput sgr0` emits.
 _CODE = rf"{_ESCAPE}(?:\[[0-9;:]*[mK]|\(B)"
 
-DISGUISES = (
-    Disguise(f"{_CODE}|&quot;", f"(?:{_CODE}|&quot;)+", _without_codes),
-    Disguise(_IN_BASE64, f"[A-Za-z0-9+/]*(?:{_IN_BASE64})[A-Za-z0-9+/]*=*", _in_base64),
-    Disguise(
+DETECTORS = (
+    EncodedTextDetector(f"{_CODE}|&quot;", f"(?:{_CODE}|&quot;)+", _without_colour_codes),
+    EncodedTextDetector(_IN_BASE64, f"[A-Za-z0-9+/]*(?:{_IN_BASE64})[A-Za-z0-9+/]*=*", _in_base64),
+    EncodedTextDetector(
         rf"kind{QUOTE}?: ?{QUOTE}?Secret|type{QUOTE}?: ?{QUOTE}?Opaque",
         rf": ?{QUOTE}?([A-Za-z0-9+/]{{8,}}=*)",
-        _in_a_secrets_data,
+        _in_kubernetes_secret,
     ),
 )
