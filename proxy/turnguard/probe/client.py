@@ -8,7 +8,7 @@ import anthropic
 from turnguard.base.errors import UserError
 from turnguard.base.hosts import is_loopback
 from turnguard.config.settings import Settings
-from turnguard.probe.answer import ProbeResponse
+from turnguard.probe.trial import ProbeResponse
 from turnguard.redaction import Redactor, credentials
 from turnguard.server.http.outward import trust
 from turnguard_rules.model.shape import Object, as_object, as_text

@@ -4,8 +4,7 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from turnguard.probe.answer import Send
-from turnguard.probe.trial import CONTROL, Trial
+from turnguard.probe.trial import CONTROL, Send, Trial
 from turnguard_rules import Severity, check
 from turnguard_rules.checks import content, definitions, request
 from turnguard_rules.checks.rule import Rule

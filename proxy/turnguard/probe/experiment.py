@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from turnguard.probe.answer import Send
 from turnguard.probe.examples import EXAMPLES, Examples
-from turnguard.probe.kinds import KINDS, TurnKind, client_calls, kind_of
-from turnguard.probe.mistakes import Mistake
-from turnguard.probe.trial import CONTROL, Trial
+from turnguard.probe.kinds import KINDS, Mistake, TurnKind, client_calls, kind_of
+from turnguard.probe.trial import CONTROL, Send, Trial
 from turnguard_rules import ContinuationError, build_continuation, check
 from turnguard_rules.model.shape import Object, as_text, shown
 

@@ -1,9 +1,8 @@
-"""The kinds of turn that the probe asks a model for."""
+"""The kinds of turn that the probe asks a model for, and the mistakes that it makes in each."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from turnguard.probe import mistakes
-from turnguard.probe.mistakes import Mistake
 from turnguard_rules import pending_server_calls
 from turnguard_rules.model.message import Block, read_blocks
 from turnguard_rules.model.shape import Object, as_object
@@ -22,6 +21,43 @@ _STOCK: Object = {
     "description": "Count the units of one item in the warehouse. Returns a number.",
     "input_schema": _ITEM,
 }
+
+
+_TEXT = {"type": "text", "text": "Keep the answer short."}
+
+
+@dataclass(frozen=True, slots=True)
+class Mistake:
+    """Breaks a correct continuation by changing one thing, in a copy."""
+
+    name: str
+    make: Callable[[Object], Object]
+
+
+def _results(request: Object) -> list[Object]:
+    return list(request["messages"][-1]["content"])
+
+
+def _answering(request: Object, blocks: list[Object]) -> Object:
+    return request | {"messages": [*request["messages"][:-1], {"role": "user", "content": blocks}]}
+
+
+def _drop_a_result(request: Object) -> Object:
+    # After a lone call the turn would be empty, which the API refuses for another reason.
+    return _answering(request, _results(request)[:-1] or [_TEXT])
+
+
+def _edit_last_tool(request: Object) -> Object:
+    *others, last = request["tools"]
+    return request | {"tools": [*others, last | {"description": "Count the units in the shop."}]}
+
+
+MISSING_RESULT = Mistake("missing result", _drop_a_result)
+TEXT_BEFORE = Mistake("text before results", lambda r: _answering(r, [_TEXT, *_results(r)]))
+TEXT_AFTER = Mistake("text after results", lambda r: _answering(r, [*_results(r), _TEXT]))
+TOOL_REMOVED = Mistake("tool removed", lambda r: r | {"tools": r["tools"][1:]})
+TOOL_EDITED = Mistake("tool edited", _edit_last_tool)
+NO_CONTAINER = Mistake("no container", lambda r: {k: v for k, v in r.items() if k != "container"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,16 +86,16 @@ class TurnKind:
 
 
 _ANYWHERE = (
-    mistakes.MISSING_RESULT,
-    mistakes.TEXT_AFTER,
-    mistakes.TOOL_REMOVED,
-    mistakes.TOOL_EDITED,
+    MISSING_RESULT,
+    TEXT_AFTER,
+    TOOL_REMOVED,
+    TOOL_EDITED,
 )
 CLIENT_ONLY = TurnKind(
     "client-only",
     "Call check_stock for 'lamp' and for 'chair', both at once. Then give the total.",
     (_PRICE, _STOCK),
-    (*_ANYWHERE, mistakes.TEXT_BEFORE),
+    (*_ANYWHERE, TEXT_BEFORE),
     leaves_call_open=False,
 )
 MIXED = TurnKind(
@@ -74,7 +110,7 @@ PROGRAMMATIC = TurnKind(
     "Run code that calls check_stock for 'lamp' and for 'chair' with asyncio.gather, and prints "
     "the total.",
     (_CODE, _STOCK | {"allowed_callers": [_CODE["type"]]}),
-    (*_ANYWHERE, mistakes.NO_CONTAINER),
+    (*_ANYWHERE, NO_CONTAINER),
 )
 KINDS = {kind.name: kind for kind in (CLIENT_ONLY, MIXED, PROGRAMMATIC)}
 

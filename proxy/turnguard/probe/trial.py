@@ -1,11 +1,29 @@
-"""One request: what the rules said of it, and what the API did. The fields are public."""
+"""Compares what the rules say about one request with how the API answers it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Self
 
-from turnguard.probe.answer import Outcome, ProbeResponse
 from turnguard_rules import Finding, Severity
+from turnguard_rules.model.shape import Object
+
+Outcome = Literal["accepted", "rejected", "failed"]
+
+
+@dataclass(frozen=True, slots=True)
+class ProbeResponse:
+    outcome: Outcome
+    """Only a 400 is a rejection. A rate limit or an outage says nothing about the request."""
+    status: int | None = None
+    error: str | None = None
+    request_id: str | None = None
+    message: Object = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return " ".join(str(part) for part in (self.status, self.error) if part)
+
+
+Send = Callable[[Object], ProbeResponse]
 
 CONTROL = "control"
 
@@ -14,6 +32,8 @@ Verdict = Literal["agrees", "disagrees", "inconclusive"]
 
 @dataclass(frozen=True, slots=True)
 class Trial:
+    """The result for one request. Its fields are part of the documented JSON report."""
+
     kind: str
     case: str
     verdict: Verdict

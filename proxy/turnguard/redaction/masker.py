@@ -67,7 +67,7 @@ class Masker(NamedTuple):
         return any(spellings(secret)) and not self.scanner.shape(secret)
 
     def spans(self, text: str) -> Sequence[Span]:
-        data = text.encode("utf-8", "surrogatepass")
+        data = encode(text)
         literals = self.literals_in(data) if self.credentials or self.known.secrets else ()
         if len(text) >= SHORT or literals:
             return self.scanner.scan(data, literals)

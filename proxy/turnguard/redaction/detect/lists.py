@@ -2,14 +2,18 @@
 
 from turnguard.redaction.detect.detector import lazy_pattern
 from turnguard.redaction.detect.names import Sensitivity, sensitivity
-from turnguard.redaction.detect.values import EXAMINED_BYTES, has_random_casing, is_secret
+from turnguard.redaction.detect.values import (
+    DIGIT_RUN,
+    EXAMINED_BYTES,
+    has_random_casing,
+    is_secret,
+)
 
 _FLAG = lazy_pattern(rb"--(?!no-)[\w.-]+")
 # Where options are declared, a flag is followed by its alias, its variable or its help.
 _DECLARATION = lazy_pattern(rb"-|.* |[a-z]+(?:_[a-z]+)+$|[A-Z_]+$")
 _NAME = lazy_pattern(rb"[\w.-]+")
 _WORDS = lazy_pattern(rb"(?:(?:[A-Za-z][a-z]++|[A-Z]{2,}+|[A-Za-z](?=[-_\d]))\d{0,3}+[-_.]?)++")
-_DIGITS = lazy_pattern(rb"[0-9]+")
 _SCHEME = lazy_pattern(rb"[A-Za-z][\w-]{1,20} ")
 
 
@@ -33,6 +37,6 @@ def is_pair_value(name: bytes, value: bytes) -> bool:
 def _reads_as_a_name(value: bytes) -> bool:
     return (
         bool(_WORDS.fullmatch(value))
-        and len(_DIGITS.findall(value)) < 3
+        and len(DIGIT_RUN.findall(value)) < 3
         and not has_random_casing(value)
     )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from turnguard.redaction.detect.detector import Range, lazy_pattern
 from turnguard.redaction.detect.names import Sensitivity
 from turnguard.redaction.detect.values import (
+    DIGIT_RUN,
     EXAMINED_BYTES,
     has_random_casing,
     is_placeholder,
@@ -54,7 +55,6 @@ _SYNTAX = lazy_pattern(rb"[(\[{,;.]")
 _PLAIN_WORD = lazy_pattern(rb"[A-Za-z][a-z]*(?:-[a-z]+)*")
 _NAMES_A_SECRET = lazy_pattern(rb"(?i:pass|pwd|secret|token|key|cred|auth)")
 _TYPE = lazy_pattern(rb"(?:[ui]|u?int|bytes|float|arg|param|var|val|str|[a-z])[0-9]{1,3}")
-_DIGIT_RUN = lazy_pattern(rb"[0-9]+")
 _LINE_END = lazy_pattern(rb"""[ \t]*(?:$|[\r\n#]|\\+[nr]|\\*["'])""")
 # Indentation, line numbers and diff marks; or a curl flag, whose argument is a line of its own.
 _INDENT = lazy_pattern(rb"""(?:[\s\d+>#:-]|\xe2\x86\x92)*|.*(?:-H|--header) ["']""")
@@ -142,7 +142,7 @@ def _is_code(value: bytes, data: bytes, end: int, binding: Binding) -> bool:
         return value.isdigit() or _PLAIN_WORD.fullmatch(value) is not None
     if not _IDENTIFIER.fullmatch(value):
         return True
-    if len(_DIGIT_RUN.findall(value)) > 2:
+    if len(DIGIT_RUN.findall(value)) > 2:
         return False
     is_passed = data.startswith((b",", b")", b";"), end)
     if b"_" in value or (is_passed and _NAMES_A_SECRET.search(value)):
@@ -151,17 +151,17 @@ def _is_code(value: bytes, data: bytes, end: int, binding: Binding) -> bool:
 
 
 def _has_digits(value: bytes) -> bool:
-    return _DIGIT_RUN.search(value) is not None and not _TYPE.fullmatch(value)
+    return DIGIT_RUN.search(value) is not None and not _TYPE.fullmatch(value)
 
 
 def _is_keyword_argument(value: bytes, binding: Binding) -> bool:
     """Recognises a keyword argument on its own line, which looks like a shell assignment."""
     expression = _EXPRESSION.match(value)
-    if expression is None or len(_DIGIT_RUN.findall(value)) > 2:
+    if expression is None or len(DIGIT_RUN.findall(value)) > 2:
         return False
     if expression[0].endswith((b"(", b"[", b"{")):
         return b"." in expression[0] or not (binding.name.isupper() and _has_digits(value))
-    if _DIGIT_RUN.search(value):
+    if DIGIT_RUN.search(value):
         return False
     is_indented = binding.line_prefix.isspace() and not binding.name.isupper()
     if b"." in value or b"," in value:

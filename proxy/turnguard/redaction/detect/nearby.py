@@ -18,6 +18,7 @@ from turnguard.redaction.detect.detector import (
 )
 from turnguard.redaction.detect.layout import LINE_NUMBER, NEWLINE
 from turnguard.redaction.detect.names import Sensitivity
+from turnguard.redaction.detect.random_tokens import UUID
 from turnguard.redaction.detect.values import (
     PasswordScore,
     is_secret,
@@ -40,7 +41,7 @@ _FILLER = lazy_pattern(
 )
 _VALUE_FIELD = lazy_pattern(rb"""(?i:value|default|result)\\*["']? *[:=>] *\\*["']?$""")
 _DISPLAYED = lazy_pattern(rb""" is ["'`]|:?\*\*:? `""")
-_UUID = lazy_pattern(rb"(?i:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})")
+_UUID = lazy_pattern(UUID)
 _NO_PASSWORD = lazy_pattern(
     # A commit, a user at a host, a constant or a member.
     rb"[0-9a-f-]+|[a-z]{3,}@[a-z.-]{4,}|@?[A-Z\d]+[_-][A-Z\d_+-]+|"
@@ -49,6 +50,8 @@ _NO_PASSWORD = lazy_pattern(
     rb"[\w.+-]*\d\.\d[\w.+-]*|[\w-]+\.(?:[a-z]|so[.\d]*)|[a-z]+\+[a-z\d]+|[a-z-]+-\*|"
     rb".*(?:=%s|%\(|\(\?|[a0A]-[z9Z]).*"
 )
+# A word with no digit, symbol or change of case cannot score enough, and most words have none.
+_MAY_BE_PASSWORD = lazy_pattern(rb"[0-9!@#$%^&*+-]|[a-z][A-Z]")
 _FLAG = lazy_pattern(rb"-[a-zA-Z]")
 
 
@@ -74,6 +77,8 @@ def _near_keywords(regex: Regex, data: bytes) -> Iterator[Range]:
         for word in _WORD.finditer(data, first, last + _AFTER):
             if word.start() >= last:
                 break
+            if not _MAY_BE_PASSWORD.search(word[0]):
+                continue
             left, right = _trimmed(data, word)
             if (score := _score(data, left, right)) and score >= _min_score(data, left):
                 yield left, right

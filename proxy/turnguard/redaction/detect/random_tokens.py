@@ -30,11 +30,13 @@ _ESCAPE = lazy_pattern(rb"(?<=\\)(?:[nrtbf]|u[0-9a-fA-F]{4})|(?:(?<=\[)|(?<=[\[\
 PUBLIC_ID = (
     rb"(?:[a-z]*toolu|tooluse|call|fc|msg|msgbatch|req|container|cntr|file|skill|chatcmpl)[_-]"
 )
+UUID = rb"(?i:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})"
 _READABLE = lazy_pattern(
     rb"(?<![A-Za-z0-9!#$^*~])(?:"
     + PUBLIC_ID
-    + rb"[\w-]++|(?i:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})"
-    rb"|(?P<word>[a-z]{3,15}+|[A-Z][a-z]{3,14}+|[A-Z]{4,15}+|(?:[A-Z]?[a-z]{3,}+){2,}+)\d?"
+    + rb"[\w-]++|"
+    + UUID
+    + rb"|(?P<word>[a-z]{3,15}+|[A-Z][a-z]{3,14}+|[A-Z]{4,15}+|(?:[A-Z]?[a-z]{3,}+){2,}+)\d?"
     rb")(?![A-Za-z0-9+%!#$^*~])|%(?!2[BbFf]|3[Dd])[0-9A-Fa-f]{2}|&[a-z_]++$"
 )
 _HEX = lazy_pattern(rb"(?:0x)?(?:[0-9a-f]+|[0-9A-F]+)")

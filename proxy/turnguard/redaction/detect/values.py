@@ -45,7 +45,7 @@ _PATH_OR_URL = lazy_pattern(
 )
 _WORD = lazy_pattern(rb"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+|[^\W_]|[\x80-\xff]+")
 _NOT_IN_A_TOKEN = lazy_pattern(rb"[ \[\]{}\x80-\xff]")
-_DIGIT = lazy_pattern(rb"[0-9]")
+DIGIT_RUN = lazy_pattern(rb"[0-9]+")
 _LETTER = lazy_pattern(rb"[A-Za-z]")
 _CASE_CHANGE = lazy_pattern(rb"[a-z][A-Z]")
 _SAMPLE_KEY = lazy_pattern(rb"(?i:x{8}|[-_]your[-_]|[-_]here$|placeholder|redacted)|EXAMPLE")
@@ -88,7 +88,7 @@ def looks_random(value: bytes) -> bool:
     """Returns whether a value looks generated, unlike words joined into an identifier."""
     if len(value) < 8 or _NOT_IN_A_TOKEN.search(value):
         return False
-    if _DIGIT.search(value):
+    if DIGIT_RUN.search(value):
         return _LETTER.search(value) is not None or (len(value) >= 16 and value.isdigit())
     return has_random_casing(value)
 
@@ -207,7 +207,6 @@ _TERM = lazy_pattern(
     rb"(?:\.\d)?(?![\da-z])|2FA"
 )
 _SYMBOL = lazy_pattern(rb"[!@#$%^&*+]")
-_NUMBER = lazy_pattern(rb"[0-9]+")
 _PHRASE = lazy_pattern(rb"[A-Za-z][a-z]{2,}(?:-[A-Za-z][a-z]{2,}){2,}")
 # Matches a resource name: a word with a suffix that a scheduler or a build generated.
 _RESOURCE = lazy_pattern(rb"(?=.*(?:^|-)[a-z]*[g-z][a-z]{2,}(?:-|$))[a-z\d]+(?:-[a-z\d]+)+")
@@ -234,7 +233,7 @@ def password_score(word: bytes) -> PasswordScore:
     if not is_secret(word, Sensitivity.STRONG) or _PUBLIC_ID.match(word):
         return PasswordScore.OTHER
     bare = word if is_mixed_case and len(word) >= 12 else _TERM.sub(b"", word)
-    numbers, has_symbol = len(_NUMBER.findall(bare)), _SYMBOL.search(word) is not None
+    numbers, has_symbol = len(DIGIT_RUN.findall(bare)), _SYMBOL.search(word) is not None
     if not (numbers or has_symbol or is_mixed_case):
         return PasswordScore.NUMBERED if _PHRASE.fullmatch(word) else PasswordScore.OTHER
     if not _LETTER.search(word) or is_generic(word.rstrip(b"12")):
