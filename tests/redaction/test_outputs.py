@@ -1,5 +1,6 @@
 """Recall on tools' output. `bench.detection` has the figures, and the false masks."""
 
+import base64
 import json
 import re
 
@@ -26,6 +27,24 @@ def test_nearly_every_secret_is_masked(shown):
     leaks = [output.leaks_in(redactor.text(shown(output.text))) for output in outputs()]
 
     assert sum(leaks) < 0.02 * len(leaks)
+
+
+@pytest.mark.parametrize(
+    ("opening", "row", "encode"),
+    [
+        ("id,password\n", "1,{}\n", bytes),
+        ("INSERT INTO users (id, password) VALUES ", "(1, '{}'), ", bytes),
+        ("COPY users (id, password) FROM stdin;\n", "1\t{}\n", bytes),
+        ("kind: Secret\ndata:\n", "  db: {}\n", base64.b64encode),
+        ("", "AUTH {}\n", bytes),
+    ],
+)
+def test_a_weak_password_is_masked_however_far_it_is_from_its_heading(opening, row, encode):
+    password = encode(b"hunter" + b"42").decode()
+
+    shown = redactor.text(opening + row.format("none") * 100 + row.format(password))
+
+    assert password not in shown
 
 
 def test_a_look_alike_stays_readable_but_for_its_random_tokens():

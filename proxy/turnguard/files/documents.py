@@ -9,14 +9,14 @@ from turnguard.files.complaints import BrokenFileError, BrokenLineError
 from turnguard.files.text import MOST_CHARACTERS, Text, check_size
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json
+from turnguard_rules.wire.json_edit import scan_members, value_end
 
 # JSON Lines can go on after a broken line, but a file that is all broken should stop.
 MOST_FAULTS = 100
 # How many characters are buffered, unless a single document is larger.
 WINDOW = 1 << 20
 
-_SPACE = re.compile(r"[ \t\r\n\ufeff]*")
-_SEPARATOR = re.compile(r"[ \t\r\n]*[,:]?[ \t\r\n]*")
+_NOT_SPACE = re.compile(r"[^ \t\r\n\ufeff]")
 # JSON Lines may open with a banner, or with half a line from `tail`.
 _IS_JSON = re.compile(r'\A[\s\ufeff]*(?:[{\[]|/[/*])|^\ufeff?(?:\{"|[{\[]\s*$|```|~~~)', re.M)
 _FENCE = re.compile(r"^\ufeff? *(?:```|~~~)", re.M)
@@ -105,8 +105,9 @@ class _JsonReader:
 
     def _find_next(self) -> bool:
         while True:
-            self._move(_skip(_SPACE, self._window, self._at))
-            if self._at < len(self._window):
+            found = _NOT_SPACE.search(self._window, self._at)
+            self._move(found.start() if found else len(self._window))
+            if found:
                 return True
             if not self._read_more():
                 return False
@@ -173,25 +174,23 @@ class _Lines:
         offset, line = 0, self._line
         for step in path:
             if offset not in self._scanned:
-                self._scanned[offset] = dict(self._members(offset, line))
+                self._scanned[offset] = self._members(offset, line)
             if step not in self._scanned[offset]:
                 break
             offset, line = self._scanned[offset][step]
         return line
 
-    def _members(self, offset: int, line: int) -> Iterator[tuple[str | int, tuple[int, int]]]:
-        text, counted, index = self._source, offset, 0
-        opening, offset = text[offset], _skip(_SPACE, text, offset + 1)
-        while opening in "{[" and text[offset] not in "}]":
-            key: str | int = index
-            if opening == "{":
-                key, offset = _JSON.raw_decode(text, offset)
-                offset = _skip(_SEPARATOR, text, offset)
-            line, counted = line + text.count("\n", counted, offset), offset
-            yield key, (offset, line)
-            offset, index = _skip(_SEPARATOR, text, _JSON.raw_decode(text, offset)[1]), index + 1
+    def _members(self, start: int, line: int) -> dict[str | int, tuple[int, int]]:
+        """Returns the offset and line of each member of the value at `start`."""
+        members: dict[str | int, tuple[int, int]] = {}
+        counted = start
 
+        def read_member(key: str | int, _: int, offset: int) -> int:
+            nonlocal line, counted
+            line, counted = line + self._source.count("\n", counted, offset), offset
+            members[key] = offset, line
+            return value_end(self._source, offset)
 
-def _skip(pattern: re.Pattern[str], text: str, offset: int) -> int:
-    match = pattern.match(text, offset)
-    return match.end() if match else offset
+        if self._source[start] in "{[":
+            scan_members(self._source, start, read_member)
+        return members

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import NamedTuple
 
-from turnguard.files.alignment import differences
 from turnguard.files.documents import Position
 from turnguard.files.editor import FileEditor
+from turnguard_rules.history.sequences import differences
 from turnguard_rules.model.edit import Original, Replace
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, Object, as_list, as_object

@@ -92,7 +92,7 @@ class Replay:
 
 
 def _raise(_: str, fault: Exception) -> None:
-    """Re-raises a rule's fault: no traffic is at stake, and a skipped rule would look like a pass."""
+    """Re-raises a fault: no traffic is at stake, and a skipped rule would look like a pass."""
     raise fault
 
 

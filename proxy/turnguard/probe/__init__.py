@@ -1,1 +1,1 @@
-"""Tries the rules against an API, for `turnguard probe`. See docs/probe.md."""
+"""Tries the rules against an API, for `turnguard probe`. See docs/deployment.md."""

@@ -84,7 +84,7 @@ class Masker(NamedTuple):
         return secret if not data or MASK.fullmatch(data) else self._mask(data).decode()
 
     def fingerprint(self, secret: bytes) -> str:
-        """Returns a longer form of the mask's digest, to find the secret again in a long history."""
+        """Returns a longer form of the mask's digest, to find the secret in a long history."""
         return self._digest(secret)[:8]
 
     def rewritten(self, data: bytes, spans: Sequence[Span], keep_media: bool) -> str:

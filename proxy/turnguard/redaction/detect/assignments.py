@@ -179,7 +179,7 @@ def _fallback(data: bytes, start: int, binding: Binding) -> Range | None:
 
 
 def _after_space(data: bytes, start: int, binding: Binding) -> Range | None:
-    """Reads `name value` in a flag, a Dockerfile's ENV, .netrc, redis.conf, `aws configure` or SQL."""
+    """Reads `name value` in a flag, a Dockerfile, .netrc, redis.conf, `aws configure` or SQL."""
     start -= 1
     is_flag = binding.name.startswith(b"-") and not binding.name.startswith(b"--no-")
     is_sql = binding.name == b"PASSWORD" and data.startswith(b"'", start)

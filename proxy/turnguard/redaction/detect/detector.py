@@ -67,7 +67,7 @@ class _LazyPattern:
 
 
 def lazy_pattern(source: AnyStr, flags: int = 0) -> re.Pattern[AnyStr]:
-    """Compiles a pattern on first use. Compiling all of them takes longer than most commands run."""
+    """Compiles a pattern on first use. Compiling them all takes longer than most commands do."""
     return cast(re.Pattern[AnyStr], _LazyPattern(source, flags))
 
 
