@@ -13,7 +13,7 @@ import click
 from turnguard.base.errors import UserError
 from turnguard.base.output import inert
 
-# With their summaries, so that --help loads none of them.
+# The summaries are repeated here so that --help imports none of the commands.
 COMMANDS = {
     "serve": "Run the proxy.",
     "run": "Run a command behind a proxy of its own.",
@@ -66,18 +66,19 @@ def turnguard() -> None:
     then from the TOML file that --config names.
     """
     if not gc.isenabled():
-        # The command is loaded, and none of that is garbage.
+        # The command's modules are now imported and hold no garbage, so exempt them from
+        # collection.
         gc.freeze()
         gc.enable()
 
 
 def main() -> None:
-    # A locale that lacks a character must not end the output.
+    # A character that the locale lacks must not crash the command.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    # Parsed JSON holds no cycles. By default, looking for them would make a history of ten
-    # times the length take up to eighteen times as long, and would slow the exit too.
+    # Parsed JSON has no reference cycles. With the default threshold, the garbage collector would
+    # make a history ten times as long take up to eighteen times as long, and would slow the exit.
     gc.set_threshold(20_000)
     gc.disable()
     atexit.register(gc.freeze)

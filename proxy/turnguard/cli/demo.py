@@ -33,7 +33,7 @@ def demo(settings: Settings) -> None:
     The real anthropic client talks through the real proxy to a scripted API on this machine.
     It needs no key and no network.
     """
-    # Nothing of the user's own setup may reach the SDK, least of all a real key.
+    # The SDK must not see the user's own settings, least of all a real key.
     for name in [name for name in os.environ if name.startswith("ANTHROPIC_")]:
         del os.environ[name]
     screen = Screen()
@@ -70,8 +70,8 @@ def _print_origin(settings: Settings, screen: Screen, record: Record) -> None:
 
 
 async def _play(settings: Settings, screen: Screen) -> Record:
-    """Gives the last exchange."""
-    # Here, so that `turnguard --help` does not wait a second for the SDK.
+    """Plays every scene, and returns the last exchange's record."""
+    # These are imported late, so that --help does not wait a second for the SDK.
     import anthropic
 
     from turnguard.cli.demo_scenes import SCENES

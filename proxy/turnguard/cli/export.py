@@ -37,7 +37,7 @@ def export(settings: Settings, id: str, form: str, whole: bool, minimal: bool) -
     """
     if minimal and (whole or form != "jsonl"):
         raise click.UsageError("--minimal is JSON Lines for `turnguard check`, and is never whole.")
-    # Here, so that `turnguard --help` does not load the templates.
+    # This is imported late, so that --help does not load the templates.
     from turnguard.render.exports import FORMATS
 
     with opened_store(settings) as database:

@@ -29,7 +29,7 @@ from turnguard.store.reader import Reader
 
 DEFAULT_LIMIT = 30
 POLL_SECONDS = 0.25
-# About a second of indexing.
+# Indexing this many exchanges takes about a second.
 NOTICEABLE_BACKLOG = 5000
 
 

@@ -14,7 +14,7 @@ from turnguard.config.settings import Settings
 if TYPE_CHECKING:
     from turnguard.testing.mock.server import MockAPI
 
-# More than a terminal shows. Beyond them, nobody is reading.
+# If more lines than this are queued, nobody is reading them.
 MOST_WAITING_LINES = 1_000
 FLUSH_SECONDS = 2
 
@@ -42,7 +42,7 @@ def mock_options(command: Command) -> Command:
 def make_mock(
     settings: Settings, script: str | None, seed: int | None, play: Sequence[str]
 ) -> "MockAPI":
-    # Here, since aiohttp is slow to load.
+    # These are imported late, because aiohttp is slow to load.
     from turnguard.testing.mock.script import read_script
     from turnguard.testing.mock.server import MockAPI
 
@@ -87,7 +87,7 @@ def mock(
 async def _serve(api: "MockAPI", port: int) -> None:
     from turnguard.base.listening import until_signalled
 
-    # On a thread, since a test that starts us may never read our output.
+    # Print on a thread, because a test that starts the mock may never read its output.
     printer = BackgroundWriter(_print, MOST_WAITING_LINES, on_drop=lambda count: None)
 
     def tell(status: int, summary: str) -> None:

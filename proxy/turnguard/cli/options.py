@@ -1,4 +1,4 @@
-"""Flags, made from the settings that they set."""
+"""Builds command-line flags from the definitions of the settings."""
 
 from collections.abc import Callable
 from functools import wraps

@@ -59,7 +59,7 @@ def probe(
     names = [name for name in EXPERIMENTS if name in kind_names or not kind_names]
     kinds = [EXPERIMENTS[name] for name in names]
     variable, key = _key()
-    # Here, so that `turnguard --help` does not wait a second for the SDK.
+    # This is imported late, so that --help does not wait a second for the SDK.
     from turnguard.probe.client import Client
 
     screen, done, status = Screen(), list[Trial](), 0
@@ -76,7 +76,7 @@ def probe(
                 if not as_json:
                     print_trial(screen, as_object(client.redactor.json(asdict(trial))))
         except KeyboardInterrupt:
-            # What has been paid for is still reported.
+            # The trials that were already paid for are still reported.
             status = INTERRUPTED
     report = _report(settings, model, names, client, done)
     if as_json:

@@ -19,7 +19,7 @@ from turnguard.store.limits import Limits
 from turnguard.store.losses import Loss, save_loss
 from turnguard.store.reader import Reader
 
-# With less room than this, SQLite's log of a deletion may not fit.
+# With less free space than this, SQLite's write-ahead log of a deletion may not fit.
 FULL_BYTES = 8 << 20
 
 

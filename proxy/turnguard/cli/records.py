@@ -1,4 +1,4 @@
-"""What the commands that read the store have in common."""
+"""Flags and helpers for the commands that read the store."""
 
 import sys
 import time
@@ -60,7 +60,7 @@ def _moment(_: click.Context, option: click.Parameter, value: str | None) -> flo
 
 
 def warn_of_unknown_names(reader: Reader, where: Filter) -> bool:
-    """Says so, and returns True, if the store has never seen the filter's tag or release."""
+    """Prints a warning and returns True if the store has never seen the filter's tag or release."""
     for kind, among in (("tag", Filter()), ("release", Filter(tag=where.tag))):
         name = getattr(where, kind)
         if name is None:

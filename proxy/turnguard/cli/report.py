@@ -17,7 +17,7 @@ from turnguard.render.terminal.screen import Screen
 from turnguard.store.filter import Filter
 from turnguard.store.reader import Reader
 
-# Of the contradicted, and of the unexplained. Enough to show what is common among them.
+# The report groups this many contradicted, and this many unexplained, exchanges by cause.
 MOST_GROUPED = 1000
 
 

@@ -13,7 +13,7 @@ from turnguard.cli.options import Command
 if TYPE_CHECKING:
     from turnguard.render.results import Results
 
-# Each format's name, and what stands near the start of such a file.
+# Each format has a name, and a marker that appears near the start of its files.
 _FORMATS = {"sarif": ("SARIF 2.1.0", b"sarif-"), "junit": ("JUnit XML", b"<testsuite")}
 _START_BYTES = 1024
 _FILE = click.Path(dir_okay=False, writable=True)
@@ -37,7 +37,7 @@ def write_results(results: "Results", sarif: Path | None, junit: Path | None) ->
 
 
 def _prepare(context: click.Context, option: click.Parameter, value: str | None) -> Path | None:
-    """Fails now, not after a long run."""
+    """Checks that the file can be written, so that the command fails before a long run."""
     if value is None:
         return None
     if not value or value.startswith("-"):
@@ -46,7 +46,7 @@ def _prepare(context: click.Context, option: click.Parameter, value: str | None)
     if path in context.params.values():
         raise click.BadParameter("each format needs a file of its own")
     with _writing(path):
-        # In `--junit cassettes/*`, the first cassette is taken for this file.
+        # In `--junit cassettes/*`, the first cassette would be taken as the file to overwrite.
         if path.is_file():
             with path.open("rb") as file:
                 if (start := file.read(_START_BYTES)) and mark not in start:

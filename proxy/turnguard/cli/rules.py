@@ -1,4 +1,4 @@
-"""It prints with click alone where it can: Rich takes longer to load than the rest takes to run."""
+"""`turnguard rules` prints with click where it can, because Rich is slow to import."""
 
 import os
 import shutil
@@ -14,7 +14,7 @@ from turnguard.pipeline.custom.pages import KNOWN_RULES, AnyRule
 from turnguard.render.manual import grades, headings, no_such_rule, reference
 from turnguard_rules import Severity
 
-# Columns that hold a rule's id, severity, fix and summary on one line.
+# A terminal this wide fits a rule's id, severity, fix and summary on one line.
 WIDE = 130
 COLOURS = {Severity.ERROR: "red", Severity.WARNING: "yellow", Severity.NOTE: "cyan"}
 

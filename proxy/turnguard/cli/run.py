@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from turnguard.testing.mock.server import MockAPI
 
 FLUSH_SECONDS = 2
-# Only a flag changes these: an address in the environment or a file is the one `serve` is using.
+# Only a flag overrides these, because an address from the environment or a file is for `serve`.
 OWN_ADDRESS: dict[str, Any] = {"host": "127.0.0.1", "port": 0}
 
 
@@ -89,7 +89,7 @@ def run(
     else:
         refuse_to_bypass_gateway(settings)
         running = _run(settings, command, tally)
-    # The terminal is the command's, so whatever the proxy has to say waits for the summary.
+    # The command owns the terminal, so the proxy's log is held back until the summary.
     sink = logs.Sink(tally.add_events, on_drop=lambda _: None)
     logs.configure(sink)
     logging.captureWarnings(True)
@@ -97,7 +97,7 @@ def run(
         status = asyncio.run(running)
     finally:
         sink.close(FLUSH_SECONDS)
-    # A terminal or pipe that has gone must not change the status. Rich exits on a broken pipe.
+    # A closed terminal or pipe must not change the exit status. Rich exits on a broken pipe.
     with suppress(OSError, SystemExit):
         _report(settings, tally)
     if sarif or junit:
@@ -110,7 +110,7 @@ def run(
 async def _proxied(
     settings: Settings, environment: Mapping[str, str], tally: Tally
 ) -> AsyncIterator[Mapping[str, str]]:
-    """Gives the environment that leads a command to the running proxy."""
+    """Runs the proxy, and yields the environment that points a command at it."""
     tally.bypassing = bypassing(settings.upstream, environment)
     async with running_proxy(settings, tally.add, mends_paths=True) as url:
         yield pointed_at(url, settings.upstream, environment)
@@ -122,7 +122,7 @@ async def _proxied(
 async def _run(settings: Settings, command: Sequence[str], tally: Tally) -> int:
     async with _proxied(settings, os.environ, tally) as environment:
         child = Child(command, environment)
-        # Only now, or the command would inherit the raised file limit.
+        # Raise the limit after starting the command, which would otherwise inherit it.
         raise_file_limit()
         return await child.wait()
 
@@ -156,5 +156,5 @@ def _store_flags(settings: Settings) -> str:
     flags = click.get_current_context().params
     paths = {"--config": settings.config, "--data-dir": flags["data_dir"] and settings.data_folder}
     words = [f" {flag} {shlex.quote(inert(str(path)))}" for flag, path in paths.items() if path]
-    # Never the URL itself, which can hold a password.
+    # Do not print the URL itself, which can contain a password.
     return "".join(words) + (" --store URL" if flags["store"] else "")

@@ -10,7 +10,7 @@ from turnguard.config.settings import Settings
 from turnguard.pipeline.custom.loading import load_custom_rules
 from turnguard.store.database import Database, reason_of
 
-# A browser cannot open an address that stands for all of them.
+# A browser cannot open a wildcard address.
 _REACHABLE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -24,7 +24,7 @@ def view(settings: Settings) -> None:
     It prints a link with a token, which every page needs. TURNGUARD_VIEW_TOKEN fixes the token.
     """
     if settings.rule_files:
-        # Only for the rules' pages.
+        # The viewer loads custom rules only to show their pages.
         load_custom_rules(settings)
     with opened_store(settings) as database:
         _try_store(database)
@@ -32,7 +32,7 @@ def view(settings: Settings) -> None:
 
 
 def _try_store(database: Database) -> None:
-    """A store that can never be read ends the command. One that is away may come back."""
+    """Raises if the store can never be read, but only warns if it is unreachable for now."""
     try:
         if database.exists:
             database.prepare()
@@ -42,7 +42,7 @@ def _try_store(database: Database) -> None:
 
 
 async def _view(settings: Settings, database: Database) -> None:
-    # Here, so that `turnguard --help` does not load the server and its templates.
+    # These are imported late, so that --help does not load the server and its templates.
     from yarl import URL
 
     from turnguard.base.listening import until_signalled

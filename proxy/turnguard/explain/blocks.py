@@ -1,4 +1,4 @@
-"""Says what a block is: in one line, or in the few that a reader wants."""
+"""Describes a content block for a reader, in one line or in full."""
 
 import re
 from collections.abc import Callable
@@ -12,13 +12,13 @@ from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_tex
 ENCRYPTED_START = 24
 CITED_CHARACTERS = 120
 
-# What redaction keeps in place of base64.
+# Redaction stores this note in place of base64 data.
 _MEDIA_NOTE = re.compile(r"\[media:(\d+) bytes:\w+]")
 _IN_THE_HEADING = frozenset({"type", "tool_use_id", "is_error", "caller", "cache_control"})
 
 
 def heading(block: Block) -> str:
-    """What tells the block from others of its type."""
+    """Returns the name, id and flags that tell a block from others of its type."""
     marks = [block.name, block.id]
     if server := as_text(block.data.get("server_name")):
         marks.append(f"on {server}")
@@ -40,7 +40,7 @@ def gist(block: Block) -> str:
 
 
 def in_full(value: Json) -> str:
-    """What a block says, without the fields that its heading gives."""
+    """Returns a block's content as text, without the fields that its heading shows."""
     block = as_object(value)
     if not (kind := as_text(block.get("type"))):
         return readable(value)
@@ -49,7 +49,7 @@ def in_full(value: Json) -> str:
 
 
 def abridged(value: Json) -> Json:
-    """A copy in which what only the API can read is cut short."""
+    """Returns a copy of the value with its encrypted fields truncated."""
     if isinstance(value, list):
         return [abridged(item) for item in value]
     if not isinstance(value, dict):
@@ -71,7 +71,7 @@ def _start_of(text: str) -> str:
 
 
 def _other(block: Object) -> str:
-    """A block of no known type, or of an unexpected shape."""
+    """Describes a block of an unknown type or an unexpected shape."""
     rest = {k: v for k, v in abridged(block).items() if k not in _IN_THE_HEADING}
     return readable(rest) if rest else ""
 
@@ -131,7 +131,7 @@ def _content(block: Object, name: str = "content") -> str:
 
 
 def _part(value: Json) -> str:
-    """A block inside another has no heading, so it says its type where that is not plain."""
+    """Describes a nested block. It has no heading, so an unusual type is shown as a prefix."""
     kind = as_text(as_object(value).get("type"))
     is_plain = kind in ("", "text") or (kind.endswith("_result") and kind != "search_result")
     if kind == "web_search_result":

@@ -1,7 +1,7 @@
-"""Picks, among the changes that a request made, those that touch what a fault rests on.
+"""Picks the changes in a request that could have caused a given fault.
 
-Healthy clients change something on most turns: they stamp the time in the system prompt, clear
-old results or slide a window. None of that is the cause of a fault somewhere else.
+Healthy clients change something on most turns: they stamp the time in the system prompt, clear old
+results or slide a window. Such changes do not cause a fault somewhere else.
 """
 
 import re
@@ -20,25 +20,28 @@ Test = Callable[[Change], bool]
 
 
 def causes(changes: list[Change], fault: FindingRecord, path: Path, words: str) -> list[Change]:
-    """`path` is the fault's place in that request. `words` name its calls, tools and fields."""
+    """Returns the likely causes of the fault at `path`.
+
+    `text` names its calls, tools and fields.
+    """
     found = (list(filter(test, changes)) for test in _tests(changes, fault, path, words))
     nearest = next(filter(None, found), [])
     return sorted(nearest, key=lambda change: not _named_calls(change, words))
 
 
 def narrowed(change: Change, words: str) -> Change:
-    """The same change, about only those of its calls that the words name, if they name any."""
+    """Returns the change with only the calls that the text mentions, if it mentions any."""
     return replace(change, calls=_named_calls(change, words) or change.calls)
 
 
 def names(words: str, name: str) -> bool:
-    """Whether the words hold this id or name, and not only a longer one."""
+    """Returns whether the text contains this id or name as a whole word."""
     pattern = rf"(?<![\w-]){re.escape(name)}(?![\w-])"
     return bool(name and name in words and re.search(pattern, words))
 
 
 def _tests(changes: list[Change], fault: FindingRecord, path: Path, words: str) -> Iterator[Test]:
-    """From the strongest evidence to the weakest. The first test that any change passes decides."""
+    """Yields tests for a cause, the strongest first. The first test with a match decides."""
     if path[0] == "response":
         return
     if path == ("messages",):
@@ -61,13 +64,13 @@ def _tests(changes: list[Change], fault: FindingRecord, path: Path, words: str) 
     if rule == REJECTED or (rule in RULES and Needs.TOOLS in RULES[rule].needs):
         yield lambda c: _names_tool_change(c, words)
     if rule in RULES and Needs.TOOLS in RULES[rule].needs:
-        # Such a rule may speak of a tool that is gone without knowing its name.
+        # Such a rule may report a removed tool without knowing the tool's name.
         yield lambda c: c.field == "tools" and c.op == "removed" and len(c.path) == 2
     if path == ("tools",):
         yield lambda c: c.field == "tools" and c.edits_prompt
     if path[0] != "messages":
         yield lambda c: c.part is Part.SETTING and names(words, c.field)
-    # What one model takes, another may refuse.
+    # A request that one model accepts may be refused by another.
     yield lambda c: c.field == "model" and (rule == REJECTED or names(words, as_text(c.old)))
 
 
@@ -76,13 +79,13 @@ def _named_calls(change: Change, words: str) -> frozenset[str]:
 
 
 def _is_at(change: Change, path: Path) -> bool:
-    # The path of a removed block or tool leads into the earlier request.
+    # The path of a removed block or tool refers to the earlier request.
     is_gone = change.op == "removed" and isinstance(change.path[-1], int)
     return not is_gone and change.path[: len(path)] == path[: len(change.path)]
 
 
 def _is_beside(change: Change, path: Path, changes: list[Change]) -> bool:
-    """Whether it gave the blamed message other blocks or other neighbours."""
+    """Returns whether the change added, removed or moved something in or next to the message."""
     if change.op == "edited" or not isinstance(index := path[1], int):
         return False
     start = _index_now(change, changes)
@@ -92,7 +95,7 @@ def _is_beside(change: Change, path: Path, changes: list[Change]) -> bool:
 
 
 def _index_now(change: Change, changes: list[Change]) -> int:
-    """Where the later request has the change's first message, or the gap that it left."""
+    """Returns the index, in the later request, of the change's first message or of its gap."""
     index = int(change.path[1])
     if change.op != "removed":
         return index
@@ -109,7 +112,7 @@ def _length(change: Change) -> int:
 
 
 def _names_tool_change(change: Change, words: str) -> bool:
-    """Whether the words name the tool that came or went, or the field of one that was edited."""
+    """Returns whether the text mentions the added or removed tool, or the edited field."""
     if change.field != "tools" or not change.edits_prompt:
         return False
     if len(change.path) > 2:

@@ -1,4 +1,4 @@
-"""A change as the lines of a unified diff."""
+"""Turns a change into the lines of a unified diff."""
 
 from collections.abc import Iterator
 from difflib import unified_diff
@@ -15,7 +15,7 @@ CONTEXT = 2
 
 
 def change_lines(change: Change) -> list[str]:
-    """Each starts with a space, `-` for what was there before, `+` for what is now, or is `@`."""
+    """Returns lines that start with a space, `-` or `+`. A line that is only `@` marks a gap."""
     sign, whole = ("-", change.old) if change.op == "removed" else ("+", change.new)
     if change.field == "messages" and isinstance(whole, list):
         items = history_items("", whole, int(change.path[1]))
@@ -30,18 +30,18 @@ def change_lines(change: Change) -> list[str]:
 
 
 def shortened(lines: list[str], most_in_a_row: int) -> list[str]:
-    """A long removal must leave room for what took its place."""
+    """Shortens each run of lines with one sign, so that a long removal cannot hide an addition."""
     kept = []
     for _, group in groupby(lines, lambda line: line[0]):
         run = list(group)
-        # The last line stays too: a cut through a history does its harm at either end.
+        # Keep the last line too: removing part of a history can break either end of the gap.
         is_short = len(run) <= most_in_a_row + 1
         kept += run if is_short else [*run[: most_in_a_row - 1], "@", run[-1]]
     return kept
 
 
 def _transcript(sign: str, items: list[Item], calls: frozenset[str]) -> Iterator[str]:
-    """Whole messages, at a line a block. If `calls` names only some calls, only those are given."""
+    """Yields a line for each block. If `calls` is a subset, only those calls' blocks are shown."""
     is_narrowed = calls < {item.block.id for item in items if item.block.id}
     for is_shown, run in groupby(items, lambda item: not is_narrowed or item.block.id in calls):
         if not is_shown:

@@ -1,6 +1,7 @@
-"""Finds the conversation that a client replaced with nothing but a summary.
+"""Finds the conversation that a client replaced with a summary.
 
-No id survives that, so the proxy saw a new conversation begin. The summary's own words lead back.
+No id survives compaction, so the proxy records a new conversation. The two are matched by the text
+of the summary.
 """
 
 import re
@@ -14,13 +15,13 @@ from turnguard_rules.history.change import Change, Part
 from turnguard_rules.model.message import read_blocks
 from turnguard_rules.model.shape import Json, Object, as_list, as_object
 
-# A client goes on as soon as it has its summary, so few exchanges can come between.
+# A client continues as soon as it has its summary, so few exchanges can come in between.
 MOST_CANDIDATES = 50
 # Clients cut a summary's opening, such as its analysis, and keep its end.
 ENDING_CHARACTERS = 80
-# It may follow the first question, or an announcement.
+# The summary may follow the first question or an introductory message.
 OPENING_MESSAGES = 3
-# A system message may follow the request for it.
+# A system message may follow the message that asks for the summary.
 CLOSING_MESSAGES = 2
 
 # Clients strip the tags around a summary, and reflow it.
@@ -28,7 +29,7 @@ _LAYOUT = re.compile(r"</?\w+>|\s+")
 
 
 def last_before_summary(reader: Reader, record: Record, request: Object) -> str | None:
-    """The last exchange of the history whose summary this request opens with."""
+    """Returns the id of the last exchange before the summary that this request starts with."""
     opening = _words(as_list(request.get("messages"))[:OPENING_MESSAGES])
     if len(opening) < ENDING_CHARACTERS:
         return None
@@ -36,7 +37,7 @@ def last_before_summary(reader: Reader, record: Record, request: Object) -> str 
     parents = {r["id"]: r["parent"] for r in recent if r["parent"] and not r["calls"]}
     for id, ending in reader.endings(parents, CLOSING_MESSAGES).items():
         end = _words([ending.response])[-ENDING_CHARACTERS:]
-        # Without the question, this would join any two agents that hand each other an answer.
+        # Without this test, any two agents that hand each other an answer would be joined.
         was_asked = "summar" in _words(ending.messages).lower()
         if was_asked and len(end) == ENDING_CHARACTERS and end in opening:
             return parents[id]

@@ -1,4 +1,4 @@
-"""The stored requests of a conversation, each beside the one that it continues."""
+"""Compares each stored request of a conversation with the request that it continues."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -20,7 +20,7 @@ from turnguard_rules.model.conversation import continued_thread
 from turnguard_rules.model.message import read_blocks
 from turnguard_rules.model.shape import Object, as_list, as_object
 
-# More than a bisection reads. They share their messages, but each has a list of its own.
+# This is more than a binary search reads. The bodies share their messages, so each is small.
 MOST_BODIES = 64
 
 
@@ -29,7 +29,7 @@ class Comparison:
     against: Record | None
     changes: list[Change] = field(default_factory=list)
     note: str = ""
-    """Why nothing could be compared."""
+    """This says why nothing could be compared."""
 
     def as_json(self) -> Object:
         against = self.against and self.against["id"]
@@ -46,7 +46,7 @@ class _Conversation:
 
 
 class History:
-    """It keeps what it has read, so make one for each page or command."""
+    """A cache of records, bodies and diffs. Make a new History for each page or command."""
 
     def __init__(self, reader: Reader, known: Iterable[Record] = ()) -> None:
         self._reader = reader
@@ -57,7 +57,7 @@ class History:
         self._changes: dict[tuple[str, str, bool], list[Change]] = {}
 
     def compare(self, record: Record, against: Record | None = None) -> Comparison:
-        """Against the request that it continues, by default. What a finding blames comes first."""
+        """Compares with `against`, or else with the prior request. A fault's causes come first."""
         continued = self.continued(record)
         if (against := against or continued) is None:
             return Comparison(None, note=_why_alone(record))
@@ -72,11 +72,14 @@ class History:
         return Comparison(against, changes)
 
     def edits(self, record: Record) -> list[Change]:
-        """What it changed in the messages, system prompt and tools that were sent before."""
+        """Returns the request's changes to the messages, system prompt and tools sent before."""
         return [change for change in self.compare(record).changes if change.edits_prompt]
 
     def changes(self, earlier: Record, later: Record, echoes: bool) -> list[Change]:
-        """`echoes` says that `later` should hold the response to `earlier`."""
+        """Returns the diff.
+
+        `echoes` means that `later` should contain the response to `earlier`.
+        """
         key = earlier["id"], later["id"], echoes
         if key not in self._changes:
             before, after = self.request(earlier), self.request(later)
@@ -94,7 +97,7 @@ class History:
         if parent := record["parent"]:
             return self._left_out(record) or self._known.get(parent) or self._record(parent)
         if record["link"] == "none":
-            # Its last turn is unknown, but an older one has placed it in this conversation.
+            # The request's last turn is unknown, but an older turn placed it in this conversation.
             records, place = self._conversation(record).records, self.number(record) - 1
             earlier = (records[n] for n in reversed(range(place)))
             if answered := next(filter(has_reply, earlier), None):
@@ -105,7 +108,7 @@ class History:
         return self._record(last) if last else None
 
     def lineage(self, record: Record) -> Iterator[Record]:
-        """The record, the one that it continues, and so on back."""
+        """Yields the record and its ancestors, newest first."""
         step: Record | None = record
         while step:
             self._conversation(step)
@@ -113,11 +116,11 @@ class History:
             step = self.continued(step)
 
     def number(self, record: Record) -> int:
-        """Its place in its conversation, from 1."""
+        """Returns the exchange's position in its conversation, from 1."""
         return self._conversation(record).numbers.get(record["id"], 1)
 
     def siblings(self, record: Record) -> list[Record]:
-        """The earlier exchanges with the same parent, oldest first."""
+        """Returns the earlier exchanges with the same parent, oldest first."""
         children = self._conversation(record).children[record["parent"]]
         return list(takewhile(lambda child: child["id"] != record["id"], children))
 
@@ -137,7 +140,7 @@ class History:
         return self._conversations[name]
 
     def _left_out(self, record: Record) -> Record | None:
-        """A request that sends results without their reply is linked to the reply before."""
+        """Finds the response that the request left out of its history, yet sent results for."""
         orphans = [f["message"] for f in record["findings"] if f["rule"] == "tool-result-orphan"]
         for sibling in self.siblings(record) if orphans else ():
             if any(names(words, call["id"]) for call in sibling["calls"] for words in orphans):
@@ -145,7 +148,7 @@ class History:
         return None
 
     def _with_thread(self, record: Record, after: Object) -> Object:
-        """The request with what its thread holds, as far as `after` sends that again."""
+        """Returns the request with the parts of its server-side thread that `after` sends again."""
         body = dict(self.request(record) or {})
         for name in filter(after.get, ("tools", "system")):
             body[name] = next(
@@ -162,7 +165,7 @@ class History:
         return body
 
     def _thread(self, record: Record) -> Iterator[tuple[Record, Object]]:
-        """Its requests back to the one that created it, as far as they are stored."""
+        """Yields the thread's stored requests, back to the request that created the thread."""
         for step in self.lineage(record):
             if (held := self.request(step)) is None:
                 return
@@ -172,7 +175,7 @@ class History:
 
 
 def _as_follow_up(request: Object, response: Object) -> tuple[Object, Object | None]:
-    """An unlinked request without its prefill, and the response if the request sends that back."""
+    """Returns an unlinked request without its prefill, and the response if the request has it."""
     messages = as_list(request.get("messages"))
     rounds = rounds_of(messages)
     if len(rounds) < 2 or not is_echo(rounds[-2], read_blocks((), response.get("content"))):

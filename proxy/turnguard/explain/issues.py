@@ -1,4 +1,4 @@
-"""Each distinct fault across conversations, with its counts and its state."""
+"""Lists issues: the distinct faults across conversations, with their counts and states."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -34,26 +34,26 @@ class Issue:
     id: str
     tag: str | None
     rule: str
-    """A rule's id, or one of `store.issues.KINDS`."""
+    """This is a rule's id, or one of `store.issues.KINDS`."""
     subject: str
-    """The tool, the field, the status or the cause of a cache miss. It may be empty."""
+    """This is the tool, the field, the status or the cause of a cache miss. It may be empty."""
     source: str
     severity: str
     state: State
     requests: int
     conversations: int
     share: float
-    """Of the tag's requests in the window."""
+    """This is the fraction of the tag's requests in the window that have the issue."""
     first: float
     last: float
     releases: dict[str, int]
-    """Its requests in each release, the oldest release first."""
+    """This counts the issue's requests in each release, the oldest release first."""
     example: Record | None = None
-    """Its latest exchange in the window. None if all are pruned, or before `with_examples`."""
+    """`with_examples` sets this to the latest exchange in the window that is still stored."""
 
     @property
     def is_new(self) -> bool:
-        """Whether the latest release brought it in, or brought it back."""
+        """Returns whether the latest release introduced or reintroduced the issue."""
         return self.state in ("new", "regressed")
 
     @property
@@ -62,7 +62,7 @@ class Issue:
 
     @property
     def summary(self) -> str:
-        """The example's words, or general ones where there is no example."""
+        """Returns the example's message, or a general description if there is no example."""
         general = RULES[self.rule].summary if self.rule in RULES else _SUMMARIES.get(self.rule)
         return self._words()[0] or general or f"The rule {self.rule} found a fault."
 
@@ -96,7 +96,7 @@ class Issue:
 
 
 def list_issues(reader: Reader, where: Filter) -> list[Issue]:
-    """The most pressing first, without examples. The window changes the counts, not the state."""
+    """Returns the issues, most urgent first. The window affects their counts, not their states."""
     totals = reader.counts(ISSUES, where, ("issue",))
     if not totals:
         return []
@@ -121,7 +121,7 @@ def list_issues(reader: Reader, where: Filter) -> list[Issue]:
             releases={row["release"]: row["requests"] for row in named},
         )
 
-    # Pruning may have taken an issue between two of the queries.
+    # Pruning may have deleted an issue between two of the queries.
     issues = [build(total, ever[total["issue"]]) for total in totals if total["issue"] in ever]
     return sorted(issues, key=_urgency)
 
@@ -137,7 +137,7 @@ def get_issue(reader: Reader, id: str, where: Filter) -> Issue | None:
 
 
 def find_issue_id(reader: Reader, prefix: str) -> str:
-    """The id of the one issue that starts like this."""
+    """Returns the id of the only issue with this prefix."""
     ids = (row["issue"] for row in reader.counts(ISSUE_RELEASES, Filter(), ("issue",)))
     found = [id for id in ids if id.startswith(prefix.strip().lower())]
     if len(found) != 1:

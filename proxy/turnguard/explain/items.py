@@ -1,4 +1,4 @@
-"""Blocks as a reader meets them: each with its place, its findings and its partner."""
+"""Prepares blocks for display, each with its path, its findings and its call or results."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -16,10 +16,10 @@ from turnguard_rules.model.tools import Tool
 from turnguard_rules.model.vocabulary import TOOL_RESULT
 
 State = Literal["", "answered", "unanswered", "waiting", "open", "paused", "left_out", "missing"]
-"""`missing` stands in for a result that is not there. The others describe a call.
+"""`missing` marks a placeholder for an absent result. The other states describe a call.
 
 `paused` is a server call that was open at the time shown, and may have been resolved since.
-`left_out` is a call whose follow-up an export does not hold.
+`left_out` is a call whose follow-up is not in the export.
 """
 
 RESPONSE = ("response",)
@@ -29,12 +29,12 @@ RESPONSE = ("response",)
 class Item:
     exchange: str
     path: Path
-    """As a finding would give it: into the request, or else from `response`."""
+    """As in a finding, the path leads into the request unless it starts with `response`."""
     role: str
     value: Json
     block: Block
     is_stored: bool = True
-    """False for one that is known only from a record, or that stands for something absent."""
+    """This is False for a placeholder, and for a call that only the record lists."""
     findings: list[FindingRecord] = field(default_factory=list)
     message_findings: list[FindingRecord] = field(default_factory=list)
     state: State = ""
@@ -51,7 +51,7 @@ class Item:
 
     @property
     def owner(self) -> str:
-        """The message or the field that holds it."""
+        """Returns the path of the message or top-level field that contains the item."""
         return dotted(self.path[: 2 if self.path[0] == "messages" else 1])
 
     @property
@@ -74,21 +74,21 @@ class Item:
 
     @property
     def is_content(self) -> bool:
-        """False for a tool or a setting, whose `type` names no block."""
+        """Returns False for a tool or a setting, whose `type` is not a block type."""
         return bool(self.block.type) and (bool(self.role) or self.path[0] == "system")
 
     def is_at(self, path: Path) -> bool:
-        """Whether the path points at it, into it, or at the message that holds it."""
+        """Returns whether the path points at the item, into it, or at its message."""
         is_one_place = path not in ((), ("messages",))
         return is_one_place and self.path[: len(path)] == path[: len(self.path)]
 
     def is_in_blamed_message(self, path: Path) -> bool:
-        """Whether the path points at its message, and at no block of that."""
+        """Returns whether the path points at the item's message but at no particular block."""
         names_a_block = path[2:3] == ("content",) and (len(path) > 3 or len(self.path) == 3)
         return path[:1] == ("messages",) and path[:2] == self.path[:2] and not names_a_block
 
     def inside(self, path: Path) -> str:
-        """The key that the path names within it, and its value. Empty for any other path."""
+        """Returns `key: value` for a path that points inside the item, or else an empty string."""
         steps = path[len(self.path) :]
         if not (steps and self.is_stored and self.is_at(path)):
             return ""
@@ -104,7 +104,7 @@ class Item:
 
     @property
     def is_json(self) -> bool:
-        """Whether it is given as it was sent, since the fault lies in how it is written."""
+        """Returns whether to show the item as raw JSON, because the fault is in its structure."""
         return bool(self.keys_at_fault or (self.findings and not self.is_content))
 
     @property
@@ -112,7 +112,7 @@ class Item:
         if not self.is_stored:
             return ""
         if self.path == ("tools",) and as_list(self.value):
-            # Their definitions run to pages, and a diff shows what matters of them.
+            # Tool definitions are long, and the diff shows the parts that matter.
             return ", ".join(Tool.read(tool, Digest()).label for tool in self.value)
         if self.is_json:
             return pretty(abridged(self.value))
@@ -130,7 +130,7 @@ class Item:
 
 
 def message_items(exchange: str, index: int, message: Json) -> list[Item]:
-    """At least one, whatever the message's shape."""
+    """Returns at least one item, even for a malformed message."""
     fields = as_object(message)
     role = shown(as_text(fields.get("role")) or "no role")
     if "content" not in fields:
@@ -153,17 +153,17 @@ def content_items(exchange: str, path: Path, role: str, content: Json) -> list[I
 
 
 def response_items(record: Record, body: Json) -> list[Item]:
-    """Where the body was not kept, the calls that the record lists."""
+    """Returns the response's blocks, or the record's calls if the body was not stored."""
     if "content" in as_object(body):
         blocks = content_items(record["id"], (*RESPONSE, "content"), "assistant", body["content"])
-        # Deltas that belong to no block, and any other field that a finding points at.
+        # Also show deltas that belong to no block, and any other field that a finding points at.
         blamed = {path_of(finding)[:2] for finding in record["findings"]}
         shown_fields = (blamed | {(*RESPONSE, "stray_deltas")}) - {(*RESPONSE, "content")}
         fields = [(*RESPONSE, name) for name in body if (*RESPONSE, name) in shown_fields]
         return blocks + [Item.of(record["id"], path, "", body[path[1]]) for path in fields]
     if body is None:
         return [recorded_call(record["id"], n, call) for n, call in enumerate(record["calls"])]
-    # The record gives an error's message, and a block's is made from the findings.
+    # An error's message is shown from the record, and a blocked request's from its findings.
     if record["api_error"] or record["action"] == "blocked":
         return []
     return [Item.of(record["id"], RESPONSE, "", body)]
@@ -177,7 +177,7 @@ def recorded_call(exchange: str, index: int, call: CallRecord) -> Item:
 
 
 def missing_result(call: Item, beside: Item) -> Item:
-    """A stand-in, to go after `beside`."""
+    """Returns a placeholder for the call's missing result, to be shown after `beside`."""
     data = {"type": TOOL_RESULT, "tool_use_id": call.block.id, "name": call.block.name}
     item = Item.of(beside.exchange, beside.path, beside.role, data)
     item.is_stored, item.state, item.call = False, "missing", call
@@ -185,12 +185,12 @@ def missing_result(call: Item, beside: Item) -> Item:
 
 
 def lacks_results(record: Record) -> bool:
-    """Only the rule knows which calls may go without one."""
+    """Returns whether a result is missing. Only the rule knows which calls need a result."""
     return any(finding["rule"] == "tool-result-missing" for finding in record["findings"])
 
 
 def mark(items: Iterable[Item], findings: Iterable[FindingRecord]) -> None:
-    """Gives each finding to the item that it points at, or else to that item's message."""
+    """Attaches each finding to the item that it points at, or else to the items of its message."""
     by_path: dict[Path, Item] = {}
     by_message: dict[Path, list[Item]] = {}
     for item in items:

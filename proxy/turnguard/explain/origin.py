@@ -1,4 +1,4 @@
-"""The first request that carried a fault, and what that request changed."""
+"""Finds a fault's origin: the first request that had the fault, and what that request changed."""
 
 from bisect import bisect_left
 from collections.abc import Callable
@@ -24,12 +24,12 @@ Test = Callable[[Record], bool]
 class Origin:
     record: Record
     number: int
-    """Its place in the conversation, from 1."""
+    """This is the request's position in the conversation, from 1."""
     summary: str
     changes: list[Change]
-    """Those of its changes that touch what the fault rests on."""
+    """These are the request's changes that could have caused the fault."""
     caller: Record | None
-    """The exchange whose response made the call concerned."""
+    """This exchange's response made the call that the fault is about."""
 
     def as_json(self) -> Object:
         caller = self.caller and self.caller["id"]
@@ -37,7 +37,7 @@ class Origin:
 
 
 class Origins:
-    """Of the faults of one exchange. None means that it is not known."""
+    """Finds the origins of one exchange's faults. An unknown origin is None."""
 
     def __init__(self, history: History, record: Record) -> None:
         self._history = history
@@ -46,7 +46,7 @@ class Origins:
         self._sources: dict[str, Sources] = {}
 
     def annotated(self) -> Object:
-        """The record, with an `origin` in each finding and in its rejection."""
+        """Returns the record with an `origin` in each finding and in its rejection."""
 
         def with_origin(fault: Object, origin: Origin | None) -> Object:
             return fault | {"origin": origin and origin.as_json()}
@@ -81,7 +81,7 @@ class Origins:
             return None
 
         def carries(earlier: Record) -> bool:
-            # What one model takes, another may refuse.
+            # A request that one model accepts may be refused by another.
             return earlier["model"] == record["model"] and self._source(earlier, path) is not None
 
         first = self._first_try(_oldest(self._lineage, carries), carries)
@@ -91,7 +91,7 @@ class Origins:
         return self._origin(first, fault)
 
     def _broken_response(self, first: Record, fault: FindingRecord) -> Origin | None:
-        """The response that `first` sent back, if the fault is the upstream's and began there."""
+        """Returns the response that `first` sent back, if the upstream's fault began there."""
         if fault["source"] != Source.UPSTREAM or path_of(fault)[:1] != ("messages",):
             return None
         before = self._history.continued(first)
@@ -106,8 +106,8 @@ class Origins:
     def _is_same_fault(self, finding: FindingRecord, earlier: FindingRecord, of: Record) -> bool:
         path, was_at = parse_path(finding["path"]), parse_path(earlier["path"])
         if finding["incident"] == earlier["incident"]:
-            # An incident with no subject is named for its path, where a window may have slid
-            # another block since. In these cases it cannot have.
+            # An incident with no subject is identified by its path, and a sliding window may have
+            # moved another block to that path. That cannot happen in these cases.
             has_subject = path != was_at or names(earlier["message"], self._block(path).id)
             has_no_block = path == ("messages",) or path[0] == "response"
             if has_subject or has_no_block or not (self._body and self._history.request(of)):
@@ -125,7 +125,7 @@ class Origins:
         return signed[-1] if signed and "thinking" in words else None
 
     def _of_signature(self, block: Block) -> Origin | None:
-        """Thinking is bound to all that came before it, so an edit of that can void it."""
+        """Finds the edit that invalidated a signature, which covers everything before its block."""
         history, lineage = self._history, self._lineage
         echo = _oldest(lineage, lambda record: self._source(record, block.path) is not None)
         signer = history.continued(echo)
@@ -156,7 +156,10 @@ class Origins:
         return list(self._history.lineage(self._record))
 
     def _first_try(self, record: Record, carries: Test) -> Record:
-        """A request that was refused is nobody's parent, but its retries have the same one."""
+        """Returns the earliest attempt with the fault.
+
+        A refused request shares its retry's parent.
+        """
         return next(filter(carries, self._history.siblings(record)), record)
 
     def _source(self, earlier: Record, path: Path) -> Path | None:
@@ -170,7 +173,7 @@ class Origins:
 
     def _origin(self, first: Record, fault: FindingRecord) -> Origin | None:
         compared = self._history.compare(first)
-        # The request before it is gone, and may have carried the fault too.
+        # The prior request has been pruned, and may have had the fault too.
         if first["parent"] and compared.against is None:
             return None
         path = parse_path(fault["path"])
@@ -196,7 +199,7 @@ def _without_an_edit(path: Path, changes: list[Change]) -> str:
 
 
 def _oldest(lineage: list[Record], holds: Test) -> Record:
-    """The oldest consecutive ancestor for which `holds` is true.
+    """Returns the oldest consecutive ancestor for which `holds` is true.
 
     The search doubles its step, because most runs are short and each test reads a body.
     """

@@ -1,4 +1,4 @@
-"""Joins calls to their results."""
+"""Matches calls with their results, and responses with the rounds that send them back."""
 
 from collections.abc import Iterable, Sequence
 
@@ -21,7 +21,7 @@ def client_calls(record: Record) -> set[str]:
 
 
 def answering_rounds(rounds: Sequence[Round], answered: Record) -> list[Round]:
-    """The last round, and earlier ones if the client sent each call back in its own turn."""
+    """Returns the last round, and earlier rounds if each call was sent back in its own turn."""
     found = [rounds[-1]]
     left = client_calls(answered) - found[0].calls.keys()
     for number in reversed(range(len(rounds) - 1)):
@@ -34,7 +34,7 @@ def answering_rounds(rounds: Sequence[Round], answered: Record) -> list[Round]:
 
 
 def is_echo(round: Round, reply: Iterable[Block]) -> bool:
-    """Whether the round's assistant turn holds a call of the reply, or else its closing text."""
+    """Returns whether the round's assistant turn has one of the reply's calls, or its last text."""
     blocks = list(reply)
     if calls := {block.id for block in blocks if block.is_call}:
         return any(block.is_call and block.id in calls for block in round.assistant)
@@ -48,7 +48,7 @@ class Pairing:
         self._latest: dict[str, Item] = {}
 
     def read(self, items: Iterable[Item]) -> None:
-        """A result belongs to the call last read with its id: mocks use one id again and again."""
+        """Pairs each result with the latest call that has its id, because mocks reuse ids."""
         for item in items:
             if item.block.is_call:
                 self._latest[item.block.id] = item
@@ -58,7 +58,7 @@ class Pairing:
                 call.state = "answered"
 
     def recall(self, items: Iterable[Item]) -> None:
-        """Makes these the latest calls again, as a fork does."""
+        """Makes these calls the latest again, for a conversation that forks from them."""
         self._latest.update((item.block.id, item) for item in items if item.block.is_call)
 
 
@@ -67,7 +67,10 @@ def is_client_call(item: Item) -> bool:
 
 
 def settle(items: Iterable[Item], is_followed: bool) -> None:
-    """Names the state of each call that has no result. `is_followed`: a user turn came after."""
+    """Sets the state of each call with no result.
+
+    `is_followed` means that a user turn came next.
+    """
     owed: State = "unanswered" if is_followed else "waiting"
     for item in items:
         if item.block.is_call and not item.results:
@@ -75,14 +78,14 @@ def settle(items: Iterable[Item], is_followed: bool) -> None:
 
 
 def settle_for_now(items: Iterable[Item]) -> None:
-    """For a page that reads no later exchange, in which these may well have their results."""
+    """Sets the state of each call with no result, when its result may be in a later exchange."""
     for item in items:
         if item.block.is_call and not item.results:
             item.state = "" if is_client_call(item) else "paused"
 
 
 def pair_exchange(messages: list[Json], sent: list[Item], received: list[Item]) -> None:
-    """`sent` holds the items of `messages`. Their rounds say which calls were owed a result."""
+    """Pairs one exchange's items and sets their states. `sent` holds the items of `messages`."""
     Pairing().read(sent + received)
     settle_for_now(sent + received)
     rounds = [round for round in rounds_of(messages) if round.user_messages]

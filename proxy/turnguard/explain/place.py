@@ -1,4 +1,4 @@
-"""The place that a path points at, among its neighbours. It needs no store."""
+"""Picks the items to show around a path. Nothing here needs a store."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -7,7 +7,7 @@ from turnguard.explain.items import RESPONSE, Item, content_items, message_items
 from turnguard_rules.model.paths import Path, value_at
 from turnguard_rules.model.shape import Json
 
-# Few enough that the offending block is on the first screen.
+# This keeps the offending block on the first screen.
 ITEMS_BEFORE_FOCUS = 2
 MOST_ITEMS = 30
 
@@ -20,17 +20,17 @@ class Pane:
     items: list[Item] = field(default_factory=list)
     focus: Path = ()
     remark: str = ""
-    """A few facts, to follow the title."""
+    """This is shown after the title."""
     source: str = ""
-    """The other exchange that it comes from."""
+    """This is the id of the exchange that the items come from, if that is another exchange."""
     note: str = ""
-    """Why it holds less than one would expect."""
+    """This says why items are missing."""
     before: int = 0
     after: int = 0
-    """How many items are left out on each side."""
+    """`before` and `after` count the items that were left out on each side."""
 
     def cut(self, most: int = MOST_ITEMS) -> "Pane":
-        """The part around the focus, or else the end, where calls are."""
+        """Returns the items around the focus, or else the last items, which is where calls are."""
         items = self.items
         hit = next((n for n, item in enumerate(items) if item.is_at(self.focus)), len(items))
         start = max(min(hit - ITEMS_BEFORE_FOCUS, len(items) - most), 0)
@@ -45,7 +45,7 @@ def items_at(
     response: Json = None,
     redact: Callable[[Json], Json] = lambda value: value,
 ) -> list[Item]:
-    """The message, the tool, the field or the response that holds the path."""
+    """Returns the items of the message, tool, field or response that contains the path."""
     if path[:1] == RESPONSE:
         content = redact(value_at(response, ("content",)))
         return content_items(exchange, (*RESPONSE, "content"), "assistant", content)
@@ -53,7 +53,7 @@ def items_at(
         return []
     holder = path[:2] if path[0] in _LISTS else path[:1]
     value = value_at(request, holder)
-    # With its name, which can be all that marks a value as secret.
+    # Redact the value with its field name, which may be the only sign that it is a secret.
     name, value = redact({holder[0]: value}).popitem()
     if path[0] == "messages" and isinstance(path[1], int) and value is not None:
         return message_items(exchange, path[1], value)

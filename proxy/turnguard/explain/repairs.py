@@ -1,4 +1,4 @@
-"""What repair mode did to a request, with each edit's before and after."""
+"""Reconstructs what repair mode did to a request, with a diff for each edit."""
 
 from dataclasses import dataclass
 
@@ -13,7 +13,7 @@ from turnguard_rules.model.paths import parse_path
 from turnguard_rules.model.shape import Object, as_list
 from turnguard_rules.repairs.passes import Pass
 
-# More than a page shows. Each one copies the request's list of messages.
+# This is more than a page shows. Each replay copies the request's list of messages.
 MOST_REPLAYED = 10
 
 
@@ -21,7 +21,7 @@ MOST_REPLAYED = 10
 class Repaired:
     edit: EditRecord
     change: Change | None
-    """None if the stored request no longer gives the same edit."""
+    """This is None if the stored request no longer leads to the same edit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ def repairs_of(history: History, record: Record) -> Repairs:
 
 
 def _is_repeated(edit: EditRecord, record: Record, parent: Record) -> bool:
-    # An incident stays the same where a sliding window has moved the fault.
+    # Compare incidents, not paths, because a sliding window moves the fault.
     for finding in record["findings"]:
         if (finding["rule"], finding["path"]) == (edit["rule"], edit["path"]):
             return any(f["incident"] == finding["incident"] for f in parent["findings"])
@@ -66,7 +66,7 @@ def _replay(
 
 
 def _differing(body: Object, other: Object) -> Object:
-    """The fields that differ, without the messages that both requests start or end with."""
+    """Returns the fields that differ, without the messages that both requests start or end with."""
     fields = {name: value for name, value in body.items() if value != other.get(name)}
     if "messages" in fields:
         own, theirs = as_list(body["messages"]), as_list(other.get("messages"))

@@ -1,4 +1,4 @@
-"""Answers "can I turn on blocking?"."""
+"""Counts verdicts, tokens and cost, and decides whether it is safe to turn on blocking."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
@@ -21,7 +21,7 @@ _GROUPED_BY = (
 )
 
 Group = Mapping[str, Any]
-"""A number of exchanges that went alike."""
+"""A group is one row of counts, for the exchanges that agree in every `_GROUPED_BY` column."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,42 +48,42 @@ class ConversationUsage:
 
 @dataclass(frozen=True)
 class Traffic:
-    """The counts of one tag, or of all, in a window."""
+    """The counts for one tag, or for all tags, in a time window."""
 
     requests: int
-    """Checked requests only."""
+    """This counts checked requests only."""
     first: float | None
     last: float | None
     flagged: int
     judged: int
-    """Those that the API accepted or rejected as they were sent."""
+    """This counts the requests that the API accepted or rejected as they were sent."""
     blocked: int
     repaired: int
     refused_otherwise: int
-    """Those that the API refused for something other than what they hold."""
+    """This counts refusals that were not about the request's content, such as rate limits."""
     would_block: int
-    """Forwarded requests that block mode would have refused."""
+    """This counts the forwarded requests that block mode would have refused."""
     would_block_custom: int
-    """Those of them that only a team's own rules would have refused."""
+    """This is the part of `would_block` that only custom rules would have refused."""
     would_block_accepted: int
-    """Those of the others that the API accepted."""
+    """This counts the accepted requests that a built-in rule would have refused."""
     verdicts: Counter[str]
     outcomes: Counter[str]
     links: Counter[str]
     unlinked: int
-    """Follow-ups whose prior response was not found. First turns have none to find."""
+    """This counts the follow-up requests whose prior response was not found."""
     unchecked: Counter[str]
-    """Model requests in another API's form, by path."""
+    """This counts model requests in another API's format, by path."""
     cache_misses: list[CacheLoss]
-    """The costliest first."""
+    """The cause that lost the most tokens comes first."""
     usage: Usage
     models: dict[str, Usage]
-    """The dearest first."""
+    """The most expensive model comes first."""
     losses: list[Loss]
 
     @property
     def complete(self) -> bool:
-        """False if records of the window were pruned or dropped."""
+        """Returns False if records in the window were pruned or dropped."""
         return not self.losses
 
     @property
@@ -92,7 +92,7 @@ class Traffic:
 
     @property
     def safe_to_block(self) -> bool | None:
-        """None when there is no evidence either way, or when some of it was lost."""
+        """Returns None if there is no evidence either way, or if some evidence was lost."""
         if self.would_block_accepted:
             return False
         return True if self.judged and self.uncounted_until is None else None
@@ -168,7 +168,7 @@ def build_report(reader: Reader, where: Filter, most_listed: int | None = None) 
 
 
 def traffic_by_tag(reader: Reader, where: Filter) -> dict[str, Traffic]:
-    """The busiest first. Requests without a tag are under the empty string."""
+    """Returns each tag's counts, the busiest first. The key for untagged requests is empty."""
     return _by_tag(reader.counts(REQUESTS, where, _GROUPED_BY), reader.losses(where))
 
 
@@ -234,7 +234,7 @@ def _tally(groups: Iterable[Group], key: str, of: str = "requests") -> Counter[s
 
 
 def _rule_counts(reader: Reader, where: Filter) -> list[RuleCount]:
-    """The most severe first, and then the most frequent."""
+    """Returns each rule's counts, ordered by severity and then by frequency."""
     verdicts: dict[tuple[str, str], Counter[str]] = {}
     for group in reader.counts(RULES, where, ("rule", "severity", "verdict")):
         counts = verdicts.setdefault((group["rule"], group["severity"]), Counter())

@@ -1,6 +1,6 @@
-"""One exchange, opened on the offending block, beside the response that it answers.
+"""The view model of one exchange: its offending block, beside the response that it answers.
 
-`show`, the viewer and the exports all render this, and decide nothing of their own.
+`show`, the viewer and the exports all render this model, so they cannot disagree.
 """
 
 from dataclasses import replace
@@ -42,21 +42,21 @@ PRIOR = "The response before it"
 
 
 def as_document(reader: Reader, record: Record) -> Object:
-    """What `show --json` prints: the record with each fault's origin, and both bodies."""
+    """Returns what `show --json` prints: the record with each fault's origin, and both bodies."""
     history = History(reader)
     return {**Origins(history, record).annotated(), **(history.bodies(record["id"]) or NOT_STORED)}
 
 
 class Scene:
     def __init__(self, reader: Reader, record: Record, choice: int | None = None) -> None:
-        """`choice` is the place in `faults` of the one to open on."""
+        """`choice` is the index in `faults` of the fault to show first."""
         self._reader, self._history = reader, History(reader)
         self.record = record
         self.faults = faults_of(record)
         is_chosen = choice is not None and choice < len(self.faults)
         self.fault = self.faults[choice or 0] if is_chosen else leading_fault(record)
         self.others = [fault for fault in self.faults if fault != self.fault]
-        # A failure that nothing places may still lie where a warning or a note points.
+        # If the fault has no path, a warning or a note may still point at the right place.
         self.focus = path_of(self.fault) or path_of(gravest(shown_findings(record)))
         self.is_about_response = self.focus[:1] == RESPONSE
         self.prior = reader.get(record["parent"]) if record["parent"] else None
@@ -76,7 +76,7 @@ class Scene:
         self.answered = self._answered_pane()
         sent += self._pair(rounds[-1], sent)
         if self.asked.source:
-            # The rest of the echo would only repeat the response beside it.
+            # The rest of the assistant's turn would only repeat the response shown beside it.
             blamed = [item for item in echoed if item.findings or item.is_at(self.focus)]
             sent = sorted(blamed + sent, key=lambda item: item.path[1])
         self.sent = self._sent_pane(sent)
@@ -92,7 +92,7 @@ class Scene:
 
     @property
     def issue(self) -> str | None:
-        """The id of the issue that the page opens on."""
+        """Returns the id of the issue that the shown fault belongs to."""
         if self.fault and self.fault["rule"] != REJECTED:
             found = finding_fault(self.record, self.fault)
         else:
@@ -101,7 +101,7 @@ class Scene:
 
     @cached_property
     def origin(self) -> Origin | None:
-        """None too where it could only be this request, which continues no other."""
+        """Returns the fault's origin, unless that is this request and it continues no other."""
         if self.fault is None:
             return None
         found = Origins(self._history, self.record).of(self.fault)
@@ -110,7 +110,7 @@ class Scene:
 
     @property
     def origin_changes(self) -> list[Change]:
-        """The edit that an earlier request made, if the origin blames one."""
+        """Returns the edit in an earlier request that caused the fault, if there is any."""
         origin = self.origin
         if origin is None or origin.record["id"] == self.record["id"]:
             return []
@@ -131,7 +131,7 @@ class Scene:
 
     @cached_property
     def changes(self) -> list[Change]:
-        """Those that touch the fault first."""
+        """Returns the changes since the prior request, with the fault's likely causes first."""
         changes = self._history.compare(self.record).changes
         words = self.fault["message"] if self.fault else ""
         blamed = [narrowed(change, words) for change in self._causes]
@@ -139,7 +139,7 @@ class Scene:
 
     @property
     def blamed_changes(self) -> list[Change]:
-        """Those that broke the tools or the setting that the fault points at."""
+        """Returns the changes that broke the tools or the setting that the fault points at."""
         return [c for c in self._causes if c.field != "messages" and (c.field,) == self.focus[:1]]
 
     @cached_property
@@ -155,14 +155,14 @@ class Scene:
 
     @property
     def open_calls(self) -> list[CallRecord]:
-        """The server calls that were waiting when the request was sent."""
+        """Returns the server calls that were open when the request was sent."""
         if self.prior:
             return self.prior["open_calls"]
         waiting = self._request.waiting
         return [CallRecord(id=c.id, name=c.name, type=c.type, caller="") for c in waiting]
 
     def _round(self) -> tuple[Round, list[Message]]:
-        """The round in focus, and after it an assistant turn that the client began itself."""
+        """Returns the round to show, and the messages of any prefill that follows it."""
         *earlier, round = rounds = self._request.rounds
         prefill = round.messages if earlier and not (round.user_messages or self.prior) else []
         if self.focus[:1] == ("messages",) and isinstance(index := (*self.focus, "")[1], int):
@@ -178,7 +178,7 @@ class Scene:
         return items
 
     def _pair(self, round: Round, sent: list[Item]) -> list[Item]:
-        """Joins calls to results. Gives a stand-in for each result that is missing."""
+        """Pairs calls with results, and returns a placeholder for each missing result."""
         asked, answered = self.asked.items, self.answered.items
         # A server call's result can come many turns later.
         later = [

@@ -1,4 +1,4 @@
-"""Which exchanges of a conversation go into an export."""
+"""Chooses which exchanges of a conversation go into an export."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -24,10 +24,10 @@ MOST_BYTES = 8_000_000
 class Selection:
     record: Record
     ids: list[str]
-    """Oldest first."""
+    """The oldest exchange comes first."""
     total: int
     is_cut: bool = False
-    """A server call, a container or a thread reaches further back than fits."""
+    """This is True if a server call, container or thread began earlier than the export reaches."""
 
     @property
     def note(self) -> str:
@@ -45,7 +45,7 @@ class Selection:
 
 def select(reader: Reader, record: Record, whole: bool = False) -> Selection:
     ids = reader.ids(Filter(conversation=record["conversation"]))
-    # Newest first: the largest requests pass the limit soonest.
+    # Start with the newest requests, which are the largest and so reach the limit soonest.
     if whole or len(_fitting(reader, ids[::-1])) == len(ids):
         return Selection(record, ids, len(ids))
     flagged = Filter(flagged=True, conversation=record["conversation"])
@@ -61,12 +61,12 @@ def select(reader: Reader, record: Record, whole: bool = False) -> Selection:
 
 
 def with_history(reader: Reader, record: Record) -> list[str]:
-    """The exchange, after those that the rules need in order to check it again."""
+    """Returns the ids of the exchanges needed to check this exchange again, followed by its own."""
     return [*_fitting(reader, list(_carrying(reader, record)))[::-1], record["id"]]
 
 
 def _carrying(reader: Reader, record: Record) -> Iterator[str]:
-    """The exchange that it answers, and those whose facts that one carries on. Newest first."""
+    """Yields the ids of the parent and of the ancestors that it depends on, newest first."""
     step = reader.get(record["parent"] or "")
     while step:
         yield step["id"]
@@ -75,7 +75,7 @@ def _carrying(reader: Reader, record: Record) -> Iterator[str]:
 
 
 def _carries_on(reader: Reader, record: Record, parent: Record) -> bool:
-    """Whether what is known of a response depends on the one before it."""
+    """Returns whether the facts about a response depend on the response before it."""
     still_open = {call["id"] for call in record["open_calls"]}
     if any(call["id"] in still_open for call in parent["open_calls"]):
         return True
@@ -89,6 +89,6 @@ def _carries_on(reader: Reader, record: Record, parent: Record) -> bool:
 
 
 def _fitting(reader: Reader, ids: list[str]) -> list[str]:
-    """The first ones, as many as fit a bug report."""
+    """Returns the longest prefix of `ids` that fits in a bug report."""
     sizes = accumulate(len(orjson.dumps(bodies)) for bodies in reader.each_bodies(ids))
     return ids[: sum(1 for _ in takewhile(lambda size: size <= MOST_BYTES, sizes))]

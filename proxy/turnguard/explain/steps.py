@@ -1,4 +1,4 @@
-"""A conversation's exchanges in order, with retries folded."""
+"""Groups a conversation's exchanges into timeline steps, with the retries of a request in one."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -14,25 +14,25 @@ from turnguard_rules.history.change import Change
 @dataclass(slots=True, eq=False)
 class Step:
     tries: list[Record]
-    """Identical requests that failed alike, one after another, or else a single one."""
+    """This is one request, or a run of identical requests that failed in the same way."""
     number: int = 0
-    """The first try's place in the conversation, from 1."""
+    """This is the first try's position in the conversation, from 1."""
     parent: str | None = None
-    """The exchange that it answers: the linked one, or else the one whose reply it resends."""
+    """This is the linked exchange, or else the exchange whose reply the request sends back."""
     parent_number: int | None = None
     is_fork: bool = False
-    """It goes on from a response other than the latest."""
+    """This is True if the request continues a response other than the latest."""
     is_thread: bool = False
     has_content: bool = False
     unseen: int = 0
-    """Messages before `sent` that no earlier step accounts for."""
+    """This counts the messages before `sent` that no earlier step shows."""
     sent: list[Item] = field(default_factory=list)
     received: list[Item] = field(default_factory=list)
     edits: list[Change] = field(default_factory=list)
-    """What it changed in the history that was sent before."""
+    """These are the request's changes to the history that was sent before."""
     repairs: Repairs = field(default_factory=lambda: Repairs([], []))
     findings: list[FindingRecord] = field(default_factory=list)
-    """Those worth showing that no earlier step has explained."""
+    """These are the findings that no earlier step has shown."""
     repeated: list[FindingRecord] = field(default_factory=list)
 
     @property
@@ -41,7 +41,7 @@ class Step:
 
     @property
     def remarks(self) -> list[str]:
-        """How it stands to the steps before it, where that is not the usual way."""
+        """Returns a short label for each thing that is unusual about the step."""
         remarks = {
             "on a thread": self.is_thread,
             "probable link": self.record["link"] == "probable",

@@ -1,4 +1,4 @@
-"""A conversation as steps, each with only what it added, and with calls joined to results."""
+"""Builds a conversation's timeline, in which each step shows only what its request added."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -35,10 +35,10 @@ from turnguard_rules.model.rounds import Round
 from turnguard_rules.model.shape import as_object
 
 STEPS_PER_PAGE = 40
-# How far a page reads on, for the retries to fold and for the results of its last calls.
+# A page reads this far ahead, to group retries and to find the results of its last calls.
 RECORDS_PER_PAGE = 2000
 STEPS_OF_CONTEXT = 2
-# A request usually adds one message. The second figure is for those that add more.
+# How many of a request's last messages to read: first a few, then more if those are not enough.
 USUAL_TAIL, LONGEST_TAIL = 4, 200
 WHOLE_HISTORY = 1 << 30
 
@@ -48,7 +48,7 @@ class Page:
     steps: list[Step]
     has_earlier: bool
     next: str | None
-    """The exchange that starts the next page."""
+    """This is the id of the exchange that starts the next page."""
 
 
 class Timeline:
@@ -72,7 +72,7 @@ class Timeline:
         return self.page_from(self._back(position, STEPS_PER_PAGE))
 
     def steps_of(self, ids: Sequence[str]) -> list[Step]:
-        """For an export. If it holds every exchange, it holds every message too."""
+        """Returns the steps of an export. An export of every exchange has every message too."""
         steps = fold(self._reader.records([id for id in ids if id in self.positions]))
         with collector_paused():
             self._fill(steps, [], 0, opening=WHOLE_HISTORY if len(ids) >= len(self.ids) else 0)
@@ -111,7 +111,7 @@ class Timeline:
             step.repairs = repairs_of(history, step.record)
 
     def _calls_after(self, record: Record) -> list[Item]:
-        """The calls that a response off this page made or left open, each where it was made."""
+        """Returns the calls that a response outside this page made or left open."""
         wanted = {call["id"] for call in record["calls"] + record["open_calls"]}
         found: list[Item] = []
         maker: Record | None = record
@@ -147,14 +147,14 @@ class Timeline:
 
 
 def _reaches_echo(ending: Ending, parent: Record | None) -> bool:
-    """Whether these last messages of a request hold all that it sends back of its parent."""
+    """Returns whether the request's last messages include all of the parent's echoed response."""
     rounds = [round for round in rounds_of(ending.messages) if round.assistant_messages]
     calls = {id for round in rounds for id in round.calls}
     return bool(rounds) and parent is not None and client_calls(parent) <= calls
 
 
 def _closed_by(record: Record, records: dict[str, Record]) -> set[str]:
-    """The server calls that were open before this response, and are not after it."""
+    """Returns the ids of the server calls that this response resolved."""
     parent = records.get(record["parent"] or "")
     if parent is None or not has_reply(record):
         return set()
@@ -162,7 +162,7 @@ def _closed_by(record: Record, records: dict[str, Record]) -> set[str]:
 
 
 def _followers(steps: list[Step], ahead: list[Step], records: dict[str, Record]) -> list[Step]:
-    """The steps of later pages that may hold results for this one."""
+    """Returns the steps of later pages that may have results for this page's calls."""
     ids = {step.record["id"] for step in steps}
     left_open = {call["id"] for step in steps for call in step.record["open_calls"]}
     return [
@@ -197,7 +197,7 @@ def _read(step: Step, ending: Ending | None, parent: Record | None, earlier: lis
 
 
 def _latest_echo(rounds: Sequence[Round], earlier: list[Step]) -> tuple[list[Message], str | None]:
-    """The last assistant turn that an earlier step received, and that step's exchange."""
+    """Returns the last assistant turn that an earlier step received, and that exchange's id."""
     for round in reversed(rounds):
         for step in reversed(earlier[-STEPS_PER_PAGE:]):
             if is_echo(round, (item.block for item in step.received)):
@@ -206,7 +206,7 @@ def _latest_echo(rounds: Sequence[Round], earlier: list[Step]) -> tuple[list[Mes
 
 
 def _mark_left_out(steps: list[Step], left_out: list[Record]) -> None:
-    """An export must not call a call unanswered that an exchange which it lacks has answered."""
+    """Marks the calls whose results are outside the export, so that they do not look unanswered."""
     followed = {record["parent"] for record in left_out if not lacks_results(record)}
     continued = [step.record for step in steps if step.record["id"] in followed]
     still_open = {call["id"] for record in continued for call in record["open_calls"]}
@@ -218,7 +218,7 @@ def _mark_left_out(steps: list[Step], left_out: list[Record]) -> None:
 
 
 def _join(steps: list[Step], outside: dict[str, list[Item]], records: dict[str, Record]) -> None:
-    """`outside` holds the calls of the responses that these steps answer and do not include."""
+    """Pairs calls with results. `outside` has the calls of parents that are not among the steps."""
     responses = {step.record["id"]: step.received for step in steps} | outside
     pairing = Pairing()
     for step in steps:
@@ -229,7 +229,7 @@ def _join(steps: list[Step], outside: dict[str, list[Item]], records: dict[str, 
             step.sent += _missing(asked, step.sent)
 
     followed = {step.parent for step in steps if step.sent}
-    # What a request without content answered is unknown, and so is never called a fault.
+    # If a request's content was not stored, its results are unknown and are not reported missing.
     unknown = {step.parent for step in steps if not step.has_content}
     closed = {id for step in steps for id in _closed_by(step.record, records)}
     for step in steps:

@@ -1,4 +1,4 @@
-"""Requests, faults and releases over time."""
+"""Counts requests, faults and releases over time."""
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
@@ -20,7 +20,7 @@ class Point:
     flagged: int = 0
 
     def narrow(self, where: Filter) -> Filter:
-        """The part of the window that this point counts."""
+        """Returns the filter for the part of the window that this point counts."""
         end = self.start + self.step - TICK_SECONDS / 2
         since, before = max(self.start, where.since or 0), min(end, where.before or end)
         return replace(where, since=since, before=before)
@@ -34,13 +34,13 @@ class Release:
 
 
 def step_for(seconds: float, most_points: int = 60) -> int:
-    """A round length of time that divides so many seconds into no more than so many points."""
+    """Returns a round bucket size that divides the span into at most that many points."""
     wanted = seconds / most_points
     return next((step for step in _STEPS if step >= wanted), int(wanted // _DAY + 1) * _DAY)
 
 
 def traffic_over_time(reader: Reader, where: Filter, step: int) -> dict[str, list[Point]]:
-    """Each tag's checked requests, oldest first. A step without any has no point."""
+    """Returns each tag's checked requests over time, oldest first. Empty buckets are left out."""
     points = defaultdict[str, dict[int, Point]](dict)
     for row in reader.counts(REQUESTS, where, ("tag", "period", "flagged", "checked"), step):
         if row["checked"]:
@@ -51,13 +51,13 @@ def traffic_over_time(reader: Reader, where: Filter, step: int) -> dict[str, lis
 
 
 def issue_over_time(reader: Reader, where: Filter, step: int) -> list[Point]:
-    """The requests of the filter's issue, oldest first."""
+    """Returns the requests with the filter's issue over time, oldest first."""
     rows = sorted(reader.counts(ISSUES, where, ("period",), step), key=lambda row: row["period"])
     return [Point(row["period"], step, row["requests"], row["requests"]) for row in rows]
 
 
 def releases_by_tag(reader: Reader, tag: str | None = None) -> dict[str, list[Release]]:
-    """Each tag's releases, in the order in which they were first seen."""
+    """Returns each tag's releases, in the order in which they were first seen."""
     releases = defaultdict[str, list[Release]](list)
     rows = reader.counts(RELEASES, Filter(tag=tag), ("tag", "release"))
     for row in sorted(rows, key=lambda row: row["first"]):

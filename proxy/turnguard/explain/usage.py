@@ -1,4 +1,4 @@
-"""Tokens and cost, added up."""
+"""Adds up tokens and cost."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -16,14 +16,14 @@ from turnguard.store.tables import USAGE
 class Usage:
     requests: int
     input_tokens: int
-    """The whole prompt, with what was read from the cache and written to it."""
+    """This counts the whole prompt, including cache reads and cache writes."""
     output_tokens: int
     cache_read_tokens: int
     cache_write_tokens: int
     cost: float
-    """In dollars, of the requests that have a price."""
+    """This is in dollars, and covers only the requests that have a price."""
     unpriced: int
-    """Requests that used tokens and have no price."""
+    """This counts the requests that used tokens and have no price."""
 
     @classmethod
     def of(cls, counts: Iterable[Mapping[str, Any]]) -> Self:
@@ -36,12 +36,12 @@ class Usage:
 
     @property
     def cost_usd(self) -> float | None:
-        """None if nothing has a price. Beside `unpriced` requests, it is a lower bound."""
+        """Returns None if nothing has a price, and a lower bound if some requests have none."""
         return None if self.unpriced and not self.cost else round(float(self.cost), 8)
 
     @property
     def hit_rate(self) -> float | None:
-        """The share of the prompts' tokens that was read from the cache."""
+        """Returns the fraction of input tokens that was read from the cache."""
         return self.cache_read_tokens / self.input_tokens if self.input_tokens else None
 
     @property
@@ -80,7 +80,7 @@ class Usage:
 
 
 def conversation_usage(reader: Reader, conversation: str) -> Usage:
-    """With the exchanges whose records have been pruned."""
+    """Returns a conversation's usage, including the exchanges that have been pruned."""
     return Usage.of(reader.counts(CONVERSATIONS, Filter(conversation=conversation), ()))
 
 

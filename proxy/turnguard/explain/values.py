@@ -1,4 +1,4 @@
-"""Any JSON value, for a reader: on one line, as an outline, or as it was sent."""
+"""Formats any JSON value for a reader: on one line, as an outline, or as JSON."""
 
 from collections.abc import Iterator, Sequence
 
@@ -25,7 +25,7 @@ def pretty(value: Json) -> str:
 
 
 def preview(value: Json, most: int = PREVIEW_CHARACTERS) -> str:
-    """The start of a redacted value, on one line."""
+    """Returns the start of a value on one line. The value must already be redacted."""
     text = value if isinstance(value, str) else compact(value)
     cut = "…" if len(text) > most else ""
     return " ".join(text[:most].split()) + cut
@@ -40,7 +40,7 @@ def readable(value: Json) -> str:
 
 
 def outline(value: Json, indent: str = "", label: str = "") -> Iterator[str]:
-    """An outline with sorted keys and unescaped text, which diffs better than JSON does."""
+    """Yields an outline with sorted keys and unescaped text, which diffs better than JSON does."""
     if isinstance(value, dict | list) and value:
         if label:
             yield indent + label.rstrip()

@@ -34,7 +34,7 @@ STATES: dict[State, str] = {
     "missing": "missing",
 }
 
-# For each outcome: a badge, and a headline.
+# Each outcome has a badge and a headline.
 _OUTCOMES: dict[Outcome, tuple[str, str]] = {
     "answered": ("{status}", "The API answered {status}"),
     "refused": ("{status}", "The API refused the request with {status}"),
@@ -45,7 +45,7 @@ _OUTCOMES: dict[Outcome, tuple[str, str]] = {
     "client_left": ("client left", "The client left before the response ended"),
 }
 
-# Statuses that say nothing against the request.
+# These statuses do not mean that anything is wrong with the request.
 _OUTAGES = {
     429: "The API is limiting the rate of requests (429)",
     529: "The API is overloaded (529)",
@@ -65,7 +65,7 @@ _VERDICTS = {
 
 
 def outcome(record: Record) -> str:
-    """A word or two. The status stands only where it is the API's whole answer."""
+    """Returns the outcome's badge, which is the HTTP status if the API gave a complete answer."""
     return _OUTCOMES[record["outcome"]][0].format(status=record["status"])
 
 
@@ -76,14 +76,14 @@ def what_happened(record: Record) -> str:
 
 
 def failure_kind(record: Record) -> str:
-    """One word for a failure that no rule accounts for."""
+    """Returns one word for a failure that no rule explains."""
     if _is_unavailable(record) or record["outcome"] == "no_answer":
         return "outage"
     return "rejected" if record["rejection"] or record["outcome"] == "refused" else "failed"
 
 
 def _is_unavailable(record: Record) -> bool:
-    """A 500 can also be the answer to a bad request, which a rule or the API's words then show."""
+    """Returns whether the API was down. A 500 can also be the answer to a bad request."""
     rejection = record["rejection"]
     is_about_request = rejection is not None and rejection["kind"] == "request"
     return record["outcome"] == "refused" and is_outage(record) and not is_about_request
@@ -94,14 +94,14 @@ def source(name: str) -> str:
 
 
 def handling(record: Record) -> str:
-    """What the proxy did with it, where that is not the usual."""
+    """Returns a label if the request was repaired or not checked, or else an empty string."""
     if not record["link"] and other_api(record["method"], record["path"]):
         return NOT_CHECKED
     return "repaired" if record["action"] == "repaired" else ""
 
 
 def checking(record: Record) -> str:
-    """What it was checked against."""
+    """Says what the request was checked against."""
     if record["link"]:
         return f"link {record['link']}: {record['link_reason']}"
     is_batch = record["path"].partition("?")[0].endswith("/batches")
@@ -111,7 +111,7 @@ def checking(record: Record) -> str:
 def verdict_sentence(record: Record) -> str | None:
     rejection = record["rejection"]
     if record["verdict"] == "unexplained" and rejection and rejection["kind"] != "unknown":
-        # No rule predicted it, but its cause and its fix stand right above.
+        # No rule predicted the rejection, but its cause and its fix are shown just above.
         return None
     return _VERDICTS.get(record["verdict"] or "")
 
@@ -146,7 +146,7 @@ def cache_miss_cause(miss: CacheMissRecord) -> str:
 
 
 def facts(record: Record) -> list[tuple[str, str]]:
-    """What a bug report should say about the client and the call."""
+    """Returns the names and values that a bug report should give about the client and the call."""
     usage = (record["usage"] or {}).items()
     known = {
         "exchange": record["id"],
@@ -174,14 +174,14 @@ def facts(record: Record) -> list[tuple[str, str]]:
 
 
 def why_it_matters(rule: str) -> str:
-    """That section of the rule's page, in Markdown. A newer proxy's rule has none."""
+    """Returns that section of the rule's page as Markdown, or nothing for an unknown rule."""
     page = KNOWN_RULES[rule].page if rule in KNOWN_RULES else ""
     section = re.search(r"^## Why it matters\n(.*?)(?=^## |\Z)", page, re.MULTILINE | re.DOTALL)
     return section[1].strip() if section else ""
 
 
 def why_no_content(record: Record) -> str:
-    """As `no_content`, in the few words of a badge."""
+    """Returns a short form of `no_content`, for a badge."""
     return f"content {record.get('contents_lost', 'not stored')}"
 
 

@@ -1,4 +1,4 @@
-"""The export formats, and the one that is a page: a single file with no script."""
+"""The table of export formats, and the HTML export, which is a single file with no script."""
 
 import sys
 from base64 import b64encode

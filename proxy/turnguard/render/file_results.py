@@ -1,4 +1,4 @@
-"""The outcomes of `turnguard check`, as results."""
+"""Collects the outcomes of `turnguard check` for a SARIF or JUnit file."""
 
 from turnguard.explain.values import preview
 from turnguard.files import checking
@@ -6,7 +6,7 @@ from turnguard.files.complaints import Unchecked
 from turnguard.files.names import STDIN
 from turnguard.render.results import Result, Results, Subject
 
-# A broken file can have a complaint for each line, and the terminal shows them all.
+# A broken file can have an error on every line, and the terminal already shows them all.
 MOST_COMPLAINTS = 20
 
 

@@ -1,4 +1,4 @@
-"""A conversation in the JSON Lines format that `turnguard check` reads."""
+"""Exports a conversation in the JSON Lines format that `turnguard check` reads."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,7 @@ from turnguard_rules.wire.integers import rounded
 
 
 def selected(reader: Reader, selection: Selection) -> Iterator[bytes]:
-    """One line, in parts: every request repeats the history, so the whole can be huge."""
+    """Yields one JSON line in parts. Every request repeats the history, so the line can be huge."""
     name = f"turnguard conversation {selection.record['conversation']}"
     head = {"name": name, "source": {"tool": "turnguard"}}
     yield json_line(head | ({"note": selection.note} if selection.note else {}))[:-2]
@@ -30,8 +30,8 @@ def selected(reader: Reader, selection: Selection) -> Iterator[bytes]:
 
 
 def minimal(reader: Reader, selection: Selection) -> Iterator[bytes]:
-    """The smallest conversation with the exchange's leading fault, and none of its text."""
-    # Here, since it loads the rules, which no other export needs.
+    """Yields the smallest conversation with the exchange's leading fault, and none of its text."""
+    # This is imported late, because it loads the rules, which no other export needs.
     from turnguard.files.minimal import reproduction
 
     record = selection.record

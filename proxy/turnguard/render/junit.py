@@ -1,4 +1,4 @@
-"""Results as JUnit XML: a suite for each subject, and a case for each result."""
+"""Writes results as JUnit XML, with a suite for each subject and a test case for each result."""
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -6,7 +6,7 @@ from turnguard.base.output import inert
 from turnguard.base.words import counted
 from turnguard.render.results import Results, Subject
 
-# With what `inert` escapes, these are all that XML cannot hold.
+# `inert` escapes every other character that XML cannot hold.
 _NON_CHARACTERS = {0xFFFE: r"\ufffe", 0xFFFF: r"\uffff"}
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error"}
 
@@ -34,7 +34,7 @@ def _suite(subject: Subject) -> Element:
             detail = SubElement(test, "failure", type=result.rule, message=_text(result.message))
         else:
             detail = SubElement(test, "system-out")
-        # A case has no place for a line, so readers look for one here.
+        # A test case has no attribute for a line number, so CI tools look for it in the text.
         detail.text = _text(f"{file}:{placed.line}: {result.severity} {result.rule}\n{result.text}")
     for tag, texts in (("error", subject.errors), ("skipped", subject.gaps)):
         for text in texts:

@@ -1,4 +1,4 @@
-"""The rules' pages as one Markdown reference."""
+"""Looks up the rules' pages, and joins them into one Markdown reference."""
 
 import re
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ _TABLE_HEAD = "| Rule | Severity | Fix | Catches |\n|---|---|---|---|\n"
 
 
 def require_rule(id: str) -> str:
-    """For reading records, which may come from a custom rule whose file is not at hand."""
+    """Rejects an unknown rule id. A custom rule's id passes, as its file may not be loaded."""
     if id not in RULES and "/" not in id:
         raise UserError(no_such_rule(id))
     return id
@@ -41,12 +41,12 @@ def no_such_rule(id: str) -> str:
 
 
 def headings() -> dict[str, Sequence[AnyRule]]:
-    """The rules under each heading, with the custom ones that have been loaded."""
+    """Returns the rules under each heading, including the custom rules that have been loaded."""
     return {**HEADINGS, **({"Your own": list(CUSTOM_PAGES.values())} if CUSTOM_PAGES else {})}
 
 
 def grades(rule: AnyRule) -> list[Safety]:
-    """Those of the fixes that its page lists."""
+    """Returns the safety levels of the fixes that the rule's page lists."""
     page = rule.page
     return [safety for safety in Safety if f"\n- {safety.title()}: " in page]
 

@@ -1,6 +1,6 @@
-"""An incident and its conversation as Markdown.
+"""Exports an incident and its conversation as Markdown.
 
-Logged content appears only inside `fenced`. Every word outside a fence is our own.
+Logged content appears only inside `fenced`. Every word outside a code fence is turnguard's own.
 """
 
 import re
@@ -27,7 +27,7 @@ LONGEST_TEXT = 4000
 # Renderers do not wrap inside a fence.
 WIDTH = 96
 MOST_CHANGES = 12
-# Of lines that a change removes, or adds, in a row.
+# A diff shows at most this many removed or added lines in a row.
 LONGEST_RUN = 20
 
 
@@ -37,8 +37,8 @@ def markdown(reader: Reader, selection: Selection) -> Iterator[bytes]:
 
 def fenced(lines: Iterable[str], language: str = "text") -> str:
     text = inert("\n".join(lines).replace("\r\n", "\n"))
-    # GitHub counts at most 255 backticks in a fence, so length alone is no defence. A line
-    # that is indented by four can close none.
+    # GitHub counts at most 255 backticks in a fence, so a longer fence is not enough. A line that
+    # is indented by four spaces cannot close a fence.
     text = re.sub(r"^(?= {0,3}```)", "    ", text, flags=re.MULTILINE)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{text}\n{fence}" if text else ""

@@ -1,4 +1,4 @@
-"""What `check` or `run` came to, as a CI system wants it: each result at a line of a file."""
+"""The results of `check` or `run` in the form that CI systems want: each at a line of a file."""
 
 import hashlib
 import os
@@ -11,10 +11,10 @@ from typing import Any
 
 from turnguard.base.words import counted
 
-# GitHub shows no more of one upload. It holds for failures and for the rest, each.
+# GitHub shows at most this many per upload. Failures and other results each get this limit.
 MOST_RESULTS = 5_000
 
-# Results that no rule stands behind, and what each means.
+# These kinds of result come from no rule.
 OTHER_KINDS = {
     "api-rejection": "The API refused the request, and no rule accounts for that.",
     "request-failed": "The request got no whole answer.",
@@ -25,16 +25,16 @@ OTHER_KINDS = {
 
 @dataclass(frozen=True, slots=True)
 class Result:
-    """Its words are already redacted."""
+    """One finding or failure. Its text is already redacted."""
 
     rule: str
-    """A rule's id, or one of OTHER_KINDS."""
+    """This is a rule's id, or one of OTHER_KINDS."""
     severity: str
     path: str
     message: str
     hint: str = ""
     fails: bool = False
-    """It is a reason for the command's exit status."""
+    """This is True if the result makes the command exit with a failure."""
 
     @classmethod
     def of_finding(cls, finding: Mapping[str, Any], fails: bool) -> "Result":
@@ -60,7 +60,7 @@ class Placed:
     result: Result
     line: int
     fingerprint: str
-    """The same in the next run, and when lines are added above."""
+    """The fingerprint stays the same in the next run, even if lines are added above."""
 
 
 @dataclass
@@ -68,13 +68,13 @@ class Subject:
     """A file that was read, or a command that was run."""
 
     file: str
-    """From the repository's root, if it lies there. Empty for standard input."""
+    """The path is relative to the repository's root if it is inside, and empty for stdin."""
     checked: int = 0
     results: list[Placed] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
-    """Why it could not be checked, or did not run to its end."""
+    """These say why the subject could not be checked, or did not run to its end."""
     gaps: list[str] = field(default_factory=list)
-    """What was passed over."""
+    """These say what was skipped."""
 
 
 class Results:
@@ -107,12 +107,12 @@ class Results:
 
     @cached_property
     def root(self) -> Path:
-        """Of the repository, or else the working directory."""
+        """Returns the root of the repository, or else the working directory."""
         here = Path.cwd()
         return next((path for path in (here, *here.parents) if (path / ".git").exists()), here)
 
     def _from_root(self, file: str) -> str:
-        # A link inside the repository keeps its own name. One that leads into it is followed.
+        # A symlink inside the repository keeps its own name. A symlink from outside is resolved.
         given = Path(os.path.abspath(file))  # noqa: PTH100
         path = given if given.is_relative_to(self.root) else Path(os.path.realpath(given))
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else given).as_posix()

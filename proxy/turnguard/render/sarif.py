@@ -1,4 +1,4 @@
-"""Results as SARIF 2.1.0, which code scanning shows on a pull request."""
+"""Writes results as SARIF 2.1.0, which code scanning shows on a pull request."""
 
 import os
 import re

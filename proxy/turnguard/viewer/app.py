@@ -1,4 +1,4 @@
-"""The viewer's server: its routes, and what every request passes through."""
+"""The viewer's server, with its routes and middleware."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable
@@ -17,7 +17,7 @@ from turnguard.viewer.gate import TOKEN_PARAMETER, Gate
 from turnguard.viewer.visit import NotFoundError, Records, Visit, notice, page
 
 HEALTH = "/_turnguard/health"
-# A page in the making is not worth a wait when the viewer is told to stop.
+# Shutdown does not wait long for a page that is still being rendered.
 SHUTDOWN_SECONDS = 1
 
 HEADERS = {
@@ -82,7 +82,7 @@ def _in_thread(view: View, records: Records) -> Handler:
 def _guarded(gate: Gate) -> Middleware:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-        # It tells nothing, and an orchestrator calls it by an address that nobody can foresee.
+        # The health check reveals nothing, and an orchestrator may call it by any host name.
         if request.path == HEALTH:
             return await handler(request)
         if not gate.knows_host(request):
@@ -132,6 +132,6 @@ async def _health(_: web.Request) -> web.Response:
 async def _asset(request: web.Request) -> web.Response:
     if (asset := ASSETS.get(request.match_info["name"])) is None:
         raise web.HTTPNotFound
-    # Its address changes with its content.
+    # An asset's URL changes with its content, so the browser may cache it for good.
     lasting = {"Cache-Control": "max-age=31536000, immutable"}
     return web.Response(text=asset.text, content_type=asset.content_type, headers=lasting)

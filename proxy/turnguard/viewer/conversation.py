@@ -1,4 +1,4 @@
-"""A conversation's timeline."""
+"""The page that shows a conversation's timeline."""
 
 from aiohttp import web
 
@@ -32,7 +32,7 @@ def timeline(visit: Visit) -> web.Response:
 
 
 def _page(visit: Visit, conversation: Timeline) -> Page:
-    # Pages are named by exchanges, since pruning would shift their numbers.
+    # Links name a page by an exchange's id, because pruning would shift page numbers.
     positions = conversation.positions | {"end": len(conversation.ids)}
     if (position := positions.get(visit.text("before"))) is not None:
         return conversation.page_before(position)

@@ -1,4 +1,4 @@
-"""What pages cut short, in full: as JSON, as plain text, or as an export."""
+"""Serves in full what the pages truncate: as JSON, as plain text, or as an export."""
 
 import asyncio
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ from turnguard_rules.model.shape import Json
 
 
 def raw_json(visit: Visit) -> web.Response:
-    """What `show --json` prints, or the part of the request or response that `at` names."""
+    """Serves what `show --json` prints, or the part of the request or response that `at` names."""
     value = _value(visit) if visit.text("at") else as_document(visit.reader, visit.record())
     return web.Response(text=inert(pretty(value)), content_type="application/json")
 
@@ -49,7 +49,7 @@ def exporter(records: Records) -> Handler:
 
     async def export(request: web.Request) -> web.StreamResponse:
         name, parts = await asyncio.to_thread(begin, request)
-        # Before the headers go out, while a failure can still become a page.
+        # Produce the first part before sending headers, while a failure can still be an error page.
         try:
             part = await asyncio.to_thread(next, parts, b"")
         except NoMinimalExportError as error:
@@ -65,7 +65,7 @@ def exporter(records: Records) -> Handler:
         except ConnectionError:
             pass
         except Exception:
-            # Half an export must not pass for a whole one.
+            # Close the connection, so that a truncated export does not look complete.
             if request.transport:
                 request.transport.close()
             raise

@@ -1,4 +1,4 @@
-"""One exchange: opened at its offending block, or with every block."""
+"""The two pages of an exchange: the summary at its offending block, and every block."""
 
 from aiohttp import web
 

@@ -1,4 +1,4 @@
-"""A filter as the query of an address, and back. Links and lists both use it, so counts agree."""
+"""Converts between a Filter and a URL's query. Links and lists both use it, so counts agree."""
 
 import re
 import time
@@ -24,11 +24,11 @@ TEXTS = (
 )
 TIMES = ("since", "before")
 UNTAGGED = "untagged"
-"""A switch of its own, because an empty `tag` means any tag."""
+"""Untagged requests need a parameter of their own, because an empty `tag` means any tag."""
 
 
 def filter_of(visit: Visit) -> Filter:
-    """A time that cannot be read is left out."""
+    """Returns the filter that the URL asks for, ignoring any time that cannot be parsed."""
     fields: dict[str, Any] = {name: bool(visit.number(name)) for name in SWITCHES}
     fields |= {name: visit.text(name) or None for name in TEXTS}
     for name in TIMES:
@@ -54,7 +54,7 @@ def bad_times(visit: Visit) -> list[str]:
 
 
 def labels(visit: Visit, names: Iterable[str]) -> dict[str, str]:
-    """Words for each of these filters that the address sets."""
+    """Returns a label for each of these filters that the URL sets."""
     given = {name: visit.text(name) for name in names if name not in bad_times(visit)}
     return {name: _label(name, value) for name, value in given.items() if value}
 
@@ -68,7 +68,7 @@ def time_label(name: str, value: str) -> str:
 
 
 def exchange_at(record: Record, issue: str) -> str:
-    """The exchange's page, opened on its finding of that issue if it has one."""
+    """Returns the URL of the exchange's page, opened at its finding for that issue, if any."""
     faults = (finding_fault(record, finding) for finding in record["findings"])
     issues = [fault and fault.issue for fault in faults]
     query = f"?finding={issues.index(issue)}" if issue in issues else ""

@@ -1,4 +1,4 @@
-"""Who may read the records: a browser that has the token, and calls us by a name we know."""
+"""Access control: a browser needs the token, and must use a host name that the viewer knows."""
 
 import hashlib
 import hmac
@@ -20,9 +20,9 @@ class Gate:
         self._hosts = {_name_in(host) or host.lower() for host in hosts} - {""}
 
     def knows_host(self, request: web.Request) -> bool:
-        """Any other name may be a web page's own, pointed at this machine by DNS rebinding."""
+        """Checks the Host header, since any web page could reach this machine by DNS rebinding."""
         name = _name_in(request.headers.get(hdrs.HOST, ""))
-        # Ports are ignored: Docker maps ours to any other.
+        # Ports are ignored, because Docker may map the viewer's port to any other.
         return name in self._hosts or is_loopback(name)
 
     def has_cookie(self, request: web.Request) -> bool:
@@ -37,12 +37,12 @@ class Gate:
         return any(self._accepts(_pass_for(token)) for token in readings)
 
     def admit(self, request: web.Request) -> web.Response:
-        """Sets the cookie, and sends the browser on to an address without the token."""
+        """Sets the cookie, and redirects to the same URL without the token."""
         target = request.rel_url.without_query_params(TOKEN_PARAMETER)
         # Two leading slashes would name another site.
         location = "/" + str(target).lstrip("/\\")
         response = web.Response(status=303, headers={hdrs.LOCATION: location})
-        # Strict would break links from a chat or a bug tracker, and no page changes anything.
+        # SameSite=Strict would break links from a chat or a bug tracker, and no page changes data.
         response.set_cookie(_cookie_name(request), self._pass, httponly=True, samesite="Lax")
         return response
 
@@ -51,7 +51,7 @@ class Gate:
 
 
 def _pass_for(token: str) -> str:
-    """The cookie's value. A token may hold characters that a cookie cannot."""
+    """Returns a hash, because a token may contain characters that a cookie cannot."""
     return hashlib.sha256(token.encode(errors="surrogatepass")).hexdigest()
 
 

@@ -1,4 +1,4 @@
-"""The list of issues, and the page of one."""
+"""The list of issues, and the page of a single issue."""
 
 from dataclasses import replace
 

@@ -23,7 +23,7 @@ MENUS = {
     "verdict": list(VERDICTS),
     "since": ["15m", "1h", "24h", "7d"],
 }
-# The list of exchanges has a checkbox for the one that is missing here.
+# `flagged` is not listed, because the list of exchanges has a checkbox for it.
 _FILTERS = (*filters.TEXTS, *filters.TIMES, filters.UNTAGGED, "checked", "would_block", "accepted")
 
 
@@ -46,8 +46,8 @@ def conversations(visit: Visit) -> web.Response:
 
 
 def news(visit: Visit) -> web.Response:
-    """Whether a page still stands, and how many matching exchanges have been stored since."""
-    # Sequences start again in a new store, so only an exchange's id can tell it from the old.
+    """Answers a page's poll: 410 if the page is stale, or else the number of new exchanges."""
+    # Sequence numbers restart in a new store, so only an exchange's id shows a replaced store.
     if (shown := visit.text("shown")) and visit.reader.get(shown) is None:
         return web.Response(status=HTTPStatus.GONE)
     if (after := visit.number("after")) is None:
@@ -60,14 +60,17 @@ def news(visit: Visit) -> web.Response:
 class _Listing:
     def __init__(self, visit: Visit) -> None:
         self._visit = visit
-        # Before the rows are read, so that nothing can be stored unnoticed between the two.
+        # Read this before the rows, so that the poll reports anything stored in between.
         self._sequence = visit.reader.latest_sequence()
         self.where = filters.filter_of(visit)
         self._number = visit.number("page") or 1
         self.offset = (self._number - 1) * ROWS_PER_PAGE
 
     def _calling(self) -> int:
-        """How many exchanges call the tool that is searched for. Many more may only offer it."""
+        """Counts the exchanges that call the searched-for tool.
+
+        Many more may only offer the tool.
+        """
         name = self.where.search
         is_a_name = name and " " not in name and not self.where.call
         return self._visit.reader.count(replace(self.where, call=name)) if is_a_name else 0

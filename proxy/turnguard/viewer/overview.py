@@ -23,7 +23,7 @@ _LIST_PARAMETERS = frozenset({*SWITCHES, *TEXTS, "since", "until", "page", "q"})
 @dataclass(frozen=True, slots=True)
 class Service:
     tag: str
-    """Empty for the requests that have none."""
+    """This is empty for untagged requests."""
     where: Filter
     traffic: Traffic
     points: list[Point]
@@ -36,7 +36,7 @@ class Service:
 
 
 def home(visit: Visit) -> web.Response:
-    """With a list's filters, this address is a link to the incident list."""
+    """Serves the overview, or redirects to the incident list if the URL has a list's filters."""
     if _LIST_PARAMETERS.isdisjoint(visit.url.query):
         return overview(visit)
     return web.Response(status=303, headers={hdrs.LOCATION: visit.link("/incidents")})
@@ -63,7 +63,7 @@ def overview(visit: Visit) -> web.Response:
         window,
         services=services,
         shown=shown,
-        # Only for one tag, because this query is the slowest.
+        # This query is the slowest, so it runs only on the page of a single tag.
         dearest={} if where.tag is None else _dearest(visit.reader, where),
         number=number,
         pages=pages,

@@ -15,7 +15,7 @@ start the viewer with `--rule-file FILE`, or with the proxy's `--config`.
 
 
 def rule_html(id: str) -> Markup:
-    """Empty for a rule that only a newer proxy has."""
+    """Returns the rule's page as HTML, or nothing for a rule that only a newer proxy has."""
     if id in KNOWN_RULES:
         return own_markdown(KNOWN_RULES[id].page)
     return own_markdown(_NOT_LOADED if "/" in id else "")

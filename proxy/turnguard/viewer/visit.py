@@ -1,4 +1,4 @@
-"""One request to the viewer, with parameters that are safe to use however they were typed."""
+"""What every page uses: the request's sanitised parameters, the store, and HTML responses."""
 
 import math
 from collections.abc import Collection, Sequence
@@ -14,9 +14,9 @@ from turnguard.store.database import Database
 from turnguard.store.filter import Filter
 from turnguard.store.reader import Reader
 
-# Far above any real search or path, and below the engines' limits on patterns and expressions.
+# This is far above any real search or path, and below the databases' limits on expressions.
 LONGEST_PARAMETER = 300
-# Even as a page number, it stays within 64 bits.
+# A number this long stays within 64 bits, even when multiplied by a page's size.
 MOST_DIGITS = 15
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ class NotFoundError(Exception):
 
 
 class Records:
-    """The store, also after it has been deleted and made anew."""
+    """Gives readers of the store, and reconnects if the store's file has been replaced."""
 
     def __init__(self, database: Database) -> None:
         self.name = database.name
@@ -66,7 +66,7 @@ class Visit:
         return int(value) if is_number else None
 
     def link(self, path: str | None = None, **changes: str | int | None) -> str:
-        """This address, with some parameters changed. None removes one."""
+        """Returns this URL with some parameters changed. None removes a parameter."""
         given = {name: self.text(name) for name in self.url.query} | changes
         query = {name: value for name, value in given.items() if value not in (None, "")}
         return str((self.url.with_path(path) if path else self.url).with_query(query))
@@ -100,5 +100,5 @@ def notice(status: int, title: str, reason: str, advice: str = "") -> web.Respon
 
 
 def _cleaned(value: str) -> str:
-    # The engines refuse a NUL or half of a surrogate pair.
+    # The databases refuse a NUL or half of a surrogate pair.
     return "".join(c if c.isprintable() else " " for c in value[:LONGEST_PARAMETER]).strip()

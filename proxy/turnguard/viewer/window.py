@@ -1,4 +1,4 @@
-"""The stretch of time that a page of counts covers, and what such pages share."""
+"""The time window of the overview and issue pages, and the template values that they share."""
 
 import math
 import time
@@ -21,17 +21,17 @@ class Window:
     since: float
     before: float
     step: int
-    """The seconds that one bar of a chart covers."""
+    """This is the number of seconds that one bar of a chart covers."""
     span: str
-    """Which of SPANS it is, if any."""
+    """This is one of SPANS, or empty for a custom window."""
     sequence: int
-    """The store's latest before anything was counted."""
+    """This is the store's latest sequence number, read before anything was counted."""
     where: Filter
-    """Both ends are fixed, so that a link still gives the same count when it is followed later."""
+    """Both ends of the filter are fixed, so that a link gives the same count later on."""
 
 
 def window_of(visit: Visit) -> Window:
-    """By default the shortest span that holds all the traffic, as `report` counts all of it."""
+    """Returns the requested window, or else the shortest span that covers all the traffic."""
     asked, span = filters.filter_of(visit), visit.choice("since", SPANS) or ""
     now = math.ceil(time.time() * 1000) / 1000
     before = now if asked.before is None else min(asked.before, now)

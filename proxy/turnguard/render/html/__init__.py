@@ -1,1 +1,1 @@
-"""Pages, for the viewer and for the export that is one file."""
+"""Renders HTML for the viewer and for the single-file export."""

@@ -7,9 +7,9 @@ from turnguard.explain.trends import Point, Release
 
 MOST_MARKS = 20
 LONGEST_LABEL = 14
-# The width of one character of a label, on the narrowest screen.
+# This is the width of one character of a label on the narrowest screen.
 CHARACTER_WIDTH = 2.4
-# One fault among thousands must still be seen.
+# A bar for one fault among thousands must still be visible.
 LEAST_HEIGHT = 8.0
 
 
@@ -26,7 +26,7 @@ class Mark:
     release: Release
     x: float
     label: str
-    """Empty where it would run into the label of a later release."""
+    """The label is empty if it would overlap the label of a later release."""
     is_label_left: bool
 
 
@@ -37,7 +37,10 @@ class Chart:
         self.bar_width = self._x(self.start + step)
 
     def bars(self, points: Sequence[Point], field: str) -> list[Bar]:
-        """For each point with a count in that field. The highest fills the chart."""
+        """Returns a bar for each point with a count in that field.
+
+        The highest bar fills the chart.
+        """
         counts = [(point, count) for point in points if (count := getattr(point, field))]
         most = max((count for _, count in counts), default=1)
         return [
@@ -46,7 +49,7 @@ class Chart:
         ]
 
     def marks(self, releases: Iterable[Release]) -> list[Mark]:
-        """For the latest releases that began within the chart."""
+        """Returns a mark for each of the latest releases that began within the chart."""
         begun = [release for release in releases if self.start <= release.first < self.end]
         marks, free_until = [], 100.0
         for release in reversed(begun[-MOST_MARKS:]):

@@ -1,4 +1,4 @@
-"""Cuts long text to what a page can show."""
+"""Truncates long text and long diffs to what a page can show."""
 
 from dataclasses import dataclass
 from string import ascii_letters, digits
@@ -6,10 +6,10 @@ from string import ascii_letters, digits
 from turnguard.explain.change_lines import shortened
 from turnguard.explain.values import common_prefix_length
 
-# What is always in view, and what unfolds in place. The rest is behind a link.
+# The first part is always visible, and the next part unfolds in place. A link leads to the rest.
 FIRST_LINES, FIRST_CHARACTERS = 6, 500
 UNFOLDED_CHARACTERS = 6000
-# An offending block is worth more room, and so is a page of ten search results.
+# An offending block, or a page of ten search results, gets this many times the room.
 ROOMY = 4
 
 MOST_DIFF_LINES, MOST_IN_A_ROW = 120, 12
@@ -23,14 +23,14 @@ class Cut:
     first: str
     folded: str
     beyond: int
-    """How many characters neither holds."""
+    """This counts the characters after `first` and `folded`."""
 
 
 def cut(text: str, roomy: bool = False, whole: bool = False) -> Cut:
     scale = ROOMY if roomy else 1
     first = "\n".join(text[: FIRST_CHARACTERS * scale].split("\n")[: FIRST_LINES * scale])
     if len(first) == FIRST_CHARACTERS * scale < len(text):
-        # Half an address would pass for a whole one.
+        # Break at a line or a word, so that half a URL is not mistaken for a whole URL.
         if "\n" in first[len(first) // 2 :]:
             first = first[: first.rindex("\n")]
         elif " " in first[-LONGEST_WORD:]:
@@ -48,7 +48,7 @@ class DiffRow:
     sign: str
     before: str
     change: str = ""
-    """The part that differs, where one line replaces one other."""
+    """This is the part that differs, when one line replaces another."""
     after: str = ""
 
 
@@ -75,7 +75,7 @@ def _replacement(old: str, new: str) -> list[DiffRow]:
 
 
 def _shared(old: str, new: str) -> int:
-    """The length of their common start, in whole words where they are short."""
+    """Returns the length of the common prefix, without splitting a short word."""
     length = common_prefix_length(old, new)
     lead = old[max(length - LONGEST_WORD, 0) : length]
     word = len(lead) - len(lead.rstrip(ascii_letters + digits))

@@ -1,4 +1,4 @@
-"""The lines in a timeline's margin that run from each call to its results."""
+"""Lays out the lines in a timeline's margin that connect each call to its results."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -8,8 +8,8 @@ from itertools import islice
 from turnguard.explain.items import Item
 from turnguard.explain.steps import Step
 
-# As many as the stylesheet has room for. Further lines share one of two more: the first if they
-# reach their results, and the second if not, so that a fault is never lost in the crowd.
+# The stylesheet has room for this many lanes, plus two that all further lines share. One is for
+# lines that reach their results and the other for those that do not, so that a fault stays visible.
 LANES = 8
 MOST_ITEMS_OF_A_SIDE = 60
 
@@ -19,9 +19,9 @@ Row = Step | Item
 @dataclass(frozen=True, slots=True)
 class Line:
     stops: list[int]
-    """The rows that it touches, in order. One outside the page makes it run off the edge."""
+    """These are the rows that the line touches. A row outside the page runs it off the edge."""
     tone: str = ""
-    """`open` for a line that ends in nothing, `missing` for one that ends in a stand-in."""
+    """This is `open` if the line has no end, and `missing` if it ends at a placeholder."""
 
 
 class Lanes:
@@ -39,7 +39,7 @@ class Lanes:
         self._pieces: dict[int, list[str]] = defaultdict(list)
         self._below: dict[int, list[str]] = defaultdict(list)
         self._drawn: dict[str, int] = {}
-        """The last row that the lines of each style have reached."""
+        """This maps each style to the last row that its lines have reached."""
         ends = [-2] * LANES
         for line in sorted(self._lines(rows), key=lambda line: line.stops[0]):
             free = (n for n, end in enumerate(ends) if end < line.stops[0])
@@ -48,7 +48,7 @@ class Lanes:
             self._draw(line, f"lane{lane} {line.tone}".rstrip())
 
     def shown(self, items: list[Item]) -> list[Item]:
-        """The first of a request's or a response's items, and later ones that are at fault."""
+        """Returns the first items of a request or a response, and later items that have a fault."""
         most = self._most_items
         faulty = (i for i in items[most:] if i.findings or i.state in ("unanswered", "missing"))
         wanted = (i for i in items[most:] if self._wanted and i.block.id == self._wanted)
@@ -59,11 +59,11 @@ class Lanes:
         return item in self._numbers
 
     def at(self, row: Row) -> list[str]:
-        """The CSS classes of each piece of line beside the row."""
+        """Returns the CSS classes of each line beside the row."""
         return self._pieces.get(self._numbers[row], [])
 
     def below(self, row: Row) -> list[str]:
-        """The same for what comes between this row and the next."""
+        """Returns the CSS classes of each line between this row and the next."""
         return self._below.get(self._numbers[row], [])
 
     def _lines(self, rows: list[Row]) -> Iterator[Line]:
@@ -83,7 +83,7 @@ class Lanes:
                 yield Line([*stops, open_until[call.block.id]], "open")
 
     def _open_until(self) -> dict[str, int]:
-        """For each server call, the last row of the last step that found or left it open."""
+        """Maps each server call to the last row of the last step in which the call was open."""
         left_open = {step.record["id"]: step.record["open_calls"] for step in self._steps}
         until = {}
         for step in self._steps:

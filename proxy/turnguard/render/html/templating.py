@@ -1,4 +1,4 @@
-"""Templates and static files."""
+"""Loads the templates and the static files."""
 
 import re
 from dataclasses import dataclass
@@ -88,7 +88,7 @@ def _visible(value: object) -> object:
 
 
 def _percent(share: float) -> str:
-    """Never 0% of something that happened, nor 100% of something that did not always."""
+    """Formats a percentage without ever rounding to 0% or 100%."""
     if 0 < share < 0.001:
         return "<0.1%"
     if 0.999 < share < 1:
@@ -97,7 +97,7 @@ def _percent(share: float) -> str:
 
 
 def _with_code(sentence: str) -> Markup:
-    """One of our sentences, with its `backticks` as code. The names in it stay escaped."""
+    """Escapes a sentence, and renders the parts in `backticks` as code."""
     parts = re.split(r"`([^`]+)`", inert(sentence))
     return Markup().join(
         Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in enumerate(parts)
@@ -105,5 +105,5 @@ def _with_code(sentence: str) -> Markup:
 
 
 def own_markdown(text: str) -> Markup:
-    """Never for logged content."""
+    """Renders turnguard's own Markdown. Never pass it logged content."""
     return Markup(MarkdownIt("commonmark", {"html": False}).enable("table").render(text))

@@ -1,4 +1,4 @@
-"""What a request changed: a sentence for each change, and a few lines of before and after."""
+"""Prints what a request changed, with a sentence and a short diff for each change."""
 
 from turnguard.base.record import Record
 from turnguard.base.words import SHORT_ID, counted
@@ -8,7 +8,7 @@ from turnguard.explain.values import common_prefix_length
 from turnguard.render.terminal.screen import Screen
 from turnguard_rules.history.change import Change
 
-# About a screen or two. `--json` has every change.
+# This fills a screen or two. `--json` has every change.
 MOST_CHANGES = 20
 MOST_LINES = 10
 MOST_IN_A_ROW = 3
@@ -45,7 +45,7 @@ def print_changes(screen: Screen, changes: list[Change], most: int) -> None:
 
 
 def _from_the_change(lines: list[str]) -> list[str]:
-    """A row shows only its start, so a long line that was edited is cut to where it differs."""
+    """Removes the common start of long edited lines, so that the difference is on screen."""
     old, new = ([at for at, line in enumerate(lines) if line[0] == sign] for sign in "-+")
     for pair in zip(old, new, strict=False):
         same = common_prefix_length(*(lines[at][1:] for at in pair))

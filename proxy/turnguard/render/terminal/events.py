@@ -1,4 +1,4 @@
-"""The proxy's log, for people."""
+"""Prints the proxy's log in the console format."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, cast

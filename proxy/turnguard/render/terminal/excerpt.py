@@ -1,4 +1,4 @@
-"""Blocks in context, with the offending ones marked."""
+"""Prints blocks in context, with the offending blocks marked."""
 
 from collections.abc import Callable
 
@@ -20,7 +20,7 @@ def print_place(
     *,
     redact: Callable[[Json], Json],
 ) -> None:
-    """For bodies that come from no store. Only the part that holds the path is redacted."""
+    """Prints the blocks around a path in unredacted bodies, redacting only the part it shows."""
     # A key can be a secret too.
     focus = tuple(redact(step) if isinstance(step, str) else step for step in path)
     print_pane(screen, Pane("", items_at("", path, request, response, redact), focus))

@@ -1,4 +1,4 @@
-"""Exchanges, one after another: a line each, and what is wrong beneath it."""
+"""Prints exchanges: one line for each, with its faults beneath it."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -25,7 +25,7 @@ _REJECTIONS = {"request": "rejected", "account": "rejected for the account", "un
 
 
 def clock(moment: float) -> str:
-    """Local time, with the date unless it is today."""
+    """Formats a moment in local time, with the date unless it is today."""
     then = datetime.fromtimestamp(moment).astimezone()
     is_today = then.date() == datetime.now().astimezone().date()
     return then.strftime("%H:%M:%S" if is_today else "%Y-%m-%d %H:%M:%S")
@@ -82,7 +82,7 @@ def _fault_of(finding: FindingRecord) -> str:
 
 
 def print_answer(screen: Screen, record: Record) -> None:
-    """The API's side, where it is worth reading."""
+    """Prints the API's error, the failure and the verdict, if the record has them."""
     if record["api_error"]:
         screen.line(("API: ", "bold red"), record["api_error"], indent=2)
     if record["failure"]:
@@ -94,11 +94,11 @@ def print_answer(screen: Screen, record: Record) -> None:
 def print_exchange(
     screen: Screen, record: Record, remarks: Mapping[str, str], repeats: Collection[str] = ()
 ) -> None:
-    """`remarks` and `repeats` go by incident. A repeat gets one line."""
+    """`remarks` is keyed by incident id. An incident in `repeats` gets only a title line."""
     print_summary(screen, record)
     own, rejection = record["incident"] or "", record["rejection"]
     if own:
-        # The failure leads, so that no harmless finding can pass for its cause.
+        # Print the failure first, so that a harmless finding is not mistaken for its cause.
         title = _REJECTIONS[rejection["kind"]] if rejection else what_happened(record)
         print_rejection(screen, record, title, remarks.get(own, ""), own in repeats)
         if own not in repeats:
@@ -144,7 +144,7 @@ class Feed:
         self._seen = Counter[str]()
 
     def add(self, record: Record, excerpt: str = "") -> None:
-        """`excerpt` is what a search found in it."""
+        """`excerpt` is the text that a search matched in the exchange."""
         if len(self._seen) > MOST_REMEMBERED_INCIDENTS:
             self._seen.clear()
         incidents = incidents_of(record)

@@ -1,4 +1,4 @@
-"""The list of issues, for people."""
+"""The output of `turnguard issues`."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -49,7 +49,7 @@ def print_result(screen: Screen, file: str, result: Result) -> None:
 
 
 def _print_entry(screen: Screen, file: str, result: Result, entry: _Entry) -> None:
-    # Here, since it is slow to load and a healthy file needs none of it.
+    # This is imported late, because it is slow to load and a healthy file does not need it.
     from turnguard.render.terminal.excerpt import print_place
 
     title, path, source, message, hint, answer = entry
@@ -73,7 +73,7 @@ def _print_entry(screen: Screen, file: str, result: Result, entry: _Entry) -> No
 
 
 def print_unplaced_answer(screen: Screen, result: Result) -> None:
-    """For a request that has been repaired, though nothing ties its rejection to the repair."""
+    """Warns that a repaired request's recorded rejection may have had another cause."""
     replayed = result.replayed
     if replayed.rejection and replayed.rejection.kind == "unknown":
         answer = preview(replayed.redactor.text(replayed.error or ""))
@@ -82,7 +82,7 @@ def print_unplaced_answer(screen: Screen, result: Result) -> None:
 
 
 def print_cache_misses(screen: Screen, tally: Tally) -> None:
-    """One entry for each cause, since most causes strike on every request."""
+    """Prints one entry for each cause, because most causes affect every request."""
     for cause, seen in sorted(tally.cache_causes.items(), key=lambda item: -item[1].tokens):
         paid = "paid uncached" if cause in PAID_UNCACHED else "written again"
         cost = f"{counted(seen.tokens, 'token')} {paid} in {counted(seen.requests, 'request')}"

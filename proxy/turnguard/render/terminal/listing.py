@@ -1,4 +1,4 @@
-"""Stored incidents, each at its latest sighting."""
+"""Prints stored incidents, each at its latest occurrence."""
 
 from turnguard.base.record import Record, incidents_of
 from turnguard.base.words import counted
@@ -17,11 +17,11 @@ def recurrence(incident: Incident) -> str:
 
 
 def _newest_incidents(reader: Reader, where: Filter, exchanges: int) -> list[Incident]:
-    """Those of so many exchanges, since one request can hold dozens."""
+    """Returns the incidents of the newest exchanges. A single request can have dozens."""
     found: list[Incident] = []
     ids: set[str] = set()
     most = None if where.conversation else MOST_PER_ISSUE
-    # Doubling, because each page groups every finding again.
+    # The page size doubles, because each query groups every finding again.
     while page := reader.incidents(where, max(exchanges + 1, len(found)), len(found), most):
         for incident in page:
             ids.add(incident.latest["id"])
@@ -32,14 +32,14 @@ def _newest_incidents(reader: Reader, where: Filter, exchanges: int) -> list[Inc
 
 
 def print_incidents(screen: Screen, reader: Reader, where: Filter, exchanges: int) -> int:
-    """Prints the incidents of up to so many exchanges, and returns how many it printed."""
+    """Prints the incidents of the newest exchanges, and returns the number of exchanges."""
     newest_first = _newest_incidents(reader, where, exchanges)
     by_exchange: dict[str, tuple[Record, dict[str, str]]] = {}
     for incident in reversed(newest_first):
         _, remarks = by_exchange.setdefault(incident.latest["id"], (incident.latest, {}))
         remarks[incident.id] = recurrence(incident)
     for record, remarks in by_exchange.values():
-        # Its other faults are explained where they were last seen.
+        # The exchange's other faults are explained at their own latest occurrences.
         others = set(incidents_of(record)) - remarks.keys()
         print_exchange(screen, record, remarks, others)
     if not where.conversation:

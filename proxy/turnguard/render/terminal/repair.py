@@ -6,9 +6,9 @@ from itertools import islice
 
 from turnguard.base.output import inert
 from turnguard.explain.values import pretty
-from turnguard.files.alignment import differences
 from turnguard.files.fixing import Repaired
 from turnguard.render.terminal.screen import Screen
+from turnguard_rules.history.sequences import differences
 from turnguard_rules.model.edit import Safety
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, Object, as_list, as_object
@@ -32,7 +32,7 @@ def print_edits(screen: Screen, file: str, repaired: Repaired) -> None:
 
 
 def print_diff(screen: Screen, file: str, repaired: list[Repaired]) -> None:
-    """Of the messages, indented and masked: a line of a session can be a megabyte long."""
+    """Prints a diff of masked, indented messages, since a session's line can be a megabyte long."""
     lines = [line for each in repaired for line in _diff(each)]
     for line in [f"--- {file}", f"+++ {file} (fixed)", *lines] if lines else ():
         screen.line((inert(line), _DIFF_STYLES.get(line[0], "")))
@@ -42,7 +42,8 @@ def _diff(repaired: Repaired) -> Iterator[str]:
     result = repaired.result
 
     def written(parts: list[tuple[Path, Json]]) -> list[str]:
-        # Each is masked in its own place, which tells a signature from a secret.
+        # Mask each part under its own field, since the path is what tells a signature from a
+        # secret.
         masked = (result.replayed.redactor.json(_alone(*part)) for part in parts)
         shown = (as_object(whole).get("messages", [whole])[0] for whole in masked)
         return [line for value in shown for line in pretty(value).split("\n")]

@@ -1,4 +1,4 @@
-"""The report, for people."""
+"""The output of `turnguard report`."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from turnguard.explain.usage import Usage
 from turnguard.render.terminal.feed import clock
 from turnguard.render.terminal.screen import SEVERITY_STYLES, Part, Screen
 
-# So that all of it fits a screen. --json has the rest.
+# These limits make the report fit on a screen. --json has the rest.
 MOST_RULES, MOST_CAUSES, MOST_TAGS, MOST_MODELS, MOST_DEAREST = 8, 3, 10, 4, 3
 
 _USAGE_COLUMNS = ("tokens in", "cached", "tokens out", "cost")

@@ -11,14 +11,17 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 Part = str | tuple[str, str]
-"""Text, or text and its style."""
+"""A part of a line is text, or a pair of text and a Rich style."""
 
 SEVERITY_STYLES = {"error": "bold red", "warning": "bold yellow", "note": "bold cyan"}
 PIPE_WIDTH = 120
 
 
 class Screen:
-    """Rich is loaded only where it is needed: it is an eighth of a short command's time."""
+    """An output stream.
+
+    Rich is imported only when needed: it is an eighth of a short run's time.
+    """
 
     def __init__(self, file: IO[str] | None = None, stderr: bool = False) -> None:
         self._file = file or (sys.stderr if stderr else sys.stdout)
@@ -38,11 +41,11 @@ class Screen:
         return console
 
     def line(self, *parts: Part, indent: int = 0) -> None:
-        """Prose. It wraps on a terminal."""
+        """Prints prose, which wraps on a terminal."""
         self._print(parts, indent, is_cut=False)
 
     def row(self, *parts: Part, indent: int = 0) -> None:
-        """Content. It is cut to one line."""
+        """Prints logged content, truncated to one line."""
         self._print(parts, indent, is_cut=True)
 
     def heading(self, title: str, remark: str = "") -> None:
@@ -76,5 +79,5 @@ class Screen:
 
 def _harmless(part: Part) -> tuple[str, str]:
     words, style = (part, "") if isinstance(part, str) else part
-    # A newline could pass content off as a line of ours.
+    # With a newline, logged content could forge a line of turnguard's own output.
     return inert(words).replace("\n", " ").replace("\t", " "), style

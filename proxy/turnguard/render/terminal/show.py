@@ -1,4 +1,4 @@
-"""One exchange, opened at the offending block, in a screen or two."""
+"""The output of `turnguard show`: one exchange at its offending block, in a screen or two."""
 
 from collections.abc import Mapping
 
@@ -24,7 +24,7 @@ MOST_CHANGES = 3
 
 
 def print_scene(screen: Screen, scene: Scene, remarks: Mapping[str, str]) -> None:
-    """`remarks` go by incident."""
+    """`remarks` is keyed by incident id."""
     record = scene.record
     print_summary(screen, record)
     facts = [words.checking(record), record["request_id"]]

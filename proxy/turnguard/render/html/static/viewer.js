@@ -1,9 +1,9 @@
-// Every page works without this. It adds keys, the theme switch, local times, and word of
-// what has changed since the page was made.
+// Every page works without this script. It adds keyboard shortcuts, the theme switch, local
+// times, and polling for new exchanges.
 "use strict";
 
 const POLL_MS = 2000;
-const PATIENCE_MS = 10_000;
+const TIMEOUT_MS = 10_000;
 const DOWN = "The viewer does not answer, so this page may be out of date.";
 const STALE = {
   401: "Sign in again to keep this page up to date.",
@@ -15,7 +15,7 @@ const root = document.documentElement;
 const one = (selector) => document.querySelector(selector);
 const all = (selector) => [...document.querySelectorAll(selector)];
 
-function remembered(theme) {
+function storedTheme(theme) {
   try {
     if (theme === undefined) return localStorage.getItem("theme");
     localStorage.setItem("theme", theme);
@@ -29,7 +29,7 @@ function switchTheme() {
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
   const next = (root.dataset.theme || system) === "dark" ? "light" : "dark";
   // Choosing the system's own theme goes back to following the system.
-  root.dataset.theme = remembered(next === system ? "" : next);
+  root.dataset.theme = storedTheme(next === system ? "" : next);
 }
 
 function localTime(iso) {
@@ -88,19 +88,19 @@ function highlightPair(event) {
   }
 }
 
-// Rows change only while nobody is among them. Otherwise a button offers the new ones.
-function isUndisturbing(results) {
+// Rows are replaced only while the user is not using them. Otherwise a button offers a reload.
+function canRefreshInPlace(results) {
   const inUse = results.querySelector(".rows:hover, :focus") || String(getSelection());
   return results.hasAttribute("data-newest") && scrollY === 0 && !inUse;
 }
 
-async function offerNews(count) {
+async function showNewExchanges(count) {
   const news = one("#news");
   const results = one("#results");
-  if (results && isUndisturbing(results)) {
+  if (results && canRefreshInPlace(results)) {
     const html = await (await fetch(location.href)).text();
     const fresh = new DOMParser().parseFromString(html, "text/html").querySelector("#results");
-    if (fresh && isUndisturbing(results)) {
+    if (fresh && canRefreshInPlace(results)) {
       results.replaceWith(fresh);
       return showLocalTimes();
     }
@@ -109,7 +109,7 @@ async function offerNews(count) {
   news.hidden = false;
 }
 
-function offerTags(tags) {
+function addTagsToMenu(tags) {
   const menu = one("select[name=tag]");
   if (!menu) return;
   const known = new Set([...menu.options].map((option) => option.value));
@@ -117,28 +117,28 @@ function offerTags(tags) {
   menu.hidden = menu.length < 2;
 }
 
-// Gives the reason why the page is out of date, if it is.
-async function checkForNews() {
+// Returns the reason why the page is out of date, if it is.
+async function checkForUpdates() {
   const source = one("[data-source]").dataset.source;
-  const answer = await fetch(source, { signal: AbortSignal.timeout(PATIENCE_MS) });
+  const answer = await fetch(source, { signal: AbortSignal.timeout(TIMEOUT_MS) });
   if (!answer.ok) return STALE[answer.status] ?? DOWN;
   const { count, tags = [] } = await answer.json();
-  offerTags(tags);
-  if (count) await offerNews(count);
+  addTagsToMenu(tags);
+  if (count) await showNewExchanges(count);
   return "";
 }
 
 async function poll() {
   if (!document.hidden) {
-    const reason = await checkForNews().catch(() => DOWN);
+    const reason = await checkForUpdates().catch(() => DOWN);
     one("#stale span").textContent = reason;
     one("#stale").hidden = !reason;
   }
-  // A viewer or a store that is away may be back by the next time.
+  // Keep polling after a failure, because the viewer or the store may come back.
   setTimeout(poll, POLL_MS);
 }
 
-// An incident's link moves on to its latest exchange, so its row has a name of its own.
+// An incident's link changes with its latest exchange, so its row has a stable id in data-stop.
 const nameOf = (stop) => stop.dataset.stop || stop.href;
 
 function rememberRow({ target }) {
@@ -147,7 +147,7 @@ function rememberRow({ target }) {
   if (stop) history.replaceState({ stop: nameOf(stop) }, "");
 }
 
-// After Back, a browser keeps what was chosen last, and not what this page was filtered by.
+// After Back, a browser restores the form's last values, which are not this page's filters.
 function restore() {
   for (const form of all(".filters")) form.reset();
   const stop = all("[data-stop]").find((each) => nameOf(each) === history.state?.stop);
@@ -165,7 +165,7 @@ function applyMenu(event) {
 }
 
 function wireFilters(form) {
-  // Arrow keys change a menu at every step, so someone who types submits the form themselves.
+  // Arrow keys change a menu at every step, so keyboard users submit the form themselves.
   let isTyping = false;
   form.addEventListener("keydown", () => (isTyping = true));
   for (const type of ["keydown", "keyup"]) form.addEventListener(type, applyMenu);
@@ -181,7 +181,7 @@ function wireFilters(form) {
 }
 
 root.classList.add("js");
-root.dataset.theme = remembered() || "";
+root.dataset.theme = storedTheme() || "";
 
 addEventListener("DOMContentLoaded", () => {
   const keys = one("#keys");
