@@ -4,6 +4,7 @@ An agent sends its whole history on every turn. Each message is looked up in the
 its bytes, which gives a few facts about it. It is parsed only if it is new, or if a rule reads it.
 """
 
+import re
 import secrets
 from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import lru_cache
@@ -34,6 +35,8 @@ _SEED = secrets.randbits(64)
 _CUTTER = msgspec.json.Decoder(
     dict[str, list[msgspec.Raw] | dict[str, msgspec.Raw] | str | int | float | bool | None]
 )
+# In `sides`, a round ends where the assistant follows the user.
+_ROUND_END = re.compile("us*(?=a)")
 
 
 class Facts:
@@ -139,6 +142,11 @@ class SplitBody(Sequence[Message]):
     @lazy
     def sides(self) -> str:
         return "".join(map(attrgetter("side"), self._facts))
+
+    @lazy
+    def round_bounds(self) -> list[int]:
+        """The index of each round's first message, followed by the number of messages."""
+        return [0, *map(re.Match.end, _ROUND_END.finditer(self.sides)), len(self)]
 
     def having(self, *features: str) -> list[int]:
         """The indexes of the messages that have any of these. See `Message.features`."""
