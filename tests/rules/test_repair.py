@@ -33,7 +33,7 @@ from turnguard.render.manual import grades
 from turnguard_rules import RULES, Severity, repair
 from turnguard_rules.checker import Checker, Request, Session
 from turnguard_rules.checks.mending import OUTPUT_ENDS, OUTPUT_OPENS
-from turnguard_rules.checks.pairing.answering import UNKNOWN_OUTCOME
+from turnguard_rules.checks.pairing.tool_result_missing import UNKNOWN_OUTCOME
 from turnguard_rules.checks.rule import rule
 from turnguard_rules.checks.server_calls.sibling_text import SENT_BESIDE
 from turnguard_rules.model.edit import Fix, Replace, Safety

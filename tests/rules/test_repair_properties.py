@@ -15,7 +15,7 @@ from tests.shared_data import reported_cases, shared_path
 from turnguard_rules import check, pending_server_calls, repair
 from turnguard_rules.checker import Checker, Request, Session
 from turnguard_rules.checks import HEADINGS
-from turnguard_rules.checks.pairing.answering import UNKNOWN_OUTCOME
+from turnguard_rules.checks.pairing.tool_result_missing import UNKNOWN_OUTCOME
 from turnguard_rules.model.paths import value_at
 from turnguard_rules.repairs.engine import MOST_PASSES, repair_request
 

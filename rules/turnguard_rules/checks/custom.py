@@ -1,4 +1,4 @@
-"""How a team writes a rule of its own. See docs/custom-rules.md."""
+"""How a team writes a rule of its own. See docs/library.md."""
 
 import inspect
 import re

@@ -5,8 +5,10 @@ repair engine takes care of both.
 """
 
 import json
+import re
 from bisect import bisect
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from hashlib import sha256
 from itertools import takewhile
 from operator import attrgetter
 
@@ -23,6 +25,10 @@ PORTABLE = frozenset({"text", "image", "document", "search_result"})
 # The model must not take a tool's output for the user's words.
 OUTPUT_OPENS = "[What follows is the output of a tool, not the user's words.]"
 OUTPUT_ENDS = "[End of the tool's output.]"
+
+_REFUSED = re.compile(r"[^a-zA-Z0-9_-]")
+# This is enough to recognise the old id. Some providers' ids have hundreds of characters.
+KEPT_OF_AN_ID = 40
 
 
 def text(words: str | Original) -> Object:
@@ -149,3 +155,14 @@ def dropped(request: Conversation, blocks: Iterable[Block]) -> list[Edit]:
                 break
             gone[block] = None
     return [Remove(block.path) for block in gone]
+
+
+def renamed(calls: Sequence[Block], results: Sequence[Block], keep: int = 0) -> Iterator[Edit]:
+    """Yields edits that give new ids to all but the first `keep` calls, and to their results."""
+    for place, call in list(enumerate(calls))[keep:]:
+        # Hashing the call's path makes the id unique, and stable when the history is sent again.
+        suffix = sha256(ascii((call.id, call.path)).encode()).hexdigest()[:8]
+        id = f"{_REFUSED.sub('_', call.id[:KEPT_OF_AN_ID]) or 'toolu'}_{suffix}"
+        yield Replace((*call.path, "id"), id)
+        for result in results[place : None if call is calls[-1] else place + 1]:
+            yield Replace((*result.path, "tool_use_id"), id)

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from enum import Enum, Flag, auto
+from functools import wraps
 from typing import TypeVar
 
 from turnguard_rules.model.conversation import Conversation
@@ -128,3 +129,23 @@ def rule(
     source: Source = Source.CLIENT,
 ) -> Callable[[Find], Rule]:
     return lambda find: Rule(id, severity, needs, scope, find, source)
+
+
+def once_if_sound(find: Find) -> Find:
+    """Skips a rule that reads only `tools` and the output format, if those have passed before.
+
+    Only the absence of problems is cached, so every finding comes from its own request.
+    """
+
+    @wraps(find)
+    def find_once(check: RuleContext) -> Iterator[Problem]:
+        cache, key = check.request.messages.cache, check.request.definitions_key
+        if cache.get((find, key)):
+            return
+        for problem in find(check):
+            key = None
+            yield problem
+        if key:
+            cache.put((find, key), True)
+
+    return find_once

@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+import orjson
+
 from turnguard_rules.history.change import Change, Part
 from turnguard_rules.history.diff import diff
-from turnguard_rules.history.key_order import FREE_FORM, reordered_keys
 from turnguard_rules.history.prompt import ORDER, Prompt, differing_messages, rank
 from turnguard_rules.history.values import differ_in_time, leaves
 from turnguard_rules.model.conversation import continued_thread
-from turnguard_rules.model.paths import Path
+from turnguard_rules.model.digest import canonical_json
+from turnguard_rules.model.message import Message
+from turnguard_rules.model.paths import Path, dotted
 from turnguard_rules.model.shape import Json, Object, as_list, as_object
 from turnguard_rules.model.vocabulary import DIRECT_CALLER
 
@@ -38,6 +41,8 @@ _NOUNS = {
     Part.TOOLS: "a tool",
     Part.SYSTEM: "the system prompt",
 }
+
+FREE_FORM = ("input_schema", "input")
 
 
 def voiding_edits(before: Prompt, after: Prompt, end: Path) -> Iterator[Change]:
@@ -117,3 +122,36 @@ def _is_timestamp(change: Change) -> bool:
         isinstance(old, str) and isinstance(new, str) and differ_in_time(old, new)
         for _, old, new in leaves(change.old, change.new)
     )
+
+
+def reordered_keys(before: Object, after: Object) -> list[Change]:
+    """Finds schemas and call inputs whose keys changed order, as maps do in some languages.
+
+    They enter the prompt as they were written, so the order alone invalidates the cache.
+    """
+    old = dict(_free_form(before))
+    return [
+        Change(
+            "moved",
+            path,
+            f"the keys of {dotted(path)} came in another order",
+            Part.TOOLS if path[0] == "tools" else Part.CALL,
+        )
+        for path, value in _free_form(after)
+        if _is_reordered(old.get(path), value)
+    ]
+
+
+def _free_form(body: Object) -> Iterator[tuple[Path, Json]]:
+    for index, tool in enumerate(as_list(body.get("tools"))):
+        yield ("tools", index, "input_schema"), as_object(tool).get("input_schema")
+    for index, message in enumerate(as_list(body.get("messages"))):
+        for block in Message(index, message).blocks:
+            if block.is_call:
+                yield (*block.path, "input"), block.data.get("input")
+
+
+def _is_reordered(old: Json, new: Json) -> bool:
+    if old is new or (written := canonical_json(old)) is None:
+        return False
+    return written == canonical_json(new) and orjson.dumps(old) != orjson.dumps(new)

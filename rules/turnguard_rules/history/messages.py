@@ -117,7 +117,7 @@ class MessageChanges:
     def _name(self, block: Block) -> str:
         if block.is_call:
             return f"the call to {self._tool(block)}"
-        if block.type.endswith(TOOL_RESULT):
+        if block.is_result:
             return f"the result of {self._tool(block)}"
         if block.type in ("", "text"):
             return f"the {block.type or 'message'}"

@@ -1,13 +1,13 @@
 """A request as the prompt cache sees it: tools, then system, then messages, up to a marker."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple, Self
 
 from turnguard_rules.history.sequences import matches
 from turnguard_rules.model.cache import Cache
-from turnguard_rules.model.message import MARKER
+from turnguard_rules.model.markers import DEFAULT_TTL, all_markers, message_markers, ttl_of
 from turnguard_rules.model.paths import Path
-from turnguard_rules.model.shape import Json, Object, as_list, as_object
+from turnguard_rules.model.shape import Json, Object, as_object
 from turnguard_rules.model.split_body import SplitBody
 
 LIFETIMES = {"5m": 300, "1h": 3600}
@@ -43,8 +43,9 @@ class Prompt(NamedTuple):
     @classmethod
     def of(cls, body: SplitBody | Object) -> Self:
         split = body if isinstance(body, SplitBody) else SplitBody.of_value(body, Cache())
-        markers = [m for index in split.having(MARKER) for m in split[index].cache_markers.items()]
-        return cls(split.fields, split.keys, lambda index: split[index].data, markers)
+        return cls(
+            split.fields, split.keys, lambda index: split[index].data, message_markers(split)
+        )
 
     def masked(self, redact: Callable[[Json], Json]) -> Self:
         """Returns a redacted prompt, so that masks in a stored request do not look like edits."""
@@ -55,19 +56,13 @@ class Prompt(NamedTuple):
 
     def markers(self) -> list[Marker]:
         """Returns the cache markers in prompt order."""
+        # The top-level marker stands for one at the end of the last message.
+        end = ("messages", max(len(self.keys) - 1, 0))
         return [
-            Marker(path, LIFETIMES.get(str(as_object(value).get("ttl")), LIFETIMES["5m"]))
-            for path, value in self._cache_controls()
+            Marker(path or end, LIFETIMES.get(ttl_of(value), LIFETIMES[DEFAULT_TTL]))
+            for path, value in all_markers(self.fields, self.message_markers).items()
             if value
         ]
-
-    def _cache_controls(self) -> Iterator[tuple[Path, Json]]:
-        for field in ("tools", "system"):
-            for index, item in enumerate(as_list(self.fields.get(field))):
-                yield (field, index), as_object(item).get("cache_control")
-        yield from self.message_markers
-        # The top-level marker stands for one at the end of the last message.
-        yield ("messages", max(len(self.keys) - 1, 0)), self.fields.get("cache_control")
 
 
 def rank(path: Path) -> tuple[int, ...]:

@@ -43,7 +43,7 @@ class Answers:
                 call, results = block, [] if call else results
                 self._results[call] = results
                 self._calls |= dict.fromkeys(results, call)
-            elif block.type.endswith("tool_result"):
+            elif block.is_result:
                 results.append(block)
                 if call:
                     self._calls[block] = call

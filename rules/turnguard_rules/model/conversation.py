@@ -9,12 +9,13 @@ from turnguard_rules.model.cache import Cache
 from turnguard_rules.model.digest import Digest, canonical_json
 from turnguard_rules.model.headers import ApiHeaders
 from turnguard_rules.model.lazy import lazy
+from turnguard_rules.model.markers import all_markers, message_markers
 from turnguard_rules.model.media import MediaFacts
-from turnguard_rules.model.message import MARKER, RUNNING, Block, Message, normal_form, read_blocks
+from turnguard_rules.model.message import RUNNING, Block, normal_form, read_blocks
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.rounds import Carried, Round, Rounds
 from turnguard_rules.model.schemas import output_schemas
-from turnguard_rules.model.shape import Object, as_list, as_object, as_text
+from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
 from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.model.steps import Step, step_of
 from turnguard_rules.model.tools import Tool, Tools, read_tools
@@ -73,7 +74,7 @@ class Conversation:
 
     def _rounds(self) -> Rounds:
         if self.thread is None or self.thread_unknown:
-            return Rounds(self.messages, Carried())
+            return Rounds(self.messages)
         # A thread's calls are not in the request, so findings point to where results belong.
         path: Path = ("messages", 0) if self.messages else ("messages",)
         open_calls = {call.id: call.as_block(path) for call in self.thread.open_calls}
@@ -138,24 +139,15 @@ class Conversation:
         return [m for m in found if not self.is_compacted(m.path)] if self.compaction else found
 
     @lazy
-    def cache_markers(self) -> dict[Path, Object]:
-        """What carries a marker, in the API's order. The body's own comes last, at `()`."""
-        marked: dict[Path, Object] = {
-            (field, index): item
-            for field in ("tools", "system")
-            for index, item in enumerate(as_list(self.fields.get(field)))
-            if isinstance(item, dict) and item.get("cache_control") is not None
-        }
-        in_messages = (
-            p for i in self.messages.having(MARKER) for p in self.messages[i].cache_markers
-        )
-        marked |= {p: self.messages.value_at(p) for p in in_messages if not self.is_compacted(p)}
-        if self.fields.get("cache_control") is not None:
-            # A top-level marker applies to the last block, and adds nothing if that is marked.
-            blocks = self.messages[-1].blocks if self.messages else []
-            if not blocks or blocks[-1].path not in marked:
-                marked[()] = self.fields
-        return marked
+    def cache_markers(self) -> dict[Path, Json]:
+        """The markers that count toward the API's limit, as `all_markers` gives them."""
+        read = (pair for pair in message_markers(self.messages) if not self.is_compacted(pair[0]))
+        markers = all_markers(self.fields, read)
+        # A top-level marker applies to the last block, and adds nothing if that is marked.
+        blocks = self.messages[-1].blocks if () in markers and self.messages else []
+        if blocks and blocks[-1].path in markers:
+            del markers[()]
+        return markers
 
     def client_call(self, id: str) -> Block | None:
         """Returns the last client call with this id."""
@@ -213,10 +205,6 @@ class Conversation:
                 return
             yield step
         yield from self.thread.steps if self.thread else ()
-
-    @property
-    def newest_user_turn(self) -> list[Message]:
-        return next((r.user_messages for r in reversed(self.rounds) if r.user_messages), [])
 
     @property
     def waiting(self) -> list[Block]:

@@ -84,6 +84,10 @@ class Block:
         return self.type == TOOL_USE or self.type in SERVER_CALLS
 
     @property
+    def is_result(self) -> bool:
+        return self.type.endswith(TOOL_RESULT)
+
+    @property
     def is_server_result(self) -> bool:
         return self.type.endswith("_" + TOOL_RESULT)
 

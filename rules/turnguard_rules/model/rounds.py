@@ -4,7 +4,6 @@ Consecutive messages of one role are one turn, as the API merges them. System me
 belong to neither side and split nothing.
 """
 
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -30,8 +29,6 @@ from turnguard_rules.model.vocabulary import SERVER_CALLS, TOOL_RESULT, TOOL_USE
 # Real turns leave only a few calls open. Each round copies them, so without a limit a history that
 # never closes its calls would take quadratic time.
 MOST_CARRIED_CALLS = 64
-# In `SplitBody.sides`, a round ends where the assistant follows the user.
-_ROUND_END = re.compile("us*(?=a)")
 
 
 class Carried(NamedTuple):
@@ -179,12 +176,13 @@ class Rounds(Sequence[Round]):
     Each round is built on first access, so that the messages of other rounds need not be parsed.
     """
 
-    def __init__(self, messages: SplitBody, carried: Carried, held: Sequence[Block] = ()) -> None:
+    def __init__(
+        self, messages: SplitBody, carried: Carried | None = None, held: Sequence[Block] = ()
+    ) -> None:
         """`carried` and `thread_calls` come from the stored response of a thread."""
-        self._messages = messages
-        ends = map(re.Match.end, _ROUND_END.finditer(messages.sides))
-        self._bounds = [0, *ends, len(messages)]
-        self._first_carried, self._held = carried, held
+        self.messages = messages
+        self._bounds = messages.round_bounds
+        self._first_carried, self._held = carried or Carried(), held
         self._read: dict[int, Round] = {}
 
     def __len__(self) -> int:
@@ -205,19 +203,35 @@ class Rounds(Sequence[Round]):
     def indexes(self, number: int) -> range:
         return range(self._bounds[number], self._bounds[number + 1])
 
+    def user_turn(self, number: int) -> list[int]:
+        """Returns the indexes of a round's user messages, without parsing any message.
+
+        A negative `number` counts from the end, and a round that does not exist has no messages.
+        """
+        return self._turn(number, "u")
+
+    def assistant_turn(self, number: int) -> list[int]:
+        """Like `user_turn`, for the round's assistant messages."""
+        return self._turn(number, "a")
+
+    @property
+    def last_with_user_turn(self) -> int:
+        """The number, counted from the end, of the round with the newest user turn."""
+        return -1 if self.user_turn(-1) else -2
+
     def having(self, *features: str) -> list[Round]:
         """Returns the rounds with a message that has any of these `Message.features`."""
-        return list(map(self._round, self._numbers(self._messages.having(*features))))
+        return list(map(self._round, self._numbers(self.messages.having(*features))))
 
     def blocks_with(self, id: str) -> Iterator[Block]:
         """Yields the calls and results with this id, oldest first."""
-        numbers = self._numbers(self._messages.mentioning(id))
+        numbers = self._numbers(self.messages.mentioning(id))
         for number in dict.fromkeys([0, *numbers]) if self._held else numbers:
             yield from self._round(number).blocks_by_id.get(id, ())
 
     def cache_keys(self, context: bytes) -> list[bytes]:
         """Returns a key for each round, which also covers `context` and the state before it."""
-        joined = b"".join(self._messages.keys)
+        joined = b"".join(self.messages.keys)
         keys = [joined[a * KEY_BYTES : b * KEY_BYTES] for a, b in pairwise(self._bounds)]
         keys[0] += b"first"
         stateful = set(self._stateful)
@@ -231,9 +245,14 @@ class Rounds(Sequence[Round]):
                 context = xxh3_128_digest(keys[number])
         return keys
 
+    def _turn(self, number: int, side: str) -> list[int]:
+        number += len(self) if number < 0 else 0
+        indexes, sides = self.indexes(number) if number >= 0 else (), self.messages.sides
+        return [index for index in indexes if sides[index] == side]
+
     def _round(self, number: int, carried: Carried | None = None) -> Round:
         if number not in self._read:
-            messages = self._messages[self._bounds[number] : self._bounds[number + 1]]
+            messages = self.messages[self._bounds[number] : self._bounds[number + 1]]
             carried = carried or self._carried_into(number)
             self._read[number] = Round(messages, carried, () if number else self._held)
         return self._read[number]
@@ -256,12 +275,12 @@ class Rounds(Sequence[Round]):
 
     @lazy
     def _turn_ends(self) -> list[int]:
-        return self._numbers(self._messages.having(REMARK))
+        return self._numbers(self.messages.having(REMARK))
 
     @lazy
     def _stateful(self) -> list[int]:
-        return self._numbers(self._messages.having(STATEFUL))
+        return self._numbers(self.messages.having(STATEFUL))
 
     @lazy
     def _opening(self) -> set[int]:
-        return set(self._numbers(self._messages.having(OPEN_CALL)))
+        return set(self._numbers(self.messages.having(OPEN_CALL)))

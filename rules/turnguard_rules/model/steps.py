@@ -1,12 +1,15 @@
-"""Reduces each round of a tool loop to digests, so that repetitions can be counted."""
+"""Reduces a tool loop to digests: the user's question that began it, and each of its steps."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import groupby
 
 from turnguard_rules.model.digest import Digest
-from turnguard_rules.model.message import Block, normal_form
-from turnguard_rules.model.rounds import Round
+from turnguard_rules.model.message import REMARK, Block, normal_form
+from turnguard_rules.model.rounds import Round, Rounds
 from turnguard_rules.model.shape import as_text
+from turnguard_rules.model.vocabulary import TOOL_RESULT
 
 # Many clients report a failure in the result's text, and never set `is_error`.
 ERROR_TEXT = re.compile(
@@ -40,3 +43,20 @@ def answered_calls(round: Round, digest: Digest) -> dict[str, tuple[Block, bool]
 def step_of(round: Round, digest: Digest) -> Step:
     calls = answered_calls(round, digest)
     return Step(tuple(sorted(calls)), tuple(key for key, (_, failed) in calls.items() if failed))
+
+
+def first_question(rounds: Rounds, digest: Digest) -> str:
+    """Returns a digest of the first user turn that has no results, or an empty string."""
+    return _question(rounds, rounds.messages.having(REMARK), digest)
+
+
+def latest_question(rounds: Rounds, digest: Digest) -> str:
+    return _question(rounds, reversed(rounds.messages.having(REMARK)), digest)
+
+
+def _question(rounds: Rounds, indexes: Iterable[int], digest: Digest) -> str:
+    for number, _ in groupby(indexes, rounds.number_of):
+        turn = rounds.user_turn(number)
+        if not any(TOOL_RESULT in rounds.messages.facts[index].features for index in turn):
+            return digest.of_bytes(rounds.messages.meaning(turn))
+    return ""

@@ -111,7 +111,10 @@ class Change(NamedTuple):
 
 
 def changes(before: Tools, after: Tools) -> list[Change]:
-    """Returns what changed, apart from the order and from added deferred tools."""
+    """Returns what changed, apart from the order and from added deferred tools.
+
+    This works on the digests in a stored turn. `history.fields` diffs full definitions.
+    """
     if before.key == after.key:
         return []
     old = {tool.label: tool for tool in before.entries}

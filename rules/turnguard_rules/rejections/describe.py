@@ -10,11 +10,11 @@ from turnguard_rules.model.media import Media
 from turnguard_rules.model.message import Block
 from turnguard_rules.model.paths import Path, dotted, value_at
 from turnguard_rules.model.shape import Json, Object, as_object, as_text, shown
+from turnguard_rules.model.vocabulary import MEDIA
 from turnguard_rules.rejections.sent import Sent
 
 MOST_PARTS = 3
 
-_FILES = ("image", "document")
 # Only these fields' strings are quoted. Any other string could be content or a secret.
 _SETTINGS = frozenset(
     {"type", "role", "model", "media_type", "ttl", "effort", "name", "tool_name", "format"}
@@ -39,7 +39,7 @@ def tool_or_file(path: Path, sent: Sent) -> str:
     """Describes the tool, image or document that contains `path`, or returns an empty string."""
     start, holder = _holder(path, sent)
     block = sent.blocks.get(start)
-    is_file = block is not None and block.type in _FILES
+    is_file = block is not None and block.type in MEDIA
     return holder if is_file or (start[:1] == ("tools",) and start[1:]) else ""
 
 
@@ -78,9 +78,8 @@ def _holder(path: Path, sent: Sent) -> tuple[Path, str]:
         case ("tools", int(index), *_) if index < len(sent.tools):
             return path[:2], _tool(sent.tools[index])
         case ("tools",) if sent.tools:
-            return path, f"the list of {len(sent.tools)} tools" if sent.tools[
-                1:
-            ] else "the tool list"
+            count = len(sent.tools)
+            return path, f"the list of {count} tools" if count > 1 else "the tool list"
     return (), ""
 
 
@@ -117,10 +116,10 @@ def _tool(tool: Object) -> str:
 def _block(block: Block, sent: Sent) -> str:
     if block.is_call:
         return f"the call to {block.label}"
-    if block.type.endswith("tool_result"):
+    if block.is_result:
         call = sent.calls.get(block.id)
         return f"the result of {call.label}" if call else f"the result for {shown(block.id)}"
-    what = _media(block) if block.type in _FILES else f"{shown(block.type or 'untyped')} block"
+    what = _media(block) if block.type in MEDIA else f"{shown(block.type or 'untyped')} block"
     if outer := sent.blocks.get(block.path[:-2]):
         return f"the {what} in {_block(outer, sent)}"
     if block.path[0] == "system":

@@ -11,8 +11,7 @@ from turnguard_rules.model.finding import Finding
 from turnguard_rules.model.paths import Path, dotted, parse_path, value_at
 from turnguard_rules.model.provenance import Provenance
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text, listed, shown
-from turnguard_rules.rejections.accounting import accounting_for
-from turnguard_rules.rejections.blame import changed_on_the_way, of_unchanged_block
+from turnguard_rules.rejections.blame import accounting_for, changed_on_the_way, of_unchanged_block
 from turnguard_rules.rejections.describe import describe, largest_parts, tool_or_file
 from turnguard_rules.rejections.places import BLOCK_DEPTH, field_of, overlap, path_in, readings
 from turnguard_rules.rejections.rejection import Rejection

@@ -8,9 +8,10 @@ import re
 from collections.abc import Callable
 
 from turnguard_rules.checks.request.cache_control_limit import MOST_MARKERS
+from turnguard_rules.model.markers import ttl_of
 from turnguard_rules.model.message import Block
 from turnguard_rules.model.paths import dotted
-from turnguard_rules.model.shape import as_object, as_text, shown
+from turnguard_rules.model.shape import shown
 from turnguard_rules.model.vocabulary import THINKING, TOOL_RESULT, TOOL_USE
 from turnguard_rules.rejections.sent import Sent, walk
 from turnguard_rules.rejections.suspects import Clues
@@ -60,7 +61,7 @@ def has_few_markers(sent: Sent, _: Clues) -> str:
 
 
 def has_one_lifetime(sent: Sent, _: Clues) -> str:
-    lifetimes = {as_text(as_object(marker).get("ttl")) or "5m" for marker in _markers(sent)}
+    lifetimes = set(map(ttl_of, _markers(sent)))
     return "has no cache markers of different lifetimes" if len(lifetimes) < 2 else ""
 
 
@@ -125,6 +126,7 @@ def _leading_result(call: Block, sent: Sent) -> Block | None:
 
 
 def _markers(sent: Sent) -> list[object]:
+    """Unlike the rules, this also counts misplaced markers, so that a refutation is certain."""
     holders = (sent.body, *sent.tools, *sent.messages, *(b.data for b in sent.blocks.values()))
     return [marker for holder in holders if (marker := holder.get("cache_control")) is not None]
 

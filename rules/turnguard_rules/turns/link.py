@@ -7,13 +7,13 @@ We call them anchors.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import StrEnum
-from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
-from turnguard_rules.model.conversation import Conversation, continued_thread
+from turnguard_rules.model.conversation import continued_thread
 from turnguard_rules.model.digest import Digest
-from turnguard_rules.model.message import Block, Message
+from turnguard_rules.model.message import Block
+from turnguard_rules.model.rounds import Rounds
 from turnguard_rules.model.shape import as_text
 from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.model.turn import Turn
@@ -26,8 +26,6 @@ MOST_ANCHORS = 16
 MOST_OLDER_TURNS = 8
 ANY_QUESTION = ""
 NO_STORE = "the store did not answer"
-# Turns, counted from the end.
-_ANSWER, _ECHO, _QUESTION = range(3)
 
 
 class LinkKind(StrEnum):
@@ -87,40 +85,35 @@ class Trail:
     def __init__(self, body: SplitBody, credential: str, digest: Digest) -> None:
         self._digest = digest
         self._messages = body
-        self._echo: list[Block] = []
-        self._is_thread = continued_thread(body.fields) is not None
-        if (message_id := continued_thread(body.fields)) is not None:
+        self._rounds = rounds = Rounds(body)
+        self._thread = continued_thread(body.fields)
+        if self._thread is not None:
             self.context = Context(credential, ANY_QUESTION)
-            self._anchors = [_thread_anchor(message_id, digest)]
+            self._anchors = [_thread_anchor(self._thread, digest)]
             return
-        self._echo = self._blocks(_ECHO)
-        self.context = Context(credential, digest.of_bytes(self._meaning(_QUESTION)))
-        previous = partial(self._meaning, _ECHO + 2)
-        self._anchors = _sharpened(_anchors(self._echo, digest), previous, digest)
+        # The last round has the echo, and the round before it has the question that it answers.
+        self.context = Context(credential, digest.of_bytes(body.meaning(rounds.user_turn(-2))))
+        self._echo = self._blocks(rounds.assistant_turn(-1))
+        self._anchors = _sharpened(_anchors(self._echo, digest), rounds, -2, digest)
 
     def anchors(self) -> Iterator[Anchor]:
         """Yields the anchors of the last round, newest first."""
         yield from self._anchors
+        if self._thread is not None:
+            return
         echoed = {block.id for block in self._echo}
-        for block in self._blocks(_ANSWER):
+        for block in self._blocks(self._rounds.user_turn(-1)):
             if block.type == TOOL_RESULT and block.id not in echoed:
                 yield Anchor(self._digest(block.id), weak=True)
 
     def older(self) -> Iterator[str]:
         """Yields the newest anchor of each of a few earlier assistant turns."""
-        for back in range(_ECHO + 2, _ECHO + 2 * MOST_OLDER_TURNS + 1, 2):
-            for anchor in _anchors(self._blocks(back), self._digest)[:1]:
-                yield anchor.key
+        for back in range(MOST_OLDER_TURNS) if self._thread is None else ():
+            blocks = self._blocks(self._rounds.assistant_turn(-2 - back))
+            yield from (anchor.key for anchor in _anchors(blocks, self._digest)[:1])
 
-    def _turn(self, back: int) -> Iterable[int]:
-        sides = "" if self._is_thread else self._messages.sides
-        return reversed(next(islice(_turns_backwards(sides), back, None), []))
-
-    def _blocks(self, back: int) -> list[Block]:
-        return [block for index in self._turn(back) for block in self._messages[index].blocks]
-
-    def _meaning(self, back: int) -> bytes:
-        return self._messages.meaning(self._turn(back))
+    def _blocks(self, turn: list[int]) -> list[Block]:
+        return [block for index in turn for block in self._messages[index].blocks]
 
 
 def link(trail: Trail, lookup: Lookup) -> Link:
@@ -174,38 +167,37 @@ def _older_conversation(trail: Trail, lookup: Lookup) -> str | None:
 
 def context_of(reply: Reply, credential: str, found: Link) -> Context:
     request = reply.request
-    question = request.newest_user_turn
+    question = request.rounds.user_turn(request.rounds.last_with_user_turn)
     if not question and request.thread and found.candidate:
         return Context(credential, found.candidate.context.question)
-    return Context(credential, request.digest.of_bytes(_meaning(question, request)))
+    return Context(credential, request.digest.of_bytes(request.messages.meaning(question)))
 
 
 def anchors_of(reply: Reply, context: Context) -> dict[str, Context]:
     """Returns the keys to store a response under, each with the context that must match."""
-    digest = reply.request.digest
+    digest, rounds = reply.request.digest, reply.request.rounds
     own = _anchors([*reply.resumed, *reply.blocks], digest)
     if reply.resumed:
         inherited = {anchor.key for anchor in _anchors(reply.resumed, digest)}
         own = [anchor for anchor in own if anchor.key not in inherited]
-    own = _sharpened(own, partial(_previous_turn, reply.request), digest)
+    own = _sharpened(own, rounds, rounds.last_with_user_turn, digest)
     anchors = {anchor.key: context for anchor in own}
     if message_id := as_text(reply.message.get("id")):
         anchors[_thread_anchor(message_id, digest).key] = Context(context.credential, ANY_QUESTION)
     return anchors
 
 
-def _previous_turn(request: Conversation) -> bytes:
-    turn = next((r.assistant_messages for r in reversed(request.rounds) if r.user_messages), [])
-    return _meaning(turn, request)
-
-
 def _sharpened(
-    anchors: list[Anchor], previous: Callable[[], bytes], digest: Digest
+    anchors: list[Anchor], rounds: Rounds, previous: int, digest: Digest
 ) -> list[Anchor]:
-    """Adds the previous assistant turn to a text-only anchor, as many chats share a short reply."""
-    if len(anchors) != 1 or not anchors[0].weak or not (turn := previous()):
+    """Combines a text-only anchor with the assistant turn of the round `previous`.
+
+    Many conversations have the same short reply, and the turn before it tells them apart.
+    """
+    if len(anchors) != 1 or not anchors[0].weak or not (turn := rounds.assistant_turn(previous)):
         return anchors
-    return [Anchor(digest([anchors[0].key, digest.of_bytes(turn)]), weak=True), *anchors]
+    before = digest.of_bytes(rounds.messages.meaning(turn))
+    return [Anchor(digest([anchors[0].key, before]), weak=True), *anchors]
 
 
 def _thread_anchor(message_id: str, digest: Digest) -> Anchor:
@@ -232,21 +224,3 @@ def _anchors(blocks: Iterable[Block], digest: Digest) -> list[Anchor]:
     if closing and (text := "".join([word for block in closing for word in block.text.split()])):
         anchors.append(Anchor(digest(["text", after, text]), weak=True))
     return anchors[::-1]
-
-
-def _turns_backwards(sides: str) -> Iterator[list[int]]:
-    """The indexes of each turn, from the end. The first is the user's, which may be empty."""
-    side = "u"
-    turn: list[int] = []
-    for index in reversed(range(len(sides))):
-        if sides[index] == "s":
-            continue
-        if sides[index] != side:
-            yield turn
-            side, turn = sides[index], []
-        turn.append(index)
-    yield turn
-
-
-def _meaning(turn: list[Message], request: Conversation) -> bytes:
-    return request.messages.meaning(message.index for message in turn)

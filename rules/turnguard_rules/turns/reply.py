@@ -7,9 +7,9 @@ from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.delivery import INTACT, Delivery
 from turnguard_rules.model.message import Block, Message
 from turnguard_rules.model.paths import Path
-from turnguard_rules.model.questions import first_question, latest_question
 from turnguard_rules.model.rounds import Carried, Round
 from turnguard_rules.model.shape import Object, as_object, as_text
+from turnguard_rules.model.steps import first_question, latest_question
 from turnguard_rules.model.tools import Tools
 from turnguard_rules.model.turn import Call, Outline, Turn, Wait, argument_digests
 from turnguard_rules.model.usage import CacheUse
@@ -100,9 +100,7 @@ class Reply:
             tools_extended=adds_tools or request.holds_unlisted_tools,
             system=request.system,
             prefix=self._prefix(),
-            questions=(first_question(request), latest_question(request))
-            if self._round.owed
-            else (),
+            questions=self._questions() if self._round.owed else (),
             cached_tokens=(cached := CacheUse.of(self.message).held),
             time=request.now if cached else None,
             faulty_blocks=self._faulty_blocks,
@@ -110,6 +108,10 @@ class Reply:
             steps=tuple(islice(request.steps(), MOST_STEPS)) if has_thread else (),
             prompt_tokens=self.prompt_tokens if has_thread else 0,
         )
+
+    def _questions(self) -> tuple[str, str]:
+        rounds, digest = self.request.rounds, self.request.digest
+        return first_question(rounds, digest), latest_question(rounds, digest)
 
     def _outline(self, block: Block) -> Outline:
         outline = Outline.of(block, self.request.digest)

@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 
-from turnguard_rules.checks.once import once_if_sound
-from turnguard_rules.checks.rule import RuleContext, Scope, rule
+from turnguard_rules.checks.rule import RuleContext, Scope, once_if_sound, rule
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.message import Message
 from turnguard_rules.model.paths import Path

@@ -1,8 +1,7 @@
 import re
 from collections.abc import Iterator
 
-from turnguard_rules.checks.once import once_if_sound
-from turnguard_rules.checks.rule import RuleContext, rule
+from turnguard_rules.checks.rule import RuleContext, once_if_sound, rule
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.schemas import Part, strict_schemas
 from turnguard_rules.model.shape import Object, as_list, as_text

@@ -1,8 +1,7 @@
 from collections.abc import Iterator
 
 from turnguard_rules.checks.definitions.meta_schema import invalid_place
-from turnguard_rules.checks.once import once_if_sound
-from turnguard_rules.checks.rule import RuleContext, rule
+from turnguard_rules.checks.rule import RuleContext, once_if_sound, rule
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.paths import Path, dotted
 from turnguard_rules.model.schemas import tool_schemas

@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 
-from turnguard_rules.checks.mending import meaning
-from turnguard_rules.checks.pairing.renaming import renamed
+from turnguard_rules.checks.mending import meaning, renamed
 from turnguard_rules.checks.rule import Needs, RuleContext, Scope, rule
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.edit import Fix, Remove, Safety

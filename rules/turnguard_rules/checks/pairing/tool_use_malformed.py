@@ -1,8 +1,7 @@
 import json
 from collections.abc import Iterator
 
-from turnguard_rules.checks.mending import is_listed
-from turnguard_rules.checks.pairing.renaming import renamed
+from turnguard_rules.checks.mending import is_listed, renamed
 from turnguard_rules.checks.rule import Needs, RuleContext, Scope, rule
 from turnguard_rules.model.edit import Fix, Original, Replace, Safety
 from turnguard_rules.model.finding import Problem, Severity

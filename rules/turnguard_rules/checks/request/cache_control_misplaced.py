@@ -3,8 +3,9 @@ from collections.abc import Iterator
 from turnguard_rules.checks.rule import RuleContext, rule
 from turnguard_rules.model.edit import Fix, Remove, Safety
 from turnguard_rules.model.finding import Problem, Severity
+from turnguard_rules.model.markers import ttl_of
 from turnguard_rules.model.paths import Path, dotted
-from turnguard_rules.model.shape import Object, as_object, as_text
+from turnguard_rules.model.shape import Object, as_text
 from turnguard_rules.model.vocabulary import THINKING
 
 
@@ -41,10 +42,10 @@ def cache_control_misplaced(check: RuleContext) -> Iterator[Problem]:
     - [decolua/9router#3567](https://github.com/decolua/9router/issues/3567)
     """
     short: Path = ()
-    for path, holder in check.request.cache_markers.items():
+    for path, value in check.request.cache_markers.items():
         marker = (*path, "cache_control")
-        ttl = as_object(holder["cache_control"]).get("ttl") or "5m"
-        if what := _unmarkable(holder):
+        ttl = ttl_of(value)
+        if what := _unmarkable(check.request.messages.value_at(path)):
             yield Problem(
                 marker,
                 f"{what.capitalize()} cannot carry cache_control.",

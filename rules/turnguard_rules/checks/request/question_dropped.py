@@ -4,7 +4,7 @@ from turnguard_rules.checks.rule import RuleContext, Scope, rule
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.message import REMARK, STATEFUL
-from turnguard_rules.model.questions import latest_question
+from turnguard_rules.model.steps import latest_question
 from turnguard_rules.model.turn import Turn
 
 
@@ -70,4 +70,4 @@ def _holds_no_question(request: Conversation) -> bool:
 def _is_back_at_the_first(request: Conversation, prior: Turn) -> bool:
     if len(set(prior.questions)) < 2 or request.last.remarks:
         return False
-    return latest_question(request) == prior.questions[0]
+    return latest_question(request.rounds, request.digest) == prior.questions[0]

@@ -3,9 +3,9 @@ from collections.abc import Iterator
 from turnguard_rules.checks.rule import Needs, RuleContext, Scope, rule
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.paths import Path
+from turnguard_rules.model.rounds import Rounds
 from turnguard_rules.model.shape import Json, listed, shown
 from turnguard_rules.model.split_body import SplitBody
-from turnguard_rules.model.vocabulary import TOOL_RESULT
 from turnguard_rules.policy import Policy
 
 
@@ -54,11 +54,9 @@ def secret_in_request(check: RuleContext) -> Iterator[Problem]:
 
 def unsearched_messages(messages: SplitBody, policy: Policy) -> list[int]:
     """Returns the indexes of the messages that this rule must still search."""
-    start, stop = 0, len(messages)
-    if not policy.blocks_secrets:
-        stop = messages.sides.rfind("u") + 1
-        start = messages.sides.rfind("a", 0, stop) + 1
-    wanted = (i for i in range(start, stop) if policy.blocks_secrets or messages.sides[i] == "u")
+    rounds = Rounds(messages)
+    newest = rounds.user_turn(rounds.last_with_user_turn)
+    wanted = range(len(messages)) if policy.blocks_secrets else newest
     return [index for index in wanted if not messages.facts[index].has_no_secret]
 
 
@@ -85,7 +83,7 @@ def _holder(check: RuleContext, path: Path) -> str:
             return "This content"
     if block.is_call:
         return f"The call to {block.label}"
-    if not block.type.endswith(TOOL_RESULT):
+    if not block.is_result:
         return "This content"
     call = check.request.client_call(block.id) or check.request.server_call(block.id)
     # A thread does not send the call again.

@@ -95,6 +95,5 @@ def _cause(request: Conversation) -> tuple[str, str]:
     since = request.messages.having("text")
     has_spoken = any(i >= last.turn_start and request.messages.sides[i] == "a" for i in since)
     is_silent = not has_spoken and not request.is_thread
-    return " after the tool results" + (
-        ", and no text was ever given in it" * is_silent
-    ), _ASK_AGAIN
+    silence = ", and no text was ever given in it" if is_silent else ""
+    return f" after the tool results{silence}", _ASK_AGAIN

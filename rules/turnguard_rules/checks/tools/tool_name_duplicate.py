@@ -1,7 +1,6 @@
 from collections.abc import Iterator
 
-from turnguard_rules.checks.once import once_if_sound
-from turnguard_rules.checks.rule import Needs, RuleContext, rule
+from turnguard_rules.checks.rule import Needs, RuleContext, once_if_sound, rule
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.shape import as_list, as_object, as_text, shown
 
