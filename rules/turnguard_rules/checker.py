@@ -14,7 +14,7 @@ from xxhash import xxh3_128_digest
 
 from turnguard_rules.checks import RULES
 from turnguard_rules.checks.rule import Needs, Rule, RuleContext, Scan
-from turnguard_rules.engine import Engine, Fault, Review, by_severity
+from turnguard_rules.engine import Engine, Fault, RunResult, by_severity
 from turnguard_rules.model.cache import Cache
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.delivery import INTACT, Delivery
@@ -99,8 +99,8 @@ class Checker:
         self.policy = policy or Policy()
         self.digest = digest or Digest()
         running = [rule for rule in rules if self.policy.runs(rule.id)]
-        self._of_replies = Engine([rule for rule in running if Needs.REPLY in rule.needs])
-        self._of_requests = [rule for rule in running if Needs.REPLY not in rule.needs]
+        self._response_engine = Engine([rule for rule in running if Needs.REPLY in rule.needs])
+        self._request_rules = [rule for rule in running if Needs.REPLY not in rule.needs]
         self._engines: dict[tuple[bool, ...], Engine] = {}
 
     def split(self, request: Request) -> SplitBody:
@@ -114,7 +114,7 @@ class Checker:
     def check(self, request: Request, found: Link) -> Checked:
         if isinstance(request.body, Unreadable) and not request.body.mended:
             found = UNREAD
-        checked = self._against(found.exact_turn, request, found)
+        checked = self._check_against(found.exact_turn, request, found)
         if found.candidate is None:
             return checked
         if checked.findings and not found.foreign:
@@ -122,7 +122,7 @@ class Checker:
             checked = checked._replace(findings=by_severity(blamed))
         if found.kind is not LinkKind.PROBABLE or not found.candidate.turn.is_reliable:
             return checked
-        guessed = self._against(found.candidate.turn, request._replace(scan=None), found)
+        guessed = self._check_against(found.candidate.turn, request._replace(scan=None), found)
         certain = {(finding.rule, finding.path) for finding in checked.findings}
         extra = [_tentative(f, found) for f in guessed.findings if (f.rule, f.path) not in certain]
         findings = by_severity(checked.findings + extra)
@@ -151,12 +151,14 @@ class Checker:
             )
         reply = Reply(request, prior, message, delivery, faulty_blocks(checked.findings, request))
         seen = RuleContext(request, request.last, prior or NO_TURN, self.policy, given_reply=reply)
-        done = self._of_replies.review(seen)
+        result = self._response_engine.review(seen)
         context = context_of(reply, checked.credential, found)
         candidate = Candidate(reply.turn, context, exchange, conversation or exchange)
-        return Answered(reply, done.findings, done.faults, candidate, anchors_of(reply, context))
+        return Answered(
+            reply, result.findings, result.faults, candidate, anchors_of(reply, context)
+        )
 
-    def _against(self, prior: Turn | None, request: Request, found: Link) -> Checked:
+    def _check_against(self, prior: Turn | None, request: Request, found: Link) -> Checked:
         sent = Conversation(
             self.split(request),
             prior,
@@ -170,10 +172,10 @@ class Checker:
         context = RuleContext(
             sent, sent.last, prior or NO_TURN, self.policy, request.scan, None, unreadable
         )
-        done = self._review(self._engine_for(context), context)
-        return Checked(sent, request.credential, found, done.findings, done.faults)
+        result = self._review(self._engine_for(context), context)
+        return Checked(sent, request.credential, found, result.findings, result.faults)
 
-    def _review(self, engine: Engine, context: RuleContext) -> Review:
+    def _review(self, engine: Engine, context: RuleContext) -> RunResult:
         """Runs the rules, skipping the rounds that had no error when they were sent before."""
         request, rounds = context.request, context.request.rounds
         if request.is_thread:
@@ -181,25 +183,32 @@ class Checker:
         cache, salt = request.messages.cache, repr((engine.key, request.round_cache_key)).encode()
         # More rules apply to the last round, so it is neither skipped nor cached.
         keys = rounds.cache_keys(xxh3_128_digest(salt))[:-1]
-        due = {rounds[n]: keys[n] for n in compress(count(), map(not_, map(cache.get, keys)))}
-        done = engine.review(context, [*due, request.last])
-        for round, key in due.items():
-            if round not in done.suspects:
+        unchecked = {rounds[n]: keys[n] for n in compress(count(), map(not_, map(cache.get, keys)))}
+        result = engine.review(context, [*unchecked, request.last])
+        for round, key in unchecked.items():
+            if round not in result.uncacheable_rounds:
                 cache.put(key, True, len(key))
-        return done
+        return result
 
     def _engine_for(self, context: RuleContext) -> Engine:
-        known = _known(context)
+        known = _available_inputs(context)
         if known not in self._engines:
-            given = reduce(or_, compress(_KNOWABLE, known))
-            self._engines[known] = Engine([r for r in self._of_requests if r.needs in given])
+            given = reduce(or_, compress(_OPTIONAL_INPUTS, known))
+            self._engines[known] = Engine([r for r in self._request_rules if r.needs in given])
         return self._engines[known]
 
 
-_KNOWABLE = (Needs.UNREADABLE, Needs.BODY, Needs.HISTORY, Needs.TOOLS, Needs.PRIOR, Needs.SCAN)
+_OPTIONAL_INPUTS = (
+    Needs.UNREADABLE,
+    Needs.BODY,
+    Needs.HISTORY,
+    Needs.TOOLS,
+    Needs.PRIOR,
+    Needs.SCAN,
+)
 
 
-def _known(context: RuleContext) -> tuple[bool, ...]:
+def _available_inputs(context: RuleContext) -> tuple[bool, ...]:
     """Returns whether each of _OPTIONAL_INPUTS is available. Combining flags would be slower."""
     request, unreadable = context.request, context.given_unreadable
     if unreadable and not unreadable.mended:

@@ -16,10 +16,10 @@ Fault = tuple[str, Exception]
 
 
 @dataclass(slots=True)
-class Review:
+class RunResult:
     findings: list[Finding] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
-    suspects: set[Round] = field(default_factory=set)
+    uncacheable_rounds: set[Round] = field(default_factory=set)
     """The rounds that are not known to be free of errors."""
     counts: dict[str, int] = field(default_factory=dict)
     """The number of findings from each rule."""
@@ -27,24 +27,24 @@ class Review:
 
 class Engine:
     def __init__(self, rules: Sequence[Rule]) -> None:
-        self._by_round = [rule for rule in rules if rule.scope is Scope.ROUND]
-        self._at_once = [rule for rule in rules if rule.scope is not Scope.ROUND]
-        self.key = hash(tuple(rule.id for rule in self._by_round))
+        self._per_round = [rule for rule in rules if rule.scope is Scope.ROUND]
+        self._per_request = [rule for rule in rules if rule.scope is not Scope.ROUND]
+        self.key = hash(tuple(rule.id for rule in self._per_round))
         """Equal for engines that run the same per-round rules."""
-        self._places = {rule.id: place for place, rule in enumerate(rules)}
+        self._order = {rule.id: place for place, rule in enumerate(rules)}
 
-    def review(self, whole: RuleContext, rounds: Sequence[Round] = ()) -> Review:
+    def review(self, context: RuleContext, rounds: Sequence[Round] = ()) -> RunResult:
         """Runs the per-round rules on each of `rounds`, and the other rules once."""
-        done, going_on = Review(), self._by_round
+        result, active = RunResult(), self._per_round
         # Rounds are the outer loop, so that each stays in the CPU's cache for all of its rules.
         for round in rounds:
-            going_on = _run(going_on, whole if round is whole.round else whole.at(round), done)
-        if going_on is not self._by_round:
-            done.suspects.update(rounds)
-        _run(self._at_once, whole, done)
-        if done.findings:
-            done.findings.sort(key=lambda f: (RANKS[f.severity], self._places[f.rule]))
-        return done
+            active = _run(active, context if round is context.round else context.at(round), result)
+        if active is not self._per_round:
+            result.uncacheable_rounds.update(rounds)
+        _run(self._per_request, context, result)
+        if result.findings:
+            result.findings.sort(key=lambda f: (RANKS[f.severity], self._order[f.rule]))
+        return result
 
 
 def raise_any(faults: Iterable[Fault]) -> None:
@@ -57,33 +57,33 @@ def by_severity(findings: Iterable[Finding]) -> list[Finding]:
     return sorted(findings, key=lambda finding: RANKS[finding.severity])
 
 
-def _run(rules: list[Rule], context: RuleContext, done: Review) -> list[Rule]:
+def _run(rules: list[Rule], context: RuleContext, result: RunResult) -> list[Rule]:
     """Returns the rules that have neither raised nor reached their limit of findings.
 
     If that is all of them, the result is the same list object.
     """
-    going_on = rules
+    active = rules
     for rule in rules:
         try:
             for problem in rule.find(context):
-                if not _note(rule, problem, context, done):
+                if not _record(rule, problem, context, result):
                     break
             else:
                 continue
         except Exception as fault:  # noqa: BLE001 - no rule may take a request down with it
-            done.faults.append((rule.id, fault))
-        going_on = [other for other in going_on if other is not rule]
-    return going_on
+            result.faults.append((rule.id, fault))
+        active = [other for other in active if other is not rule]
+    return active
 
 
-def _note(rule: Rule, problem: Problem, context: RuleContext, done: Review) -> bool:
+def _record(rule: Rule, problem: Problem, context: RuleContext, result: RunResult) -> bool:
     """Records the problem. Returns False once the rule has reached its limit of findings."""
     if rule.scope is Scope.ROUND and (problem.severity or rule.severity) is Severity.ERROR:
-        done.suspects.add(context.round)
+        result.uncacheable_rounds.add(context.round)
     if finding := _finding(rule, problem, context):
-        done.findings.append(finding)
-        done.counts[rule.id] = done.counts.get(rule.id, 0) + 1
-    return context.policy.every_finding or done.counts.get(rule.id, 0) < MOST_FINDINGS_OF_A_RULE
+        result.findings.append(finding)
+        result.counts[rule.id] = result.counts.get(rule.id, 0) + 1
+    return context.policy.every_finding or result.counts.get(rule.id, 0) < MOST_FINDINGS_OF_A_RULE
 
 
 def _finding(rule: Rule, found: Problem, context: RuleContext) -> Finding | None:
@@ -92,7 +92,7 @@ def _finding(rule: Rule, found: Problem, context: RuleContext) -> Finding | None
         severity = Severity.NOTE
     elif severity is Severity.ERROR and request.is_compacted(path):
         severity = Severity.WARNING
-    elif severity is Severity.ERROR and (doubt := _doubt(found, context)):
+    elif severity is Severity.ERROR and (doubt := _reason_to_doubt(found, context)):
         severity = Severity.WARNING
         found = found._replace(message=f"{found.message} (Not certain, because {doubt}.)")
     is_old = ("messages", 0) <= path < ("messages", request.last.start)
@@ -103,7 +103,7 @@ def _finding(rule: Rule, found: Problem, context: RuleContext) -> Finding | None
     return Finding(rule.id, severity, path, *words, found.tentative, found.fix, source)
 
 
-def _doubt(found: Problem, context: RuleContext) -> str:
+def _reason_to_doubt(found: Problem, context: RuleContext) -> str:
     """Returns a reason why the upstream may accept what the API rejects, or an empty string."""
     request = context.request
     if found.claude_only and request.is_via_gateway:

@@ -41,7 +41,7 @@ def repair(
     *,
     unsafe: bool = False,
 ) -> Repair:
-    """Mend a copy of a request body, or of a bare list of messages. The rest is as for `check`.
+    """Repair a copy of a request body, or of a bare list of messages. The rest is as for `check`.
 
     Safe fixes lose nothing and invent nothing. `unsafe` adds the others.
     """

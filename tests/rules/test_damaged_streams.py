@@ -10,7 +10,7 @@ import pytest
 from tests.builders import QUESTION, call, events, request, response, sse, thinking, user
 from tests.rules.harness import Watcher
 from tests.shared_data import streams
-from turnguard_rules.model.delivery import Breach
+from turnguard_rules.model.delivery import ViolationKind
 
 ASKED = request(user(QUESTION), stream=True)
 OWN = response(thinking(), "Let me look.", call(input={"item": "lamp"}), call("toolu_2"))
@@ -58,95 +58,107 @@ ERASER = {"type": "message_delta", "delta": {"stop_reason": None}, "usage": {}}
 CHUNK = b'data: {"choices": [{"delta": {"content": "Four."}}]}\n\n'
 # Which events to choose from, what to put in the chosen one's place, and what must be found.
 DAMAGES = {
-    "no start": (is_a("message_start"), dropped, stream_fault(Breach.NO_START)),
-    "two starts": (is_a("message_start"), doubled, stream_fault(Breach.SECOND_START)),
+    "no start": (is_a("message_start"), dropped, stream_fault(ViolationKind.NO_START)),
+    "two starts": (is_a("message_start"), doubled, stream_fault(ViolationKind.SECOND_START)),
     "no usage at the start": (
         is_a("message_start"),
         with_inner("message", usage=None),
-        stream_fault(Breach.NO_USAGE),
+        stream_fault(ViolationKind.NO_USAGE),
     ),
     "no content list": (
         is_a("message_start"),
         with_inner("message", content=None),
-        stream_fault(Breach.NO_CONTENT_LIST),
+        stream_fault(ViolationKind.NO_CONTENT_LIST),
     ),
-    "no usage at the end": (is_a("message_delta"), without("usage"), stream_fault(Breach.NO_USAGE)),
-    "no block start": (is_a(START, "tool_use"), dropped, stream_fault(Breach.STOP_WITHOUT_BLOCK)),
-    "an index twice": (is_a(START), doubled, stream_fault(Breach.INDEX_REUSED)),
+    "no usage at the end": (
+        is_a("message_delta"),
+        without("usage"),
+        stream_fault(ViolationKind.NO_USAGE),
+    ),
+    "no block start": (
+        is_a(START, "tool_use"),
+        dropped,
+        stream_fault(ViolationKind.STOP_WITHOUT_BLOCK),
+    ),
+    "an index twice": (is_a(START), doubled, stream_fault(ViolationKind.INDEX_REUSED)),
     "a gap": (
         is_a(START),
         lambda e: [e | {"index": e["index"] + 1}],
-        stream_fault(Breach.INDEX_SKIPPED),
+        stream_fault(ViolationKind.INDEX_SKIPPED),
     ),
-    "no index": (is_a(DELTA), without("index"), stream_fault(Breach.NO_INDEX)),
+    "no index": (is_a(DELTA), without("index"), stream_fault(ViolationKind.NO_INDEX)),
     "a start with no text": (
         is_a(START, "text"),
         with_inner("content_block", text=None),
-        stream_fault(Breach.START_WITHOUT_TEXT),
+        stream_fault(ViolationKind.START_WITHOUT_TEXT),
     ),
     "a stray delta": (
         is_a(DELTA),
         lambda e: [e | {"index": 99}],
-        stream_fault(Breach.DELTA_WITHOUT_BLOCK),
+        stream_fault(ViolationKind.DELTA_WITHOUT_BLOCK),
     ),
     "a late delta": (
         is_a(DELTA),
         lambda e: [{"type": STOP, "index": e["index"]}, e],
-        stream_fault(Breach.DELTA_AFTER_STOP),
+        stream_fault(ViolationKind.DELTA_AFTER_STOP),
     ),
     "a wrong delta": (
         is_a(DELTA, "text_delta"),
         with_inner("delta", type="thinking_delta"),
-        stream_fault(Breach.DELTA_OF_WRONG_TYPE),
+        stream_fault(ViolationKind.DELTA_OF_WRONG_TYPE),
     ),
     "a null piece": (
         is_a(DELTA, "text_delta"),
         with_inner("delta", text=None),
-        stream_fault(Breach.DELTA_WITHOUT_TEXT),
+        stream_fault(ViolationKind.DELTA_WITHOUT_TEXT),
     ),
     "two signatures": (
         is_a(DELTA, "signature_delta"),
         lambda e: [e, *with_inner("delta", signature="x")(e)],
-        stream_fault(Breach.SECOND_SIGNATURE),
+        stream_fault(ViolationKind.SECOND_SIGNATURE),
     ),
-    "no block stop": (is_a(STOP), dropped, stream_fault(Breach.NOT_CLOSED)),
-    "two block stops": (is_a(STOP), doubled, stream_fault(Breach.STOP_WITHOUT_BLOCK)),
+    "no block stop": (is_a(STOP), dropped, stream_fault(ViolationKind.NOT_CLOSED)),
+    "two block stops": (is_a(STOP), doubled, stream_fault(ViolationKind.STOP_WITHOUT_BLOCK)),
     "a block after the reason": (
         is_a("message_delta"),
         lambda e: [e, LATE_BLOCK],
-        stream_fault(Breach.BLOCK_AFTER_REASON),
+        stream_fault(ViolationKind.BLOCK_AFTER_REASON),
     ),
     "a reason erased": (
         is_a("message_delta"),
         lambda e: [e, ERASER],
-        stream_fault(Breach.REASON_ERASED),
+        stream_fault(ViolationKind.REASON_ERASED),
     ),
     "a block after the end": (
         is_a("message_stop"),
         lambda e: [e, LATE_BLOCK],
-        stream_fault(Breach.AFTER_THE_END),
+        stream_fault(ViolationKind.AFTER_THE_END),
     ),
     "no last blank line": (
         is_a("message_stop"),
         raw(lambda data: data[:-1]),
-        stream_fault(Breach.NO_BLANK_LINE),
+        stream_fault(ViolationKind.NO_BLANK_LINE),
     ),
     "broken JSON": (
         is_a(DELTA),
         raw(lambda data: data[:-4] + b"\n\n"),
-        stream_fault(Breach.NOT_JSON),
+        stream_fault(ViolationKind.NOT_JSON),
     ),
     "no name": (
         is_a(DELTA),
         raw(lambda data: data.partition(b"\n")[2]),
-        stream_fault(Breach.NO_NAME),
+        stream_fault(ViolationKind.NO_NAME),
     ),
     "a wrong name": (
         is_a(DELTA),
         raw(lambda data: data.replace(b": content", b": ", 1)),
-        stream_fault(Breach.WRONG_NAME),
+        stream_fault(ViolationKind.WRONG_NAME),
     ),
-    "another API's chunk": (is_a(DELTA), raw(lambda _: CHUNK), stream_fault(Breach.FOREIGN_EVENT)),
+    "another API's chunk": (
+        is_a(DELTA),
+        raw(lambda _: CHUNK),
+        stream_fault(ViolationKind.FOREIGN_EVENT),
+    ),
     "no message stop": (is_a("message_stop"), dropped, ("response-incomplete", "reply")),
     "no message delta": (is_a("message_delta"), dropped, ("stop-reason-mismatch", None)),
     "another API's reason": (

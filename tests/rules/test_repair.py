@@ -32,13 +32,13 @@ from tests.rules.test_pages import findings_of
 from turnguard.render.manual import grades
 from turnguard_rules import RULES, Severity, repair
 from turnguard_rules.checker import Checker, Request, Session
-from turnguard_rules.checks.mending import OUTPUT_ENDS, OUTPUT_OPENS
+from turnguard_rules.checks.fixes import OUTPUT_END, OUTPUT_START
 from turnguard_rules.checks.pairing.tool_result_missing import UNKNOWN_OUTCOME
 from turnguard_rules.checks.rule import rule
 from turnguard_rules.checks.server_calls.sibling_text import SENT_BESIDE
 from turnguard_rules.model.edit import Fix, Replace, Safety
 from turnguard_rules.model.finding import Problem
-from turnguard_rules.repairs.engine import MOST_PASSES, VOIDS_THINKING, repair_request
+from turnguard_rules.repairs.engine import MOST_PASSES, SIGNATURE_WARNING, repair_request
 from turnguard_rules.wire.body import parse_body
 
 ASKED = user(QUESTION)
@@ -128,11 +128,11 @@ UNSAFE = {
     ),
     "an orphan": (
         [assistant("Hm."), user(result(content=[text("4"), image()]))],
-        [assistant("Hm."), user(OUTPUT_OPENS, "4", image(), OUTPUT_ENDS)],
+        [assistant("Hm."), user(OUTPUT_START, "4", image(), OUTPUT_END)],
     ),
     "two results that differ": (
         [assistant(call()), user(result(content="4"), result(content="5"))],
-        [assistant(call()), user(result(), OUTPUT_OPENS, "5", OUTPUT_ENDS)],
+        [assistant(call()), user(result(), OUTPUT_START, "5", OUTPUT_END)],
     ),
     "text while a search waits": (
         [assistant(server_call(), call()), user(result()), user("Hurry.")],
@@ -264,7 +264,10 @@ def test_an_edit_before_thinking_says_what_it_may_cost():
 
     first, second = repair(history, unsafe=True).edits
 
-    assert (VOIDS_THINKING in first.summary, VOIDS_THINKING in second.summary) == (True, False)
+    assert (SIGNATURE_WARNING in first.summary, SIGNATURE_WARNING in second.summary) == (
+        True,
+        False,
+    )
 
 
 def test_a_moved_block_keeps_its_bytes_wherever_the_request_lies():

@@ -131,7 +131,7 @@ def rule(
     return lambda find: Rule(id, severity, needs, scope, find, source)
 
 
-def once_if_sound(find: Find) -> Find:
+def skip_if_passed(find: Find) -> Find:
     """Skips a rule that reads only `tools` and the output format, if those have passed before.
 
     Only the absence of problems is cached, so every finding comes from its own request.

@@ -8,7 +8,7 @@ import orjson
 from turnguard_rules.history.change import Change, Part
 from turnguard_rules.history.diff import diff
 from turnguard_rules.history.prompt import ORDER, Prompt, differing_messages, rank
-from turnguard_rules.history.values import differ_in_time, leaves
+from turnguard_rules.history.values import differ_only_in_time, leaves
 from turnguard_rules.model.conversation import continued_thread
 from turnguard_rules.model.digest import canonical_json
 from turnguard_rules.model.message import Message
@@ -24,7 +24,7 @@ _DEFAULTS: Object = {
     "output_config": {"effort": "high"},
 }
 # On some models these invalidate the whole prompt, so they are blamed if nothing else is.
-_MAY_VOID_ALL = (
+_MAY_INVALIDATE_ALL = (
     "thinking",
     "output_config",
     "output_format",
@@ -56,7 +56,7 @@ def voiding_edits(before: Prompt, after: Prompt, end: Path) -> Iterator[Change]:
     if end[0] == "messages" and not is_thread:
         old, new = ({"messages": side} for side in differing_messages(before, after))
         yield from _up_to(end, diff(old, new) + reordered_keys(old, new))
-    yield from (change for change in in_fields if change.field in _MAY_VOID_ALL)
+    yield from (change for change in in_fields if change.field in _MAY_INVALIDATE_ALL)
 
 
 def field_changes(before: Object, after: Object) -> list[Change]:
@@ -105,12 +105,16 @@ def _as_cached(fields: Object) -> tuple[Object, list[int]]:
     """Returns the fields without defaults or deferred tools, and each kept tool's index."""
     tools = [as_object(tool) for tool in as_list(fields.get("tools"))]
     places = [index for index, tool in enumerate(tools) if tool.get("defer_loading") is not True]
-    settings = {name: _unless(fields.get(name), value) for name, value in _DEFAULTS.items()}
-    loaded = [_unless(tools[index], {"allowed_callers": [DIRECT_CALLER]}) for index in places]
+    settings = {
+        name: _without_default(fields.get(name), value) for name, value in _DEFAULTS.items()
+    }
+    loaded = [
+        _without_default(tools[index], {"allowed_callers": [DIRECT_CALLER]}) for index in places
+    ]
     return fields | settings | {"tools": loaded}, places
 
 
-def _unless(value: Json, default: Json) -> Json:
+def _without_default(value: Json, default: Json) -> Json:
     """Returns the value without its default parts, or None if nothing is left."""
     if isinstance(value, dict) and isinstance(default, dict):
         return {key: item for key, item in value.items() if item != default.get(key)} or None
@@ -119,7 +123,7 @@ def _unless(value: Json, default: Json) -> Json:
 
 def _is_timestamp(change: Change) -> bool:
     return change.op == "edited" and all(
-        isinstance(old, str) and isinstance(new, str) and differ_in_time(old, new)
+        isinstance(old, str) and isinstance(new, str) and differ_only_in_time(old, new)
         for _, old, new in leaves(change.old, change.new)
     )
 

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import orjson
 
 from turnguard_rules.history.change import Change, Part
-from turnguard_rules.history.sequences import line_up, matches
-from turnguard_rules.history.values import Leaf, differ_in_masks, is_same, leaves
+from turnguard_rules.history.sequences import align, matches
+from turnguard_rules.history.values import Leaf, differ_only_in_masks, is_same, leaves
 from turnguard_rules.model.digest import Digest
 from turnguard_rules.model.message import Block, read_blocks
 from turnguard_rules.model.paths import dotted
@@ -71,7 +71,7 @@ def system_changes(before: Json, after: Json) -> Iterator[Change]:
         is_alone = len(old) <= 1 and len(new) <= 1
         return "the system prompt" if is_alone else f"the system prompt at {dotted(block.path)}"
 
-    _, gaps = line_up(old, new, lambda block: block.text)
+    _, gaps = align(old, new, lambda block: block.text)
     lost = {block.text: block for olds, _ in gaps for block in olds}
     moved = {block.text for _, news in gaps for block in news} & lost.keys()
     for olds, news in gaps:
@@ -82,7 +82,7 @@ def system_changes(before: Json, after: Json) -> Iterator[Change]:
         for n in range(max(len(olds), len(news))):
             block = news[n] if n < len(news) else olds[n]
             was, now = (side[n].text if n < len(side) else None for side in (olds, news))
-            if was and now and differ_in_masks(was, now):
+            if was and now and differ_only_in_masks(was, now):
                 continue
             leaf = Leaf(block.path, was, now)
             yield Change(leaf.op, leaf.path, f"{name(block)} {leaf.verb}", Part.SYSTEM, was, now)

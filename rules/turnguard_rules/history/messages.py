@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from turnguard_rules.history.alignment import Alignment, Piece, pieces_of
+from turnguard_rules.history.alignment import Alignment, BlockEntry, entries_of
 from turnguard_rules.history.change import Change, Part
 from turnguard_rules.history.values import Leaf, is_same, leaves
 from turnguard_rules.model.lazy import lazy
@@ -11,7 +11,7 @@ from turnguard_rules.model.message import Block, Message
 from turnguard_rules.model.paths import Path, dotted
 from turnguard_rules.model.shape import Json, as_list, as_object, as_text, shown
 from turnguard_rules.model.vocabulary import THINKING, TOOL_RESULT
-from turnguard_rules.turns.reply import to_echo
+from turnguard_rules.turns.reply import blocks_to_echo
 
 
 class MessageChanges:
@@ -25,8 +25,10 @@ class MessageChanges:
 
     def __iter__(self) -> Iterator[Change]:
         aligned = self._aligned
-        spare = {b.path for b in self._reply.blocks} - {b.path for b in to_echo(self._reply.blocks)}
-        removed = [piece for piece in aligned.removed if piece.block.path not in spare]
+        optional = {b.path for b in self._reply.blocks} - {
+            b.path for b in blocks_to_echo(self._reply.blocks)
+        }
+        removed = [entry for entry in aligned.removed if entry.block.path not in optional]
         yield from map(self._removed, _runs(removed))
         for old, new in aligned.edited:
             yield from self._edited(old, new)
@@ -50,7 +52,7 @@ class MessageChanges:
             (n for n in range(most) if not is_same(new[echo - n], new[last.index - n])), most
         )
         start = last.index - count + 1
-        run = [piece for n in range(start, last.index + 1) for piece in pieces_of(n, new[n])]
+        run = [entry for n in range(start, last.index + 1) for entry in entries_of(n, new[n])]
         # A model can say "Done." twice.
         if count == 1 and not _ids(run):
             return
@@ -65,32 +67,32 @@ class MessageChanges:
             return len(self._new)
         return echo.index + 1
 
-    def _removed(self, run: list[Piece]) -> Change:
+    def _removed(self, run: list[BlockEntry]) -> Change:
         summary = f"{self._subject(run, is_old=True)} dropped"
         part = _run_part(run)
-        blocks = [piece.block for piece in run]
+        blocks = [entry.block for entry in run]
         if self._is_compacted(run):
             summary, part = f"{summary}, which a compaction block stands for", Part.UNREAD
-        elif cut := next(filter(self._leaves_half, blocks), None):
+        elif cut := next(filter(self._breaks_a_pair, blocks), None):
             summary += f"; the cut fell between the call to {self._tool(cut)} and its result"
             part = Part.PAIR
         path, value = _extent(run, self._old)
         return Change("removed", path, summary, part, old=value, calls=_ids(run))
 
-    def _added(self, run: list[Piece]) -> Change:
+    def _added(self, run: list[BlockEntry]) -> Change:
         path, value = _extent(run, self._new)
         summary = f"{self._subject(run)} inserted"
-        is_summary = any(piece.block.is_summary for piece in run)
+        is_summary = any(entry.block.is_summary for entry in run)
         part = Part.UNREAD if is_summary else _run_part(run)
         return Change("added", path, summary, part, new=value, calls=_ids(run))
 
-    def _moved(self, run: list[Piece], source: Piece) -> Change:
+    def _moved(self, run: list[BlockEntry], source: BlockEntry) -> Change:
         path, _ = _extent(run, self._new)
         origin = dotted(source.block.path[: len(path)])
         summary = f"{self._subject(run)} moved there from {origin}"
         return Change("moved", path, summary, _run_part(run), calls=_ids(run))
 
-    def _edited(self, old: Piece, new: Piece) -> Iterator[Change]:
+    def _edited(self, old: BlockEntry, new: BlockEntry) -> Iterator[Change]:
         if (leaf := next(leaves(old.form, new.form), None)) is None:
             return
         path, name = new.block.path, self._name(old.block)
@@ -103,7 +105,7 @@ class MessageChanges:
         part, calls = _part(new.block), _ids([old, new])
         yield Change("edited", path, summary, part, old.form, new.form, calls)
 
-    def _subject(self, run: list[Piece], is_old: bool = False) -> str:
+    def _subject(self, run: list[BlockEntry], is_old: bool = False) -> str:
         first, last = run[0], run[-1]
         in_reply = is_old and first.index == self._reply.index
         if not _is_whole(run):
@@ -131,7 +133,7 @@ class MessageChanges:
         blocks = (block for message in self._old for block in _content(message) if "name" in block)
         return {as_text(block.get("id")): as_text(block["name"]) for block in blocks}
 
-    def _leaves_half(self, dropped: Block) -> bool:
+    def _breaks_a_pair(self, dropped: Block) -> bool:
         calls, results = self._sent_ids
         own, other = (calls, results) if dropped.is_call else (results, calls)
         return bool(dropped.id) and dropped.id in other and dropped.id not in own
@@ -142,7 +144,7 @@ class MessageChanges:
         calls, results = ({as_text(b.get(key)) for b in blocks} for key in ("id", "tool_use_id"))
         return calls, results
 
-    def _is_compacted(self, run: list[Piece]) -> bool:
+    def _is_compacted(self, run: list[BlockEntry]) -> bool:
         """Whether the run came before a compaction block, and so was ignored by the API."""
         if self._compaction and run[-1].block.path < self._compaction:
             return bool(self._new_summaries)
@@ -193,14 +195,14 @@ def _with_prefill_joined(
     return old[:-1], [*(block.data for block in before), joined, *reply[1:]]
 
 
-def _runs(pieces: Iterable[Piece]) -> list[list[Piece]]:
-    """Groups the items of adjacent whole messages into runs. Any other item is a run by itself."""
-    runs: list[list[Piece]] = []
+def _runs(pieces: Iterable[BlockEntry]) -> list[list[BlockEntry]]:
+    """Groups adjacent whole messages into runs. Any other entry is a run by itself."""
+    runs: list[list[BlockEntry]] = []
     whole_until = None
-    for index, group in groupby(pieces, lambda piece: piece.index):
+    for index, group in groupby(pieces, lambda entry: entry.index):
         message = list(group)
         if not _is_whole(message):
-            runs += ([piece] for piece in message)
+            runs += ([entry] for entry in message)
             continue
         if whole_until == index:
             runs[-1] += message
@@ -210,17 +212,17 @@ def _runs(pieces: Iterable[Piece]) -> list[list[Piece]]:
     return runs
 
 
-def _is_whole(run: list[Piece]) -> bool:
+def _is_whole(run: list[BlockEntry]) -> bool:
     return len(run) >= run[0].siblings
 
 
-def _extent(run: list[Piece], messages: list[Json]) -> tuple[Path, Json]:
+def _extent(run: list[BlockEntry], messages: list[Json]) -> tuple[Path, Json]:
     if _is_whole(run):
         return ("messages", run[0].index), messages[run[0].index : run[-1].index + 1]
     return run[0].block.path, run[0].form
 
 
-def _run_part(run: list[Piece]) -> Part:
+def _run_part(run: list[BlockEntry]) -> Part:
     return Part.MESSAGES if _is_whole(run) else _part(run[0].block)
 
 
@@ -230,11 +232,11 @@ def _part(block: Block) -> Part:
     return Part.CALL if block.is_call else Part.RESULT if block.id else Part.BLOCK
 
 
-def _ids(run: list[Piece]) -> frozenset[str]:
-    return frozenset(piece.block.id for piece in run if piece.block.id)
+def _ids(run: list[BlockEntry]) -> frozenset[str]:
+    return frozenset(entry.block.id for entry in run if entry.block.id)
 
 
-def _as_text(leaf: Leaf, old: Piece, new: Piece) -> Leaf:
+def _as_text(leaf: Leaf, old: BlockEntry, new: BlockEntry) -> Leaf:
     """Compares the joined text of two results, however many blocks it is split into."""
     was, now = ("".join(as_text(b.get("text")) for b in p.form["content"]) for p in (old, new))
     return leaf if was == now else leaf._replace(old=was, new=now)

@@ -11,7 +11,7 @@ Gap = tuple[list[T], list[T]]
 """The unmatched old and new items between two matches."""
 
 
-def line_up(
+def align(
     old: list[T], new: list[T], key: Callable[[T], Hashable]
 ) -> tuple[list[tuple[T, T]], list[Gap[T]]]:
     """Returns the matching pairs of items in order, and the gaps between them."""
@@ -35,8 +35,8 @@ def gaps(pairs: list[Pair], old_length: int, new_length: int) -> Iterator[tuple[
 
 def matches(old: Keys, new: Keys) -> list[Pair]:
     """Returns pairs of indexes of equal keys, ascending on both sides."""
-    head = _common(old, new)
-    tail = _common(old[head:][::-1], new[head:][::-1])
+    head = _common_prefix(old, new)
+    tail = _common_prefix(old[head:][::-1], new[head:][::-1])
     old_middle, new_middle = range(head, len(old) - tail), range(head, len(new) - tail)
     # Levenshtein prefers substituting a key to skipping it, so give it only the shared keys.
     shared = {old[i] for i in old_middle} & {new[j] for j in new_middle}
@@ -48,10 +48,10 @@ def matches(old: Keys, new: Keys) -> list[Pair]:
         *((left[i], right[j]) for i, j in middle),
         *((len(old) - n, len(new) - n) for n in range(tail, 0, -1)),
     ]
-    return _in_runs(pairs, old, new)
+    return _slide_together(pairs, old, new)
 
 
-def _common(old: Keys, new: Keys) -> int:
+def _common_prefix(old: Keys, new: Keys) -> int:
     unequal = (n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
     return next(unequal, min(len(old), len(new)))
 
@@ -68,7 +68,7 @@ def _matched(old: Keys, new: Keys) -> list[Pair]:
     return [(run.a + n, run.b + n) for run in edits.as_matching_blocks() for n in range(run.size)]
 
 
-def _in_runs(pairs: list[Pair], old: Keys, new: Keys) -> list[Pair]:
+def _slide_together(pairs: list[Pair], old: Keys, new: Keys) -> list[Pair]:
     """Slides matches of repeated keys together, so that one deletion does not appear as two."""
     for n in range(len(pairs) - 2, -1, -1):
         i, j = pairs[n + 1][0] - 1, pairs[n + 1][1] - 1

@@ -13,11 +13,11 @@ from turnguard_rules.model.shape import Json, shown
 # Longer paths are not useful, and JSON can nest beyond Python's recursion limit.
 LONGEST_PATH = 24
 # Texts whose lengths differ by more than this are not searched for changed timestamps.
-MOST_CLOCK_DRIFT = 32
+MOST_TIMESTAMP_GROWTH = 32
 # Lengths are not reported for texts as short as a name, an id or a keyword.
 LONGEST_WORD = 40
 
-_CLOCK = re.compile(
+_TIMESTAMP = re.compile(
     r"\b\d{4}-\d\d-\d\d(?:T[\d:.]+)?|\b\d\d?:\d\d(?::[\d.]+)?(?: ?[AP]M)?|\b\d\d?/\d\d?/\d{2,4}"
     r"|\b1\d{9}(?:\d{3}|\.\d+)?\b"
     r"|\b(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]* +\d\d?\b"
@@ -47,7 +47,7 @@ class Leaf(NamedTuple):
             return f"went from {len(self.old):,} to {len(self.new):,} items"
         if not (isinstance(self.old, str) and isinstance(self.new, str)):
             return f"was {self.op}"
-        if differ_in_time(self.old, self.new):
+        if differ_only_in_time(self.old, self.new):
             return "has a new timestamp"
         if len(self.old) == len(self.new) or max(len(self.old), len(self.new)) <= LONGEST_WORD:
             return "was edited"
@@ -76,13 +76,13 @@ def leaves(old: Json, new: Json, path: Path = ()) -> Iterator[Leaf]:
         for index, item in enumerate(old):
             yield from leaves(item, new[index], (*path, index))
     elif isinstance(old, str) and isinstance(new, str):
-        if not differ_in_masks(old, new):
+        if not differ_only_in_masks(old, new):
             yield Leaf(path, old, new)
     elif {type(old), type(new)} != {int, float} or old != new:
         yield Leaf(path, old, new)
 
 
-def differ_in_masks(old: str, new: str) -> bool:
+def differ_only_in_masks(old: str, new: str) -> bool:
     """Whether one text is the other with more of it masked, as when a secret is learned late."""
     if "[redacted:" not in old and "[redacted:" not in new:
         return False
@@ -103,7 +103,7 @@ def _has_in_order(text: str, parts: list[str]) -> bool:
     return text[at + 1 :].endswith(parts[-1]) and len(text) > at
 
 
-def differ_in_time(old: str, new: str) -> bool:
+def differ_only_in_time(old: str, new: str) -> bool:
     """Whether two texts differ only in their dates and times."""
-    is_near = abs(len(old) - len(new)) <= MOST_CLOCK_DRIFT
-    return is_near and old != new and _CLOCK.sub("\0", old) == _CLOCK.sub("\0", new)
+    is_near = abs(len(old) - len(new)) <= MOST_TIMESTAMP_GROWTH
+    return is_near and old != new and _TIMESTAMP.sub("\0", old) == _TIMESTAMP.sub("\0", new)

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
 
-from turnguard_rules.model.answers import Answers
 from turnguard_rules.model.cache import Cache
+from turnguard_rules.model.call_index import CallIndex
 from turnguard_rules.model.digest import Digest, canonical_json
 from turnguard_rules.model.headers import ApiHeaders
 from turnguard_rules.model.lazy import lazy
@@ -13,11 +13,11 @@ from turnguard_rules.model.markers import all_markers, message_markers
 from turnguard_rules.model.media import MediaFacts
 from turnguard_rules.model.message import RUNNING, Block, normal_form, read_blocks
 from turnguard_rules.model.paths import Path
-from turnguard_rules.model.rounds import Carried, Round, Rounds
+from turnguard_rules.model.rounds import CarriedState, Round, Rounds
 from turnguard_rules.model.schemas import output_schemas
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
 from turnguard_rules.model.split_body import SplitBody
-from turnguard_rules.model.steps import Step, step_of
+from turnguard_rules.model.steps import LoopStep, step_of
 from turnguard_rules.model.tools import Tool, Tools, read_tools
 from turnguard_rules.model.turn import Turn
 from turnguard_rules.model.vocabulary import (
@@ -78,12 +78,12 @@ class Conversation:
         # A thread's calls are not in the request, so findings point to where results belong.
         path: Path = ("messages", 0) if self.messages else ("messages",)
         open_calls = {call.id: call.as_block(path) for call in self.thread.open_calls}
-        held = [call.as_block(path) for call in self.thread.client_calls]
+        thread_calls = [call.as_block(path) for call in self.thread.client_calls]
         # The digest of a call's input stands in for the input, so that repeats can be counted.
         inputs = {outline.key: outline.content for outline in self.thread.blocks}
-        for call in held:
+        for call in thread_calls:
             call.data["input"] = {"digest": inputs.get(call.id, call.id)}
-        return Rounds(self.messages, Carried(open_calls), held)
+        return Rounds(self.messages, CarriedState(open_calls), thread_calls)
 
     @property
     def round_cache_key(self) -> tuple[Path | None, bool]:
@@ -164,14 +164,14 @@ class Conversation:
         return next((b for b in blocks if b.type in SERVER_CALLS or _may_be_a_call(b)), None)
 
     @lazy
-    def answers(self) -> Answers:
-        return Answers(self.rounds)
+    def call_index(self) -> CallIndex:
+        return CallIndex(self.rounds)
 
     @lazy
     def _running_since(self) -> dict[str, Path]:
         interim = [result for round in self.rounds.having(RUNNING) for result in round.running]
-        held: dict[str, Path] = dict.fromkeys(self.thread.running if self.thread else (), ())
-        return {result.id: result.path for result in reversed(interim)} | held
+        in_thread: dict[str, Path] = dict.fromkeys(self.thread.running if self.thread else (), ())
+        return {result.id: result.path for result in reversed(interim)} | in_thread
 
     def is_late(self, result: Block) -> bool:
         """Whether the result follows an interim result of the same async call."""
@@ -188,11 +188,11 @@ class Conversation:
         # An async call can outlive the messages that a compaction replaced.
         return self.compaction is not None and (self.tools is None or self.uses_async_tools)
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[LoopStep]:
         """Yields the steps of the current tool loop, newest first."""
         cache, keys = self.messages.cache, self.messages.keys
         for number in reversed(range(len(self.rounds))):
-            step: Step | None
+            step: LoopStep | None
             if self.is_thread:
                 step = step_of(self.rounds[number], self.digest)
             else:
@@ -213,7 +213,7 @@ class Conversation:
 
     @property
     def answered_code_calls(self) -> list[Block]:
-        return [call for call, _ in self.last.answers() if call.from_code]
+        return [call for call, _ in self.last.pairs() if call.from_code]
 
     @property
     def waiting_code(self) -> list[Block]:
@@ -258,7 +258,7 @@ class Conversation:
         return [addition for round in rounds for addition in round.tool_additions]
 
     @property
-    def holds_unlisted_tools(self) -> bool:
+    def has_unlisted_tools(self) -> bool:
         """Whether earlier messages of the thread added tools that `tools` does not list."""
         return self.thread is not None and self.thread.tools_extended
 
@@ -275,7 +275,7 @@ class Conversation:
 
     @property
     def may_run_code(self) -> bool:
-        if self.tools is None or self.holds_unlisted_tools:
+        if self.tools is None or self.has_unlisted_tools:
             return True
         return any(tool.may_run_code for tool in self.available_tools)
 

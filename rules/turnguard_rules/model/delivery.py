@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 
-class Breach(Enum):
+class ViolationKind(Enum):
     """A way in which a stream can break the API's event grammar."""
 
     DAMAGED_FRAME = auto()
@@ -37,19 +37,19 @@ class Breach(Enum):
 # After these violations, clients may assemble different content than turnguard does.
 _LOSES_CONTENT = frozenset(
     {
-        Breach.NOT_JSON,
-        Breach.SECOND_START,
-        Breach.NO_INDEX,
-        Breach.INDEX_REUSED,
-        Breach.DELTA_WITHOUT_BLOCK,
-        Breach.DELTA_OF_WRONG_TYPE,
-        Breach.DELTA_WITHOUT_TEXT,
+        ViolationKind.NOT_JSON,
+        ViolationKind.SECOND_START,
+        ViolationKind.NO_INDEX,
+        ViolationKind.INDEX_REUSED,
+        ViolationKind.DELTA_WITHOUT_BLOCK,
+        ViolationKind.DELTA_OF_WRONG_TYPE,
+        ViolationKind.DELTA_WITHOUT_TEXT,
     }
 )
 
 
 class Violation(NamedTuple):
-    breach: Breach
+    kind: ViolationKind
     number: int
     """The event's position in the stream, counted from 1."""
     event: str
@@ -80,7 +80,7 @@ class Delivery(NamedTuple):
     @property
     def is_reliable(self) -> bool:
         """Whether the response is complete, and every client would assemble the same message."""
-        is_damaged = any(violation.breach in _LOSES_CONTENT for violation in self.violations)
+        is_damaged = any(violation.kind in _LOSES_CONTENT for violation in self.violations)
         return not (self.cut or self.wrong_form or is_damaged)
 
 

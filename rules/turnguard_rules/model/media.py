@@ -14,7 +14,7 @@ HEAD = 1400
 # A JPEG's dimensions follow its metadata, so longer prefixes are tried before giving up.
 LONGER_HEADS = (16 << 10, 256 << 10)
 # An export replaces media data with a placeholder that starts like this.
-_LEFT_OUT = "[media:"
+_EXPORT_PLACEHOLDER = "[media:"
 
 
 class MediaFacts(NamedTuple):
@@ -34,7 +34,7 @@ class Media:
         self.path = path
         self.kind = as_text(block.get("type"))
         data = source.get("data") if source.get("type") == "base64" else None
-        self.is_inline = isinstance(data, str) and not data.startswith(_LEFT_OUT)
+        self.is_inline = isinstance(data, str) and not data.startswith(_EXPORT_PLACEHOLDER)
         self.data = as_text(data) if self.is_inline else ""
         self.declared = as_text(source.get("media_type"))
 

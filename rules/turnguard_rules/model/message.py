@@ -24,13 +24,16 @@ from turnguard_rules.model.vocabulary import (
 # an MCP result, which the request schema allows there.
 ENDS_THE_TURN = (USER_CONTENT | SERVER_RESULTS | {TOOL_USE}) - {"mcp_tool_result"}
 # `Message.features` holds these flags as well as block types.
-REMARK = "a block that ends the assistant's turn"
+TURN_END = "a block that ends the assistant's turn"
 STATEFUL = "a block that can affect how later rounds are judged"
 OPEN_CALL = "a server call with no result in the same message"
 RUNNING = "an interim result"
 MARKER = "a cache marker"
-_FEATURES = BLOCK_TYPES | {REMARK, STATEFUL, OPEN_CALL, RUNNING, MARKER}
-_PLAIN = {"user": ENDS_THE_TURN | {TOOL_RESULT}, "assistant": THINKING | {"text", TOOL_USE}}
+_FEATURES = BLOCK_TYPES | {TURN_END, STATEFUL, OPEN_CALL, RUNNING, MARKER}
+_STATELESS_TYPES = {
+    "user": ENDS_THE_TURN | {TOOL_RESULT},
+    "assistant": THINKING | {"text", TOOL_USE},
+}
 
 
 @dataclass(slots=True, eq=False)
@@ -103,8 +106,8 @@ class Block:
     @property
     def is_summary(self) -> bool:
         """Whether this is a compaction block with a summary. A failed compaction has none."""
-        held = self.data.get("content") or self.data.get("encrypted_content")
-        return self.type == "compaction" and bool(held)
+        summary = self.data.get("content") or self.data.get("encrypted_content")
+        return self.type == "compaction" and bool(summary)
 
     @property
     def is_known(self) -> bool:
@@ -134,12 +137,12 @@ class Message:
         self.media: list[Media] = []
         for block in self.blocks:
             if "cache_control" in block.data or block.type in MEDIA:
-                self._note(block.path, block.data)
+                self._index_block(block.path, block.data)
             if block.type == TOOL_RESULT and isinstance(inner := block.data.get("content"), list):
                 for place, item in enumerate(inner):
-                    self._note((*block.path, "content", place), as_object(item))
+                    self._index_block((*block.path, "content", place), as_object(item))
 
-    def _note(self, path: Path, block: Object) -> None:
+    def _index_block(self, path: Path, block: Object) -> None:
         if (marker := block.get("cache_control")) is not None:
             self.cache_markers[path] = marker
         if block.get("type") in MEDIA:
@@ -149,8 +152,8 @@ class Message:
         """Returns the known block types in the message and its results, and the feature flags."""
         features = {block.type for block in self.blocks}
         if self.role == "user" and not features.isdisjoint(ENDS_THE_TURN):
-            features.add(REMARK)
-        if not features - {REMARK} <= _PLAIN.get(self.role, features):
+            features.add(TURN_END)
+        if not features - {TURN_END} <= _STATELESS_TYPES.get(self.role, features):
             features.add(STATEFUL)
             if _leaves_a_call_open(self.blocks):
                 features.add(OPEN_CALL)

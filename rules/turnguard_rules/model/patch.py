@@ -10,13 +10,13 @@ from turnguard_rules.model.edit import Edit, Insert, Move, Original, Remove, Rep
 from turnguard_rules.model.paths import Path, dotted, value_at
 from turnguard_rules.model.shape import Json
 
-Step = str | int
+PathStep = str | int
 
 
 class Patch:
     """One node of the tree: the edits to one JSON value and to its children."""
 
-    __slots__ = ("changed", "inserted", "is_removed", "path", "within", "written")
+    __slots__ = ("changed", "children", "inserted", "is_removed", "path", "written")
 
     def __init__(self, path: Path = ()) -> None:
         self.path = path
@@ -24,7 +24,7 @@ class Patch:
         self.written: Replace | None = None
         self.inserted: list[Json] = []
         """The values to insert before this list item."""
-        self.within: dict[Step, Patch] = {}
+        self.children: dict[PathStep, Patch] = {}
         self.changed = False
         """False if an edit only refers to the value, or only inserts items before it."""
 
@@ -45,57 +45,59 @@ class Patch:
                     root._insert(to, Original(path))
         return root
 
-    def _reach(self, path: Path, changed: bool = False) -> "Patch":
+    def _node_at(self, path: Path, changed: bool = False) -> "Patch":
         patch = self
         for depth, step in enumerate(path, 1):
             patch.changed |= changed
-            if step not in patch.within:
-                patch.within[step] = Patch(path[:depth])
-            patch = patch.within[step]
+            if step not in patch.children:
+                patch.children[step] = Patch(path[:depth])
+            patch = patch.children[step]
         return patch
 
     def _change(self, path: Path) -> "Patch":
-        patch = self._reach(path, changed=True)
+        patch = self._node_at(path, changed=True)
         patch.changed = True
         return patch
 
     def _insert(self, path: Path, value: Json) -> None:
-        self._reach(path, changed=True).inserted.append(value)
+        self._node_at(path, changed=True).inserted.append(value)
         self._read(value)
 
     def _read(self, value: Json) -> None:
-        with_originals(value, lambda old: self._reach(old.path))
+        with_originals(value, lambda old: self._node_at(old.path))
 
     def items(self, length: int) -> Iterator[tuple[int | None, Json]]:
         """Yields (old index, None) for each kept list item, and (None, value) for each new item."""
         self._require(range(length), lambda step, patch: step == length and not patch.changed)
         for index in range(length + 1):
-            patch = self.within.get(index, UNTOUCHED)
+            patch = self.children.get(index, UNTOUCHED)
             for value in patch.inserted:
                 yield None, value
             if index < length and not patch.is_removed:
                 yield index, None
 
-    def additions(self, keys: Iterable[Step]) -> list[tuple[Step, Json]]:
+    def additions(self, keys: Iterable[PathStep]) -> list[tuple[PathStep, Json]]:
         """Returns the members to add to an object that has these keys."""
-        held = set(keys)
-        self._require(held, lambda step, patch: isinstance(step, str) and bool(patch.written))
+        existing = set(keys)
+        self._require(existing, lambda step, patch: isinstance(step, str) and bool(patch.written))
         return [
             (key, patch.written.value)
-            for key, patch in self.within.items()
-            if patch.written and key not in held
+            for key, patch in self.children.items()
+            if patch.written and key not in existing
         ]
 
-    def _require(self, steps: Container[Step], is_new: Callable[[Step, "Patch"], bool]) -> None:
-        for step, patch in self.within.items():
+    def _require(
+        self, steps: Container[PathStep], is_new: Callable[[PathStep, "Patch"], bool]
+    ) -> None:
+        for step, patch in self.children.items():
             if step not in steps and not is_new(step, patch):
-                raise NoSuchPlaceError(patch.path)
+                raise MissingPathError(patch.path)
 
 
 UNTOUCHED = Patch()
 
 
-class NoSuchPlaceError(ValueError):
+class MissingPathError(ValueError):
     def __init__(self, path: Path) -> None:
         super().__init__(f"an edit leads to {dotted(path)}, which does not exist")
 
@@ -108,15 +110,17 @@ def edit_value(document: Json, edits: Iterable[Edit]) -> Json:
             return value
         if patch.written:
             return resolved(document, patch.written.value)
-        within = patch.within
+        children = patch.children
         if isinstance(value, list):
             return [
-                resolved(document, new) if i is None else edited(value[i], within.get(i, UNTOUCHED))
+                resolved(document, new)
+                if i is None
+                else edited(value[i], children.get(i, UNTOUCHED))
                 for i, new in patch.items(len(value))
             ]
         if not isinstance(value, dict):
-            raise NoSuchPlaceError(next(iter(within.values()), patch).path)
-        members = ((key, item, within.get(key, UNTOUCHED)) for key, item in value.items())
+            raise MissingPathError(next(iter(children.values()), patch).path)
+        members = ((key, item, children.get(key, UNTOUCHED)) for key, item in value.items())
         kept = {key: edited(item, inner) for key, item, inner in members if not inner.is_removed}
         return kept | {key: resolved(document, new) for key, new in patch.additions(value)}
 

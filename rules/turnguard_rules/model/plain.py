@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from turnguard_rules.model.shape import Json
 
 # Conversion stops at this depth to protect Python's stack. No rule looks deeper.
-DEEPEST = 200
+MAX_DEPTH = 200
 # The SDK's markers for an argument that was not given.
 _ABSENT = ("NotGiven", "Omit")
 _SCALARS = (str, bytes, int, float)
@@ -13,7 +13,7 @@ _SCALARS = (str, bytes, int, float)
 
 def plain(value: object, depth: int = 0) -> Json:
     """Returns `value` as plain JSON that shares no list or dict with it."""
-    if value is None or isinstance(value, _SCALARS) or depth > DEEPEST:
+    if value is None or isinstance(value, _SCALARS) or depth > MAX_DEPTH:
         return value
     if type(value) is dict:
         return _plain_fields(value, depth)

@@ -16,8 +16,8 @@ from turnguard_rules.model.lazy import lazy
 from turnguard_rules.model.message import (
     ENDS_THE_TURN,
     OPEN_CALL,
-    REMARK,
     STATEFUL,
+    TURN_END,
     Block,
     Message,
 )
@@ -31,7 +31,7 @@ from turnguard_rules.model.vocabulary import SERVER_CALLS, TOOL_RESULT, TOOL_USE
 MOST_CARRIED_CALLS = 64
 
 
-class Carried(NamedTuple):
+class CarriedState(NamedTuple):
     """The state that one round passes to the next while the assistant's turn is unfinished."""
 
     open_calls: Mapping[str, Block] = MappingProxyType({})
@@ -40,7 +40,9 @@ class Carried(NamedTuple):
 
 
 class Round:
-    def __init__(self, messages: Sequence[Message], carried: Carried, held: Sequence[Block] = ()):
+    def __init__(
+        self, messages: Sequence[Message], carried: CarriedState, thread_calls: Sequence[Block] = ()
+    ):
         """`thread_calls` are the client calls that a thread keeps on the server."""
         self.messages = messages
         self.start = messages[0].index if messages else 0
@@ -49,7 +51,9 @@ class Round:
 
         self.assistant_messages: list[Message] = []
         self.assistant: list[Block] = []
-        self.calls: dict[str, Block] = {call.id: call for call in held} if held else {}
+        self.calls: dict[str, Block] = (
+            {call.id: call for call in thread_calls} if thread_calls else {}
+        )
         """Client calls, by id."""
         self.owed: dict[str, Block] = self.calls.copy()
         """The client calls that the user turn must answer."""
@@ -64,7 +68,7 @@ class Round:
         self.user_messages: list[Message] = []
         self.user: list[Block] = []
         self.results: list[Block] = []
-        self.remarks: list[Block] = []
+        self.non_results: list[Block] = []
         """The user's blocks that end the assistant's turn, such as text or an image."""
 
         self.running: list[Block] = []
@@ -83,7 +87,7 @@ class Round:
                 for block in message.blocks:
                     self._read_user_block(block)
             else:
-                self._note_additions([block.data for block in message.blocks])
+                self._add_additions([block.data for block in message.blocks])
 
     def _read_assistant_block(self, block: Block) -> None:
         if block.type == "text":
@@ -98,13 +102,13 @@ class Round:
             if self.open_calls.pop(block.id, None) is None:
                 self.unmatched_server_results.append(block)
             found = as_object(block.data.get("content")).get("tool_references")
-            self._note_references(block, as_list(found))
+            self._add_references(block, as_list(found))
         elif block.type == "fallback":
             self.fallback = block
             self.owed.clear()
             self.open_calls.clear()
         elif block.is_summary:
-            self._note_compaction(block)
+            self._add_compaction(block)
         elif not block.is_known:
             # An unknown type may be a new kind of call or a new kind of result, so allow both.
             self.open_calls.pop(as_text(block.data.get("tool_use_id")), None)
@@ -115,57 +119,59 @@ class Round:
         if block.type == TOOL_RESULT:
             self.results.append(block)
             if isinstance(content := block.data.get("content"), list):
-                self._note_references(block, content)
+                self._add_references(block, content)
             if block.is_running:
                 self.running.append(block)
         elif block.type in ENDS_THE_TURN:
-            self.remarks.append(block)
+            self.non_results.append(block)
         elif block.is_summary:
-            self._note_compaction(block)
+            self._add_compaction(block)
         elif not block.is_known:
             # An unknown type may be a new kind of result.
             self.owed.pop(as_text(block.data.get("tool_use_id")), None)
         else:
-            self._note_additions([block.data])
+            self._add_additions([block.data])
 
-    def _note_compaction(self, block: Block) -> None:
+    def _add_compaction(self, block: Block) -> None:
         self.compaction = block
         self.open_calls.clear()
-        self._note_additions(as_list(block.data.get("tool_changes")))
+        self._add_additions(as_list(block.data.get("tool_changes")))
 
-    def _note_references(self, result: Block, items: list[Object]) -> None:
+    def _add_references(self, result: Block, items: list[Object]) -> None:
         for item in map(as_object, items):
             if item.get("type") == "tool_reference":
                 self.tool_references.append((as_text(item.get("tool_name")), result.path))
 
-    def _note_additions(self, blocks: list[Object]) -> None:
+    def _add_additions(self, blocks: list[Object]) -> None:
         for block in map(as_object, blocks):
             if block.get("type") == "tool_addition":
                 self.tool_additions.append(as_object(block.get("tool")))
 
-    def answers(self) -> Iterator[tuple[Block, Block]]:
+    def pairs(self) -> Iterator[tuple[Block, Block]]:
         """Yields (call, result) for each result that answers a client call of this round."""
         for result in self.results:
             if call := self.calls.get(result.id):
                 yield call, result
 
     @property
-    def carried(self) -> Carried:
-        if self.remarks:
-            return Carried(turn_start=self.end)
+    def carried(self) -> CarriedState:
+        if self.non_results:
+            return CarriedState(turn_start=self.end)
         if len(self.results) < len(self.user):
             # It is not known whether other block types end the turn, so assume neither.
-            return Carried(turn_start=self.turn_start)
+            return CarriedState(turn_start=self.turn_start)
         if len(self.open_calls) <= MOST_CARRIED_CALLS:
-            return Carried(self.open_calls, self.turn_start)
-        return Carried(dict(list(self.open_calls.items())[-MOST_CARRIED_CALLS:]), self.turn_start)
+            return CarriedState(self.open_calls, self.turn_start)
+        return CarriedState(
+            dict(list(self.open_calls.items())[-MOST_CARRIED_CALLS:]), self.turn_start
+        )
 
     @lazy
     def blocks_by_id(self) -> dict[str, list[Block]]:
         """The round's calls and results by id. Of client calls sharing an id, the first is kept."""
         found: dict[str, list[Block]] = {}
-        served = (b for b in self.assistant if b.type != TOOL_USE and b.type != TOOL_RESULT)
-        for block in (*self.calls.values(), *served, *self.results):
+        server_blocks = (b for b in self.assistant if b.type != TOOL_USE and b.type != TOOL_RESULT)
+        for block in (*self.calls.values(), *server_blocks, *self.results):
             found.setdefault(block.id, []).append(block)
         return found
 
@@ -177,12 +183,15 @@ class Rounds(Sequence[Round]):
     """
 
     def __init__(
-        self, messages: SplitBody, carried: Carried | None = None, held: Sequence[Block] = ()
+        self,
+        messages: SplitBody,
+        carried: CarriedState | None = None,
+        thread_calls: Sequence[Block] = (),
     ) -> None:
         """`carried` and `thread_calls` come from the stored response of a thread."""
         self.messages = messages
         self._bounds = messages.round_bounds
-        self._first_carried, self._held = carried or Carried(), held
+        self._first_carried, self._thread_calls = carried or CarriedState(), thread_calls
         self._read: dict[int, Round] = {}
 
     def __len__(self) -> int:
@@ -226,7 +235,7 @@ class Rounds(Sequence[Round]):
     def blocks_with(self, id: str) -> Iterator[Block]:
         """Yields the calls and results with this id, oldest first."""
         numbers = self._numbers(self.messages.mentioning(id))
-        for number in dict.fromkeys([0, *numbers]) if self._held else numbers:
+        for number in dict.fromkeys([0, *numbers]) if self._thread_calls else numbers:
             yield from self._round(number).blocks_by_id.get(id, ())
 
     def cache_keys(self, context: bytes) -> list[bytes]:
@@ -250,23 +259,23 @@ class Rounds(Sequence[Round]):
         indexes, sides = self.indexes(number) if number >= 0 else (), self.messages.sides
         return [index for index in indexes if sides[index] == side]
 
-    def _round(self, number: int, carried: Carried | None = None) -> Round:
+    def _round(self, number: int, carried: CarriedState | None = None) -> Round:
         if number not in self._read:
             messages = self.messages[self._bounds[number] : self._bounds[number + 1]]
             carried = carried or self._carried_into(number)
-            self._read[number] = Round(messages, carried, () if number else self._held)
+            self._read[number] = Round(messages, carried, () if number else self._thread_calls)
         return self._read[number]
 
-    def _carried_into(self, number: int) -> Carried:
+    def _carried_into(self, number: int) -> CarriedState:
         if before := self._read.get(number - 1):
             return before.carried
         ended = bisect_left(self._turn_ends, number)
         first = self._turn_ends[ended - 1] + 1 if ended else 0
-        carried = Carried(turn_start=self._bounds[first]) if first else self._first_carried
+        carried = CarriedState(turn_start=self._bounds[first]) if first else self._first_carried
         # Only stateful rounds can change the carried state, so the others are not parsed.
         start, stop = (bisect_left(self._stateful, n) for n in (first, number))
         for earlier in self._stateful[start:stop]:
-            if carried.open_calls or earlier in self._opening:
+            if carried.open_calls or earlier in self._with_open_calls:
                 carried = self._round(earlier, carried).carried
         return carried
 
@@ -275,12 +284,12 @@ class Rounds(Sequence[Round]):
 
     @lazy
     def _turn_ends(self) -> list[int]:
-        return self._numbers(self.messages.having(REMARK))
+        return self._numbers(self.messages.having(TURN_END))
 
     @lazy
     def _stateful(self) -> list[int]:
         return self._numbers(self.messages.having(STATEFUL))
 
     @lazy
-    def _opening(self) -> set[int]:
+    def _with_open_calls(self) -> set[int]:
         return set(self._numbers(self.messages.having(OPEN_CALL)))

@@ -9,10 +9,10 @@ from turnguard_rules.model.paths import Path, value_at
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text, shown
 
 # The API rejects a schema as too complex long before it has this many subschemas.
-MOST_PARTS = 10_000
+MOST_SUBSCHEMAS = 10_000
 
 
-class Part(NamedTuple):
+class Subschema(NamedTuple):
     path: Path
     keywords: Object
     is_cycle: bool = False
@@ -32,28 +32,28 @@ class Schema(NamedTuple):
         name = as_text(self.tool.get("name"))
         return f"the tool {shown(name)}" if name else "this tool"
 
-    def parts(self) -> Iterator[Part]:
+    def subschemas(self) -> Iterator[Subschema]:
         """Yields each reachable subschema once. Only a `$ref` within the root is followed."""
-        return islice(self._walk(), MOST_PARTS)
+        return islice(self._walk(), MOST_SUBSCHEMAS)
 
-    def _walk(self) -> Iterator[Part]:
+    def _walk(self) -> Iterator[Subschema]:
         seen: set[int] = set()
         # An explicit stack, because a chain of references can exceed Python's recursion limit.
-        trail = {0: (self.path, iter([(self.path, self.root)]))}
-        while trail:
-            holder, rest = trail[next(reversed(trail))]
+        stack = {0: (self.path, iter([(self.path, self.root)]))}
+        while stack:
+            parent, rest = stack[next(reversed(stack))]
             if (step := next(rest, None)) is None:
-                trail.popitem()
+                stack.popitem()
                 continue
             path, keywords = step
-            if id(keywords) in trail:
-                yield Part(holder, {}, is_cycle=True)
+            if id(keywords) in stack:
+                yield Subschema(parent, {}, is_cycle=True)
             elif isinstance(keywords, dict) and id(keywords) not in seen:
                 seen.add(id(keywords))
-                yield Part(path, keywords)
-                trail[id(keywords)] = path, self._below(path, keywords)
+                yield Subschema(path, keywords)
+                stack[id(keywords)] = path, self._children(path, keywords)
 
-    def _below(self, path: Path, keywords: Object) -> Iterator[tuple[Path, Json]]:
+    def _children(self, path: Path, keywords: Object) -> Iterator[tuple[Path, Json]]:
         for name, inner in as_object(keywords.get("properties")).items():
             yield (*path, "properties", name), inner
         for keyword in ("anyOf", "allOf", "oneOf", "prefixItems"):

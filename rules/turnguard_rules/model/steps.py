@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from turnguard_rules.model.digest import Digest
-from turnguard_rules.model.message import REMARK, Block, normal_form
+from turnguard_rules.model.message import TURN_END, Block, normal_form
 from turnguard_rules.model.rounds import Round, Rounds
 from turnguard_rules.model.shape import as_text
 from turnguard_rules.model.vocabulary import TOOL_RESULT
@@ -18,7 +18,7 @@ ERROR_TEXT = re.compile(
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class LoopStep:
     """The calls of one round, each as a digest of its name, its input and its result."""
 
     calls: tuple[str, ...] = ()
@@ -29,7 +29,7 @@ class Step:
 def answered_calls(round: Round, digest: Digest) -> dict[str, tuple[Block, bool]]:
     """Maps the digest of each answered call in the round to the call and whether it failed."""
     found = {}
-    for call, result in round.answers():
+    for call, result in round.pairs():
         # Calls from code are not the model's loop. The rule open-call-budget limits those.
         if not call.from_code:
             content = normal_form(result.data)["content"]
@@ -40,18 +40,20 @@ def answered_calls(round: Round, digest: Digest) -> dict[str, tuple[Block, bool]
     return found
 
 
-def step_of(round: Round, digest: Digest) -> Step:
+def step_of(round: Round, digest: Digest) -> LoopStep:
     calls = answered_calls(round, digest)
-    return Step(tuple(sorted(calls)), tuple(key for key, (_, failed) in calls.items() if failed))
+    return LoopStep(
+        tuple(sorted(calls)), tuple(key for key, (_, failed) in calls.items() if failed)
+    )
 
 
 def first_question(rounds: Rounds, digest: Digest) -> str:
     """Returns a digest of the first user turn that has no results, or an empty string."""
-    return _question(rounds, rounds.messages.having(REMARK), digest)
+    return _question(rounds, rounds.messages.having(TURN_END), digest)
 
 
 def latest_question(rounds: Rounds, digest: Digest) -> str:
-    return _question(rounds, reversed(rounds.messages.having(REMARK)), digest)
+    return _question(rounds, reversed(rounds.messages.having(TURN_END)), digest)
 
 
 def _question(rounds: Rounds, indexes: Iterable[int], digest: Digest) -> str:

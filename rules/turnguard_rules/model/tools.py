@@ -100,7 +100,7 @@ def read_tools(key: str | None, sent: list[Json], digest: Digest, cache: Cache) 
     return cache.memo(("tools", key), read, TOOL_BYTES * len(sent)) if key else read()
 
 
-class Change(NamedTuple):
+class ToolChange(NamedTuple):
     tool: Tool
     verb: str
     fields: tuple[str, ...] = ()
@@ -110,7 +110,7 @@ class Change(NamedTuple):
         return f"{shown(self.tool.label)} was {self.verb}{fields}"
 
 
-def changes(before: Tools, after: Tools) -> list[Change]:
+def changed_tools(before: Tools, after: Tools) -> list[ToolChange]:
     """Returns what changed, apart from the order and from added deferred tools.
 
     This works on the digests in a stored turn. `history.fields` diffs full definitions.
@@ -122,11 +122,11 @@ def changes(before: Tools, after: Tools) -> list[Change]:
     found = []
     for label, tool in old.items():
         if label not in new:
-            found.append(Change(tool, "removed"))
+            found.append(ToolChange(tool, "removed"))
         elif edited := _edited_fields(tool, new[label]):
-            found.append(Change(tool, "edited", tuple(sorted(edited))))
+            found.append(ToolChange(tool, "edited", tuple(sorted(edited))))
     added = (tool for label, tool in new.items() if label not in old and not tool.deferred)
-    return found + [Change(tool, "added") for tool in added]
+    return found + [ToolChange(tool, "added") for tool in added]
 
 
 def _edited_fields(old: Tool, new: Tool) -> set[str]:

@@ -10,7 +10,7 @@ from turnguard_rules.model.digest import Digest
 from turnguard_rules.model.message import Block
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
-from turnguard_rules.model.steps import Step
+from turnguard_rules.model.steps import LoopStep
 from turnguard_rules.model.tools import Tools, digest_of_json
 from turnguard_rules.model.vocabulary import THINKING
 
@@ -144,7 +144,7 @@ class Turn:
     """Digests of the blocks in the history that were already invalid in the upstream's response."""
     foreign_thinking: dict[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
     """For each thinking block from another vendor, its `models` by a digest of its signature."""
-    steps: tuple[Step, ...] = field(default=(), compare=False)
+    steps: tuple[LoopStep, ...] = field(default=(), compare=False)
     """The latest steps of a thread's tool loop, newest first."""
     prompt_tokens: int = field(default=0, compare=False)
     """The size of a thread's prompt, where it is known."""

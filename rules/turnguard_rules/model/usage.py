@@ -38,11 +38,11 @@ class CacheUse(NamedTuple):
         """The number of prompt tokens in the cache after the request."""
         return self.read + self.written
 
-    def written_again(self, held_before: int) -> int:
+    def written_again(self, cached_before: int) -> int:
         """Returns how many previously cached tokens were written again instead of being read."""
         # In summed counts, later iterations read what the first wrote, which would hide the loss.
         read = 0 if self.is_summed else self.read
-        return max(min(held_before - read, self.written), 0)
+        return max(min(cached_before - read, self.written), 0)
 
 
 class Tokens(NamedTuple):

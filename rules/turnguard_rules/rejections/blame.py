@@ -11,13 +11,13 @@ from turnguard_rules.model.shape import as_text, shown
 from turnguard_rules.rejections.describe import describe
 from turnguard_rules.rejections.places import BLOCK_DEPTH, overlap
 from turnguard_rules.rejections.rejection import Rejection
-from turnguard_rules.rejections.sent import Sent
+from turnguard_rules.rejections.request import RejectedRequest
 from turnguard_rules.rejections.suspects import Clues
 from turnguard_rules.rejections.wordings import NEW_WORDING
 from turnguard_rules.rejections.wordings.wording import RESENT, SHAPE_RULES, Wording
 
 
-def changed_on_the_way(rejection: Rejection, proof: str, said: str) -> Rejection:
+def blame_gateway(rejection: Rejection, proof: str, said: str) -> Rejection:
     """Blames a gateway. `proof` says how the forwarded request contradicts the API's message."""
     return replace(
         rejection,
@@ -29,8 +29,8 @@ def changed_on_the_way(rejection: Rejection, proof: str, said: str) -> Rejection
     )
 
 
-def of_unchanged_block(
-    rejection: Rejection, author: Author, findings: Sequence[Finding], sent: Sent
+def explain_unchanged_block(
+    rejection: Rejection, author: Author, findings: Sequence[Finding], sent: RejectedRequest
 ) -> Rejection:
     """Explains why the API cannot verify or decrypt a block that the client did not modify."""
     it, model = describe(rejection.path, sent), as_text(sent.body.get("model"))
@@ -58,8 +58,12 @@ def of_unchanged_block(
     )
 
 
-def accounting_for(
-    wording: Wording, places: list[Path], clues: Clues, findings: Sequence[Finding], sent: Sent
+def matching_finding(
+    wording: Wording,
+    places: list[Path],
+    clues: Clues,
+    findings: Sequence[Finding],
+    sent: RejectedRequest,
 ) -> Finding | None:
     """Returns the finding, if any, that is about the same fault as the API's message."""
     # An unrecognised message gives no kind of fault, so only its path and ids can be matched.
@@ -94,10 +98,10 @@ def _is_at(finding: Finding, places: list[Path], clues: Clues) -> bool:
     return bool(re.search(rf"\b{re.escape(clues.field)}\b", finding.message))
 
 
-def _is_near(finding: Finding, places: list[Path], sent: Sent) -> bool:
+def _is_near(finding: Finding, places: list[Path], sent: RejectedRequest) -> bool:
     if not places or any(overlap(finding.path, place) for place in places):
         return True
-    ours, theirs = sent.turn_at(finding.path), sent.turn_at(places[0])
+    ours, theirs = sent.merged_index(finding.path), sent.merged_index(places[0])
     if ours is None or theirs is None:
         # A setting can make a call fail, but two different settings are two different faults.
         return (ours, theirs) != (None, None)

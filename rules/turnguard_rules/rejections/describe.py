@@ -11,7 +11,7 @@ from turnguard_rules.model.message import Block
 from turnguard_rules.model.paths import Path, dotted, value_at
 from turnguard_rules.model.shape import Json, Object, as_object, as_text, shown
 from turnguard_rules.model.vocabulary import MEDIA
-from turnguard_rules.rejections.sent import Sent
+from turnguard_rules.rejections.request import RejectedRequest
 
 MOST_PARTS = 3
 
@@ -25,9 +25,9 @@ _URL = re.compile(r"(?:https?://)(?:[^/]*@)?([^?#]*)")
 _SHAPES = {dict: "an object", list: "a list", str: "a string", type(None): "null"}
 
 
-def describe(path: Path, sent: Sent) -> str:
+def describe(path: Path, sent: RejectedRequest) -> str:
     """Returns a noun phrase, such as: `index` (1) of the call to search (toolu_01)."""
-    start, holder = _holder(path, sent)
+    start, holder = _container(path, sent)
     field = path[len(start) :]
     if not field:
         return holder or "the request"
@@ -35,21 +35,23 @@ def describe(path: Path, sent: Sent) -> str:
     return f"{name} of {holder}" if holder else name
 
 
-def tool_or_file(path: Path, sent: Sent) -> str:
+def describe_tool_or_file(path: Path, sent: RejectedRequest) -> str:
     """Describes the tool, image or document that contains `path`, or returns an empty string."""
-    start, holder = _holder(path, sent)
+    start, holder = _container(path, sent)
     block = sent.blocks.get(start)
     is_file = block is not None and block.type in MEDIA
     return holder if is_file or (start[:1] == ("tools",) and start[1:]) else ""
 
 
-def largest_parts(places: list[Path], sent: Sent) -> str:
+def largest_parts(places: list[Path], sent: RejectedRequest) -> str:
     parts = [
-        f"{describe(place, sent)}, {_weight(value_at(sent.body, place))} at {dotted(place)}"
+        f"{describe(place, sent)}, {_formatted_size(value_at(sent.body, place))} at {dotted(place)}"
         for place in places[:MOST_PARTS]
     ]
     return (
-        f"Of its {_weight(sent.body)}, the largest parts are {'; '.join(parts)}." if parts else ""
+        f"Of its {_formatted_size(sent.body)}, the largest parts are {'; '.join(parts)}."
+        if parts
+        else ""
     )
 
 
@@ -57,7 +59,7 @@ def size_of(value: Json) -> int:
     return len(canonical_json(value) or b"")
 
 
-def _weight(value: Json) -> str:
+def _formatted_size(value: Json) -> str:
     return _in_units(size_of(value))
 
 
@@ -67,7 +69,7 @@ def _in_units(size: int) -> str:
     return f"{size / 1e3:.0f} KB" if size < 1e6 else f"{size / 1e6:.1f} MB"
 
 
-def _holder(path: Path, sent: Sent) -> tuple[Path, str]:
+def _container(path: Path, sent: RejectedRequest) -> tuple[Path, str]:
     """Returns the path and description of the innermost block, message or tool around `path`."""
     for length in range(len(path), 0, -1):
         if block := sent.blocks.get(path[:length]):
@@ -83,7 +85,7 @@ def _holder(path: Path, sent: Sent) -> tuple[Path, str]:
     return (), ""
 
 
-def _value(path: Path, sent: Sent) -> str:
+def _value(path: Path, sent: RejectedRequest) -> str:
     value, holder = value_at(sent.body, path), value_at(sent.body, path[:-1])
     if isinstance(holder, dict) and path[-1] not in holder:
         return ""
@@ -98,7 +100,7 @@ def _value(path: Path, sent: Sent) -> str:
     return f" ({_SHAPES.get(type(value), 'no JSON value')})"
 
 
-def _message(index: int, sent: Sent) -> str:
+def _message(index: int, sent: RejectedRequest) -> str:
     role = shown(as_text(sent.messages[index].get("role")) or "roleless")
     place = "opening " if index == 0 else "final " if index == len(sent.messages) - 1 else ""
     return f"the {place}{role} message"
@@ -113,7 +115,7 @@ def _tool(tool: Object) -> str:
     return f"the tool {shown(label)}{origin}" if label else "a tool with no name"
 
 
-def _block(block: Block, sent: Sent) -> str:
+def _block(block: Block, sent: RejectedRequest) -> str:
     if block.is_call:
         return f"the call to {block.label}"
     if block.is_result:

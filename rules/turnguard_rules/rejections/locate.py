@@ -11,11 +11,21 @@ from turnguard_rules.model.finding import Finding
 from turnguard_rules.model.paths import Path, dotted, parse_path, value_at
 from turnguard_rules.model.provenance import Provenance
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text, listed, shown
-from turnguard_rules.rejections.blame import accounting_for, changed_on_the_way, of_unchanged_block
-from turnguard_rules.rejections.describe import describe, largest_parts, tool_or_file
-from turnguard_rules.rejections.places import BLOCK_DEPTH, field_of, overlap, path_in, readings
+from turnguard_rules.rejections.blame import (
+    blame_gateway,
+    explain_unchanged_block,
+    matching_finding,
+)
+from turnguard_rules.rejections.describe import describe, describe_tool_or_file, largest_parts
+from turnguard_rules.rejections.places import (
+    BLOCK_DEPTH,
+    candidate_paths,
+    field_of,
+    overlap,
+    path_in,
+)
 from turnguard_rules.rejections.rejection import Rejection
-from turnguard_rules.rejections.sent import Sent
+from turnguard_rules.rejections.request import RejectedRequest
 from turnguard_rules.rejections.suspects import Clues, quoted_settings
 from turnguard_rules.rejections.wordings import NEW_WORDING, UNKNOWN, wording_of
 from turnguard_rules.rejections.wordings.wording import SAID, Wording
@@ -43,14 +53,20 @@ def locate(
     if status not in (400, 413):
         return None
     error = read_error(status, answer)
-    sent = Sent(as_object(request.mended if isinstance(request, Unreadable) else request))
+    sent = RejectedRequest(
+        as_object(request.mended if isinstance(request, Unreadable) else request)
+    )
     if own := next((f for f in findings if _is_blocked_for(f, error)), None):
         return _of_finding(own, [], sent)
     clues = _clues(error, sent)
-    texts = [error.code, _opening(error), "request_too_large" if status == 413 else error.type]
+    texts = [
+        error.code,
+        _message_prefix(error),
+        "request_too_large" if status == 413 else error.type,
+    ]
     wording, groups = wording_of(texts, is_placed=any(len(p) > 1 for p in clues.places))
     places = _places(wording, clues, sent) if wording.kind == "request" else []
-    if finding := accounting_for(wording, places, clues, findings, sent):
+    if finding := matching_finding(wording, places, clues, findings, sent):
         return _of_finding(finding, places, sent)
     if wording is NEW_WORDING and not places:
         wording = UNKNOWN
@@ -70,15 +86,15 @@ def locate(
         "sizes": largest_parts(places, sent) if "{sizes}" in template else "",
     }
     cause, hint = (text.format(*groups, **facts) for text in (template, wording.hint))
-    if others := _detailed(error, sent)[1:]:
+    if others := _paths_in_details(error, sent)[1:]:
         hint += f" The same goes for {listed([dotted(other) for other in others])}."
     rejection = Rejection(wording.kind, place, _as_sentence(cause), hint)
     if provenance is None:
         return rejection
     if wording.is_about_opaque_data and (author := provenance.unchanged.get(place[:BLOCK_DEPTH])):
-        return of_unchanged_block(rejection, author, findings, sent)
+        return explain_unchanged_block(rejection, author, findings, sent)
     if provenance.is_verbatim and wording.refutation and (proof := wording.refutation(sent, clues)):
-        return changed_on_the_way(rejection, proof, error.message)
+        return blame_gateway(rejection, proof, error.message)
     return rejection
 
 
@@ -87,16 +103,16 @@ def _is_blocked_for(finding: Finding, error: ApiError) -> bool:
     return error.message.startswith(f"turnguard: {finding.rule} at {finding.location}:")
 
 
-def _opening(error: ApiError) -> str:
+def _message_prefix(error: ApiError) -> str:
     """Returns the start of the message, cut between words so that no secret is cut in half."""
     message = error.message
     return message if len(message) <= LONGEST_READ else message[:LONGEST_READ].rpartition(" ")[0]
 
 
-def _clues(error: ApiError, sent: Sent) -> Clues:
-    message = _BEDROCK_PREAMBLE.sub("", _opening(error))
+def _clues(error: ApiError, sent: RejectedRequest) -> Clues:
+    message = _BEDROCK_PREAMBLE.sub("", _message_prefix(error))
     path = path_in(message, sent.body) if sent.body else ()
-    places = _detailed(error, sent) or (readings(path, sent) if path else [])
+    places = _paths_in_details(error, sent) or (candidate_paths(path, sent) if path else [])
     return Clues(
         places,
         field_of(path, places[0], sent) if path else "",
@@ -105,13 +121,13 @@ def _clues(error: ApiError, sent: Sent) -> Clues:
     )
 
 
-def _detailed(error: ApiError, sent: Sent) -> list[Path]:
+def _paths_in_details(error: ApiError, sent: RejectedRequest) -> list[Path]:
     """Returns the paths in the error's details, which count blocks as the client sent them."""
     paths = (parse_path(as_text(path)) for path in as_list(error.details.get("paths")))
     return [path for path in paths if path in sent.blocks]
 
 
-def _places(wording: Wording, clues: Clues, sent: Sent) -> list[Path]:
+def _places(wording: Wording, clues: Clues, sent: RejectedRequest) -> list[Path]:
     """Returns the paths that the error may be about, the likeliest first."""
     given = clues.places
     if named := [b.path for b in sent.outer_blocks if b.id in clues.ids]:
@@ -124,17 +140,17 @@ def _places(wording: Wording, clues: Clues, sent: Sent) -> list[Path]:
     return [f for f in found if any(f[: n + 1] in holders for n in range(len(f)))] or given
 
 
-def _is_a_guess(places: list[Path], clues: Clues, sent: Sent) -> bool:
+def _is_a_guess(places: list[Path], clues: Clues, sent: RejectedRequest) -> bool:
     block = sent.blocks.get(places[0])
     return bool(places[1:] and block and block.id not in clues.ids and not clues.within[1:])
 
 
-def _of_finding(finding: Finding, places: list[Path], sent: Sent) -> Rejection:
+def _of_finding(finding: Finding, places: list[Path], sent: RejectedRequest) -> Rejection:
     path = finding.path
     if places and path[:1] == ("messages",) and overlap(path, places[0]):
         # Narrow a finding about a whole message to the block that the API names.
         path = max(path, places[0][:BLOCK_DEPTH], key=len)
-    owner = tool_or_file(path, sent)
+    owner = describe_tool_or_file(path, sent)
     is_said = owner in finding.message
     cause = finding.message if is_said else f"{finding.message} That is {owner}."
     return Rejection("request", path, cause, finding.hint, finding, finding.source)

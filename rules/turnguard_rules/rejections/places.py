@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from turnguard_rules.model.paths import Path, value_at
 from turnguard_rules.model.shape import Json, Object, as_text
-from turnguard_rules.rejections.sent import Sent
+from turnguard_rules.rejections.request import RejectedRequest
 
 # Matches a path written as `a.0.b`, `a[0].b` or, by Bedrock, `#/a/0/b`.
 _PATH = re.compile(
@@ -36,14 +36,14 @@ def path_in(message: str, body: Object) -> Path:
     return ()
 
 
-def readings(path: Path, sent: Sent) -> list[Path]:
+def candidate_paths(path: Path, sent: RejectedRequest) -> list[Path]:
     """Returns the request paths that best fit the API's path, trying merged numbering first."""
     walks = [_walk(sent.body, start, rest) for start, rest in _starts(path, sent)]
     fewest = min(misses for _, misses in walks)
     return list(dict.fromkeys(place or path[:1] for place, misses in walks if misses == fewest))
 
 
-def field_of(path: Path, place: Path, sent: Sent) -> str:
+def field_of(path: Path, place: Path, sent: RejectedRequest) -> str:
     """Returns the key that the API's path ends on, or an empty string if it means a whole block."""
     key = path[-1]
     # In `text.text` the first step is the tag, so the second is a field, even if it is missing.
@@ -61,14 +61,20 @@ def _step(text: str) -> str | int:
     return int(text) if text.isdecimal() and len(text) <= _LONGEST_INDEX else text
 
 
-def _starts(path: Path, sent: Sent) -> Iterator[tuple[Path, Path]]:
+def _starts(path: Path, sent: RejectedRequest) -> Iterator[tuple[Path, Path]]:
     """Yields each possible starting path in the request, with the steps that remain."""
     match path:
-        case ("messages", int(number), "content", int(nth), *rest) if number < len(sent.turns):
-            blocks = [block for index in sent.turns[number] for block in sent.blocks_of(index)]
+        case ("messages", int(number), "content", int(nth), *rest) if number < len(
+            sent.merged_messages
+        ):
+            blocks = [
+                block for index in sent.merged_messages[number] for block in sent.blocks_of(index)
+            ]
             yield from ((block.path, tuple(rest)) for block in blocks[nth : nth + 1])
-        case ("messages", int(number), *rest) if number < len(sent.turns):
-            yield from ((("messages", index), tuple(rest)) for index in sent.turns[number])
+        case ("messages", int(number), *rest) if number < len(sent.merged_messages):
+            yield from (
+                (("messages", index), tuple(rest)) for index in sent.merged_messages[number]
+            )
     # A gateway, or a check that runs before the merge, counts messages as they were sent.
     yield (), path
 

@@ -13,9 +13,9 @@ from turnguard_rules.model.schemas import strict_schemas
 from turnguard_rules.model.shape import Object, as_object, as_text
 from turnguard_rules.model.vocabulary import THINKING
 from turnguard_rules.rejections.describe import size_of
-from turnguard_rules.rejections.sent import Sent, walk, with_inner
+from turnguard_rules.rejections.request import RejectedRequest, walk, with_inner
 
-Search = Callable[[Sent, "Clues"], Iterable[Path]]
+Search = Callable[[RejectedRequest, "Clues"], Iterable[Path]]
 """Returns the candidate paths, the likeliest first."""
 
 # The API scales an image down to about 1,600 tokens, which is this many bytes of text.
@@ -53,7 +53,7 @@ class Clues:
 def fields(*paths: str) -> Search:
     """Makes a search for those of the dotted paths that were sent, or else for the first."""
 
-    def search(sent: Sent, _: Clues) -> list[Path]:
+    def search(sent: RejectedRequest, _: Clues) -> list[Path]:
         places: list[Path] = [tuple(path.split(".")) for path in paths]
         return [p for p in places if value_at(sent.body, p) is not None] or places[:1]
 
@@ -81,26 +81,26 @@ with_references = blocks(
 )
 
 
-def closing_thinking(sent: Sent, _: Clues) -> list[Path]:
-    last = (block for turn in sent.turns for block in sent.blocks_of(turn[-1])[-1:])
+def closing_thinking(sent: RejectedRequest, _: Clues) -> list[Path]:
+    last = (block for turn in sent.merged_messages for block in sent.blocks_of(turn[-1])[-1:])
     return [block.path for block in last if block.type in THINKING]
 
 
-def last_message(sent: Sent, _: Clues) -> list[Path]:
+def last_message(sent: RejectedRequest, _: Clues) -> list[Path]:
     return [("messages", len(sent.messages) - 1)] if sent.messages else []
 
 
-def last_block(sent: Sent, _: Clues) -> list[Path]:
+def last_block(sent: RejectedRequest, _: Clues) -> list[Path]:
     return [block.path for block in sent.outer_blocks[-1:]]
 
 
-def empty_messages(sent: Sent, _: Clues) -> list[Path]:
+def empty_messages(sent: RejectedRequest, _: Clues) -> list[Path]:
     return [
         ("messages", i) for i, message in enumerate(sent.messages) if not message.get("content")
     ]
 
 
-def odd_roles(sent: Sent, clues: Clues) -> list[Path]:
+def unknown_roles(sent: RejectedRequest, clues: Clues) -> list[Path]:
     roles = [as_text(message.get("role")) for message in sent.messages]
     odd = [(i, role) for i, role in enumerate(roles) if role not in ("user", "assistant")]
     return [("messages", i) for i, role in odd if role in clues.quoted or not clues.quoted]
@@ -109,7 +109,7 @@ def odd_roles(sent: Sent, clues: Clues) -> list[Path]:
 def media_by(kind: str, key: Callable[[Media], int]) -> Search:
     """Makes a search for images or documents, in descending order of `key`."""
 
-    def search(sent: Sent, _: Clues) -> list[Path]:
+    def search(sent: RejectedRequest, _: Clues) -> list[Path]:
         own = [b for b in reversed(sent.blocks.values()) if b.type == kind]
         scores = {b.path: key(Media(b.path, b.data)) for b in own}
         return sorted(scores, key=scores.__getitem__, reverse=True)
@@ -129,11 +129,11 @@ heaviest_documents = media_by("document", lambda media: media.size)
 damaged_documents = media_by("document", _damage)
 
 
-def most_bytes(sent: Sent, _: Clues) -> list[Path]:
+def most_bytes(sent: RejectedRequest, _: Clues) -> list[Path]:
     return _largest(sent, lambda block: size_of(block.data))
 
 
-def most_tokens(sent: Sent, _: Clues) -> list[Path]:
+def most_tokens(sent: RejectedRequest, _: Clues) -> list[Path]:
     def as_text_size(block: Block) -> int:
         images = [inner for inner in with_inner(block) if inner.type == "image"]
         return size_of(block.data) - sum(max(size_of(i.data) - _IMAGE_AS_TEXT, 0) for i in images)
@@ -141,33 +141,33 @@ def most_tokens(sent: Sent, _: Clues) -> list[Path]:
     return _largest(sent, as_text_size)
 
 
-def _largest(sent: Sent, weigh: Callable[[Block], int]) -> list[Path]:
+def _largest(sent: RejectedRequest, weigh: Callable[[Block], int]) -> list[Path]:
     sizes = {block.path: weigh(block) for block in sent.outer_blocks}
     if sent.tools:
         sizes["tools",] = size_of([tool for tool in sent.tools if not tool.get("defer_loading")])
     return sorted(sizes, key=sizes.__getitem__, reverse=True)
 
 
-def compiled_schemas(sent: Sent, _: Clues) -> list[Path]:
+def compiled_schemas(sent: RejectedRequest, _: Clues) -> list[Path]:
     """Returns the paths of the strict schemas, the largest first."""
     sizes = {schema.path: size_of(schema.root) for schema in strict_schemas(sent.body)}
     return sorted(sizes, key=sizes.__getitem__, reverse=True)
 
 
-def schema_parts(test: Callable[[Object], object]) -> Search:
+def subschemas_where(test: Callable[[Object], object]) -> Search:
     return lambda sent, _: (
-        part.path
+        subschema.path
         for schema in strict_schemas(sent.body)
-        for part in schema.parts()
-        if not part.is_cycle and test(part.keywords)
+        for subschema in schema.subschemas()
+        if not subschema.is_cycle and test(subschema.keywords)
     )
 
 
-open_objects = schema_parts(is_open_object)
-untyped_schemas = schema_parts(_TYPING_KEYWORDS.isdisjoint)
+open_objects = subschemas_where(is_open_object)
+untyped_schemas = subschemas_where(_TYPING_KEYWORDS.isdisjoint)
 
 
-def quoted_in_schemas(sent: Sent, clues: Clues) -> list[Path]:
+def quoted_in_schemas(sent: RejectedRequest, clues: Clues) -> list[Path]:
     """Returns the keywords whose name the message quotes, then those whose value it quotes."""
     roots = [clues.within] if clues.within else compiled_schemas(sent, clues)
     found = [
@@ -178,12 +178,12 @@ def quoted_in_schemas(sent: Sent, clues: Clues) -> list[Path]:
     return by_name + by_value
 
 
-def named_tools(sent: Sent, clues: Clues) -> list[Path]:
+def named_tools(sent: RejectedRequest, clues: Clues) -> list[Path]:
     named = [("tools", i) for i, tool in enumerate(sent.tools) if tool.get("name") in clues.quoted]
     return [*named] or [("tools",)]
 
 
-def quoted_settings(sent: Sent, clues: Clues) -> list[Path]:
+def quoted_settings(sent: RejectedRequest, clues: Clues) -> list[Path]:
     """Returns the settings whose value the message quotes, then those whose name it quotes."""
     settings = {k: v for k, v in sent.body.items() if k not in ("messages", "system", "model")}
     by_value: dict[str, Path] = {}
@@ -199,31 +199,31 @@ def quoted_settings(sent: Sent, clues: Clues) -> list[Path]:
     return [known[word] for known in (by_value, by_name) for word in clues.quoted if word in known]
 
 
-def quoted_keys(sent: Sent, clues: Clues) -> list[Path]:
+def quoted_keys(sent: RejectedRequest, clues: Clues) -> list[Path]:
     holder = as_object(value_at(sent.body, clues.within))
     return [(*clues.within, word) for word in clues.quoted if word in holder]
 
 
-def missing_field(sent: Sent, clues: Clues) -> list[Path]:
+def missing_field(sent: RejectedRequest, clues: Clues) -> list[Path]:
     """Returns the quoted names that the body lacks. Only a top-level field can be inferred."""
     return [] if clues.within else [(word,) for word in clues.quoted if word not in sent.body]
 
 
-def damaged_media(sent: Sent, clues: Clues) -> list[Path]:
+def damaged_media(sent: RejectedRequest, clues: Clues) -> list[Path]:
     return [*damaged_images(sent, clues), *damaged_documents(sent, clues)]
 
 
-def domain_lists(sent: Sent, _: Clues) -> list[Path]:
+def domain_lists(sent: RejectedRequest, _: Clues) -> list[Path]:
     key = "allowed_domains"
     return [("tools", index, key) for index, tool in enumerate(sent.tools) if tool.get(key)]
 
 
-def mcp_servers(sent: Sent, clues: Clues) -> list[Path]:
+def mcp_servers(sent: RejectedRequest, clues: Clues) -> list[Path]:
     named = [path[:2] for path in quoted_settings(sent, clues) if path[0] == "mcp_servers"]
     return named or [("mcp_servers",)] if "mcp_servers" in sent.body else []
 
 
-def named_features(sent: Sent, clues: Clues) -> Iterator[Path]:
+def named_features(sent: RejectedRequest, clues: Clues) -> Iterator[Path]:
     """Yields the paths at which the request uses a feature that the message names in prose."""
     yield from quoted_settings(sent, clues)
     for word, search in _FEATURES.items():

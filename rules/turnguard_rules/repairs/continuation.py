@@ -16,7 +16,7 @@ from turnguard_rules.model.vocabulary import (
     TOOL_RESULT,
     TOOL_USE,
 )
-from turnguard_rules.turns.reply import to_echo
+from turnguard_rules.turns.reply import blocks_to_echo
 
 
 class Continuation(TypedDict):
@@ -96,7 +96,7 @@ def _with_echo(history: list[Json], blocks: list[Block]) -> list[Json]:
         while start and as_object(history[start - 1]).get("role") == "assistant":
             start -= 1
     turn = [*(Message(0, item).blocks for item in history[start:]), blocks]
-    kept = set(to_echo([block for part in turn for block in part]))
+    kept = set(blocks_to_echo([block for part in turn for block in part]))
     echoes = ([block.data for block in part if block in kept] for part in turn)
     return history[:start] + [{"role": "assistant", "content": echo} for echo in echoes if echo]
 

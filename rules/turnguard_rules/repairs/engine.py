@@ -24,8 +24,8 @@ from turnguard_rules.wire.json_edit import edit_text
 
 # A history with every kind of fault takes about 20 passes. This stops fixes that undo each other.
 MOST_PASSES = 100
-VOIDS_THINKING = "On newer models this may void the signature of the thinking after it."
-_PLACES = {id: place for place, id in enumerate(RULES)}
+SIGNATURE_WARNING = "On newer models this may void the signature of the thinking after it."
+_RULE_ORDER = {id: place for place, id in enumerate(RULES)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,10 +99,10 @@ def repair_request(
     fixed, and only with fixes that will also apply to its later requests. `refused` is a fault that
     only the API saw. No check can find it again, so its fix is applied first.
     """
-    thorough = copy(checker)
-    thorough.policy = replace(checker.policy, every_finding=True)
+    unlimited = copy(checker)
+    unlimited.policy = replace(checker.policy, every_finding=True)
     if len(checked.findings) >= MOST_FINDINGS_OF_A_RULE:
-        checked = thorough.check(request, checked.link)
+        checked = unlimited.check(request, checked.link)
 
     sent, document = checked.conversation, request.whole
     # Edit the original, not the sanitized copy, so that unfixed surrogates are still reported.
@@ -110,28 +110,28 @@ def repair_request(
         document = json.loads(source)
     original = document
     passes: list[Pass] = []
-    made: list[tuple[Finding, Fix]] = []
+    applied: list[tuple[Finding, Fix]] = []
     first = [(refused, refused.fix)] if unsafe and refused and refused.fix else []
     while len(passes) < MOST_PASSES:
-        if not (due := first or _due(list(_offered(checked, unsafe, resent)))):
+        if not (selected := first or _next_pass(list(_eligible(checked, unsafe, resent)))):
             break
         first = []
-        done = Pass(document, (fix for _, fix in due))
-        for finding, fix in due:
-            if done.has_made(fix):
-                made.append((replace(finding, path=_origin(passes, finding.path)), fix))
+        done = Pass(document, (fix for _, fix in selected))
+        for finding, fix in selected:
+            if done.has_applied(fix):
+                applied.append((replace(finding, path=_origin(passes, finding.path)), fix))
         passes.append(done)
         document = done.after
         request = request._replace(body=parse_value(document) if source else document)
-        checked = thorough.check(request, checked.link)
+        checked = unlimited.check(request, checked.link)
 
     if len(checked.findings) > MOST_FINDINGS_OF_A_RULE:
         checked = checker.check(request, checked.link)
-    edits = _described(made, sent)
+    edits = _described(applied, sent)
     return Repair(document, edits, checked.findings, checked.faults, passes, original)
 
 
-def _offered(checked: Checked, unsafe: bool, resent: bool) -> Iterator[tuple[Finding, Fix]]:
+def _eligible(checked: Checked, unsafe: bool, resent: bool) -> Iterator[tuple[Finding, Fix]]:
     for finding in checked.findings:
         fix = finding.fix
         if not (fix and fix.edits and (unsafe or fix.safety is Safety.SAFE)):
@@ -143,12 +143,16 @@ def _offered(checked: Checked, unsafe: bool, resent: bool) -> Iterator[tuple[Fin
             yield finding, fix
 
 
-def _due(offered: list[tuple[Finding, Fix]]) -> list[tuple[Finding, Fix]]:
+def _next_pass(eligible: list[tuple[Finding, Fix]]) -> list[tuple[Finding, Fix]]:
     def rank(finding: Finding, fix: Fix) -> tuple[bool, bool, int]:
-        return fix.safety is Safety.UNSAFE, fix.last_resort, _PLACES.get(finding.rule, len(RULES))
+        return (
+            fix.safety is Safety.UNSAFE,
+            fix.last_resort,
+            _RULE_ORDER.get(finding.rule, len(RULES)),
+        )
 
-    first = min((rank(*pair) for pair in offered), default=None)
-    return [pair for pair in offered if rank(*pair) == first]
+    first = min((rank(*pair) for pair in eligible), default=None)
+    return [pair for pair in eligible if rank(*pair) == first]
 
 
 def _origin(passes: Sequence[Pass], path: Path) -> Path:
@@ -157,16 +161,16 @@ def _origin(passes: Sequence[Pass], path: Path) -> Path:
     return path
 
 
-def _described(made: list[tuple[Finding, Fix]], sent: Conversation) -> list[AppliedFix]:
-    if not made:
+def _described(applied: list[tuple[Finding, Fix]], sent: Conversation) -> list[AppliedFix]:
+    if not applied:
         return []
     signed = (b.path for r in reversed(sent.rounds) for b in reversed(r.assistant) if b.signature)
     thinking = next(signed, None)
     described = []
-    for finding, fix in made:
+    for finding, fix in applied:
         # Compare message indexes, because thinking is bound to the messages before its own.
         place = ("messages", -1) if finding.path[:1] == ("system",) else finding.path[:2]
         is_before = thinking and ("messages",) < place < thinking[:2]
-        summary = f"{fix.summary} {VOIDS_THINKING}" if is_before else fix.summary
+        summary = f"{fix.summary} {SIGNATURE_WARNING}" if is_before else fix.summary
         described.append(AppliedFix(finding.rule, fix.safety, finding.path, summary))
     return described

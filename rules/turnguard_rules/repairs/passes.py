@@ -13,32 +13,32 @@ class Pass:
     def __init__(self, before: Object, fixes: Iterable[Fix]) -> None:
         """A fix that conflicts with an earlier fix is left for a later pass."""
         self._before = before
-        self._taken: dict[int, bool] = {}
+        self._applied: dict[int, bool] = {}
         self._claimed: set[Path] = set()
-        self._around_claims: set[Path] = set()
+        self._ancestors: set[Path] = set()
         self.edits: list[Edit] = []
         for fix in fixes:
             # Deduplicate by identity, because many findings can share one very large fix.
-            if id(fix) not in self._taken:
-                self._taken[id(fix)] = self._take(fix)
+            if id(fix) not in self._applied:
+                self._applied[id(fix)] = self._try_apply(fix)
         self.edits += [Remove(path) for path in _emptied_messages(before, self.edits)]
         self.after: Object = edit_value(before, self.edits)
         self._patch = Patch.of(self.edits)
         self._lists: dict[Path, list[tuple[int | None, Json]]] = {}
 
-    def has_made(self, fix: Fix) -> bool:
-        return self._taken[id(fix)]
+    def has_applied(self, fix: Fix) -> bool:
+        return self._applied[id(fix)]
 
-    def _take(self, fix: Fix) -> bool:
+    def _try_apply(self, fix: Fix) -> bool:
         claims = {edit.path for edit in fix.edits if not isinstance(edit, Insert)}
         touched = claims | {to for edit in fix.edits if (to := _target(edit))}
-        around = {path[:depth] for path in touched for depth in range(len(path))}
+        ancestors = {path[:depth] for path in touched for depth in range(len(path))}
         if not (
-            self._claimed.isdisjoint(claims | around) and self._around_claims.isdisjoint(claims)
+            self._claimed.isdisjoint(claims | ancestors) and self._ancestors.isdisjoint(claims)
         ):
             return False
         self._claimed |= claims
-        self._around_claims |= around
+        self._ancestors |= ancestors
         self.edits += fix.edits
         return True
 
@@ -57,7 +57,7 @@ class Pass:
                 if index is None:
                     return _origin_in(new, path[depth + 1 :]) or old
                 step = index
-            patch, old = patch.within.get(step, UNTOUCHED), (*old, step)
+            patch, old = patch.children.get(step, UNTOUCHED), (*old, step)
         return old
 
     def _items(self, patch: Patch) -> list[tuple[int | None, Json]]:
@@ -81,8 +81,8 @@ def _target(edit: Edit) -> Path | None:
 
 def _emptied_messages(request: Object, edits: list[Edit]) -> Iterator[Path]:
     gone = dict.fromkeys(edit.path for edit in edits if isinstance(edit, Remove | Move))
-    gainers = {to[:-1] for edit in edits if (to := _target(edit))}
+    receiving = {to[:-1] for edit in edits if (to := _target(edit))}
     for owner, losses in Counter(path[:-1] for path in gone).items():
         is_content = len(owner) == 3 and owner[::2] == ("messages", "content")
-        if is_content and owner not in gainers and losses == len(value_at(request, owner)):
+        if is_content and owner not in receiving and losses == len(value_at(request, owner)):
             yield owner[:2]

@@ -5,8 +5,8 @@ Only the API can verify a signature, decrypt a result or open a file, so no rule
 
 import re
 
-from turnguard_rules.checks.content.media_invalid import leaving_out
-from turnguard_rules.checks.mending import dropped
+from turnguard_rules.checks.content.media_invalid import replace_with_note
+from turnguard_rules.checks.fixes import dropped
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.edit import Fix, Remove, Safety
 from turnguard_rules.model.finding import Finding, Severity
@@ -52,7 +52,7 @@ def _without_file(request: Conversation, path: Path, words: str) -> Fix | None:
         return None
     # Never drop a user's file on a guess.
     is_alone = sum(other.kind == media.kind for other in request.media) == 1
-    return leaving_out(media) if is_alone or _NAMES_A_MESSAGE.search(words) else None
+    return replace_with_note(media) if is_alone or _NAMES_A_MESSAGE.search(words) else None
 
 
 def _without_block(request: Conversation, path: Path, words: str) -> Fix | None:

@@ -21,7 +21,10 @@ _ADVICE = {
 
 
 def blame_upstream(findings: list[Finding], request: Conversation, prior: Turn) -> list[Finding]:
-    return [_of_broken_block(f, request, prior) or _of_hidden_call(f, prior) or f for f in findings]
+    return [
+        _blame_for_block(f, request, prior) or _blame_for_stop_reason(f, prior) or f
+        for f in findings
+    ]
 
 
 def faulty_blocks(findings: list[Finding], request: Conversation) -> tuple[str, ...]:
@@ -32,7 +35,7 @@ def faulty_blocks(findings: list[Finding], request: Conversation) -> tuple[str, 
     return tuple(keys)[:MOST_FAULTY_BLOCKS]
 
 
-def _of_broken_block(finding: Finding, request: Conversation, prior: Turn) -> Finding | None:
+def _blame_for_block(finding: Finding, request: Conversation, prior: Turn) -> Finding | None:
     if finding.rule not in _ADVICE or len(finding.path) < 4 or request.is_thread:
         return None
     block = _block_of(finding, request)
@@ -64,7 +67,7 @@ def _is_echoed_as_sent(block: Block, outline: Outline, request: Conversation, pr
     return not block.is_call or len(copies) <= len(sent)
 
 
-def _of_hidden_call(finding: Finding, prior: Turn) -> Finding | None:
+def _blame_for_stop_reason(finding: Finding, prior: Turn) -> Finding | None:
     """Blames the upstream for a missing result if the response did not stop with `tool_use`."""
     if finding.rule != "tool-result-missing" or prior.stop_reason not in ("", *FINISHED):
         return None

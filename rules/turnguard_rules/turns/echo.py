@@ -10,7 +10,7 @@ from turnguard_rules.model.paths import Path
 from turnguard_rules.model.provenance import Author
 from turnguard_rules.model.turn import Outline, Turn, argument_digests
 from turnguard_rules.model.vocabulary import THINKING
-from turnguard_rules.turns.reply import to_echo
+from turnguard_rules.turns.reply import blocks_to_echo
 
 
 class Match(NamedTuple):
@@ -31,14 +31,14 @@ class Echo:
         """The blocks that the echo lacks, each with its index in the response."""
         self.added: list[tuple[Block, Outline]] = []
 
-        copy = [(b, Outline.of(b, request.digest)) for b in to_echo(request.last.assistant)]
+        copy = [(b, Outline.of(b, request.digest)) for b in blocks_to_echo(request.last.assistant)]
         self.is_exact = prior.blocks == tuple([echoed for _, echoed in copy])
         if self.is_exact:
             self.kept = [Match(echoed, block, echoed) for block, echoed in copy]
         else:
-            self._line_up(copy, prior)
+            self._align(copy, prior)
 
-    def _line_up(self, copy: list[tuple[Block, Outline]], prior: Turn) -> None:
+    def _align(self, copy: list[tuple[Block, Outline]], prior: Turn) -> None:
         unmatched: defaultdict[tuple[str, str], deque[tuple[Block, Outline]]] = defaultdict(deque)
         for block, echoed in copy:
             unmatched[echoed.identity].append((block, echoed))

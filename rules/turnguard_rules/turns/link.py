@@ -94,7 +94,7 @@ class Trail:
         # The last round has the echo, and the round before it has the question that it answers.
         self.context = Context(credential, digest.of_bytes(body.meaning(rounds.user_turn(-2))))
         self._echo = self._blocks(rounds.assistant_turn(-1))
-        self._anchors = _sharpened(_anchors(self._echo, digest), rounds, -2, digest)
+        self._anchors = _disambiguated(_anchors(self._echo, digest), rounds, -2, digest)
 
     def anchors(self) -> Iterator[Anchor]:
         """Yields the anchors of the last round, newest first."""
@@ -125,11 +125,11 @@ def link(trail: Trail, lookup: Lookup) -> Link:
         if len(found) > 1:
             found = lookup(anchor.key, trail.context) or found
         # Two people can get the same short reply to the same question.
-        is_chance = anchor.weak and all(
+        is_coincidence = anchor.weak and all(
             c.context.credential != trail.context.credential for c in found
         )
-        if len(found) == 1 and not is_chance:
-            return _judge(found[0], trail.context, missed)
+        if len(found) == 1 and not is_coincidence:
+            return _grade(found[0], trail.context, missed)
         if anchor.weak:
             continue
         if found:
@@ -138,7 +138,7 @@ def link(trail: Trail, lookup: Lookup) -> Link:
     return Link(LinkKind.NONE, reason, conversation=_older_conversation(trail, lookup))
 
 
-def _judge(candidate: Candidate, context: Context, missed: list[Anchor]) -> Link:
+def _grade(candidate: Candidate, context: Context, missed: list[Anchor]) -> Link:
     turn = candidate.turn
     if missed and turn.stop_reason == TOOL_USE:
         # No later response is possible in this turn, so the client forged any such server result.
@@ -180,14 +180,14 @@ def anchors_of(reply: Reply, context: Context) -> dict[str, Context]:
     if reply.resumed:
         inherited = {anchor.key for anchor in _anchors(reply.resumed, digest)}
         own = [anchor for anchor in own if anchor.key not in inherited]
-    own = _sharpened(own, rounds, rounds.last_with_user_turn, digest)
+    own = _disambiguated(own, rounds, rounds.last_with_user_turn, digest)
     anchors = {anchor.key: context for anchor in own}
     if message_id := as_text(reply.message.get("id")):
         anchors[_thread_anchor(message_id, digest).key] = Context(context.credential, ANY_QUESTION)
     return anchors
 
 
-def _sharpened(
+def _disambiguated(
     anchors: list[Anchor], rounds: Rounds, previous: int, digest: Digest
 ) -> list[Anchor]:
     """Combines a text-only anchor with the assistant turn of the round `previous`.

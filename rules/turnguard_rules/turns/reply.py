@@ -7,7 +7,7 @@ from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.delivery import INTACT, Delivery
 from turnguard_rules.model.message import Block, Message
 from turnguard_rules.model.paths import Path
-from turnguard_rules.model.rounds import Carried, Round
+from turnguard_rules.model.rounds import CarriedState, Round
 from turnguard_rules.model.shape import Object, as_object, as_text
 from turnguard_rules.model.steps import first_question, latest_question
 from turnguard_rules.model.tools import Tools
@@ -39,17 +39,17 @@ class Reply:
         self._prior = prior
         self._faulty_blocks = faulty_blocks
 
-        asked = request.last
-        self.resumed = [] if asked.user_messages else asked.assistant
+        last = request.last
+        self.resumed = [] if last.user_messages else last.assistant
         """The blocks of the same assistant turn that came before this response."""
         own = Message(len(request.messages), {**message, "role": "assistant"})
-        if asked.user_messages:
-            self._round = Round([own], asked.carried)
+        if last.user_messages:
+            self._round = Round([own], last.carried)
         else:
-            self._round = Round([own], Carried(asked.open_calls), list(asked.owed.values()))
+            self._round = Round([own], CarriedState(last.open_calls), list(last.owed.values()))
         self.blocks = own.blocks
         self._unread = {own.blocks[place] for place in delivery.unread}
-        self.turn = self._facts()
+        self.turn = self._build_turn()
 
     @property
     def owed(self) -> list[Block]:
@@ -59,8 +59,8 @@ class Reply:
     @property
     def final_blocks(self) -> list[Block]:
         """The blocks after the last `fallback` block. The API may have truncated earlier ones."""
-        handover = self._round.fallback
-        return self.blocks[self.blocks.index(handover) + 1 :] if handover else self.blocks
+        fallback = self._round.fallback
+        return self.blocks[self.blocks.index(fallback) + 1 :] if fallback else self.blocks
 
     @property
     def prompt_tokens(self) -> int:
@@ -77,7 +77,7 @@ class Reply:
         is_own = block.path[:2] == ("messages", len(self.request.messages))
         return ("response", *block.path[2:]) if is_own else ("response", "content")
 
-    def _facts(self) -> Turn:
+    def _build_turn(self) -> Turn:
         request, open_calls = self.request, self.open_calls
         container_id, expires_at = self._container()
         adds_tools = bool(request.tool_additions or request.compaction or self._round.compaction)
@@ -86,7 +86,9 @@ class Reply:
         return Turn(
             stop_reason=self.stop_reason,
             models=self._models(),
-            blocks=tuple(self._outline(b) for b in to_echo(self.blocks) if b not in self._unread),
+            blocks=tuple(
+                self._outline(b) for b in blocks_to_echo(self.blocks) if b not in self._unread
+            ),
             complete_outline=not (self.resumed or resumes_thread or self._unread),
             is_reliable=self.delivery.is_reliable,
             client_calls=tuple(map(Call.of, self._round.owed.values())),
@@ -97,7 +99,7 @@ class Reply:
             container_id=container_id,
             container_expires_at=expires_at,
             tools=self._tools(),
-            tools_extended=adds_tools or request.holds_unlisted_tools,
+            tools_extended=adds_tools or request.has_unlisted_tools,
             system=request.system,
             prefix=self._prefix(),
             questions=self._questions() if self._round.owed else (),
@@ -134,8 +136,8 @@ class Reply:
         return not served or "claude" in served.lower()
 
     def _models(self) -> tuple[str, ...]:
-        if handover := self._round.fallback:
-            return (as_text(as_object(handover.data.get("to")).get("model")),)
+        if fallback := self._round.fallback:
+            return (as_text(as_object(fallback.data.get("to")).get("model")),)
         return tuple(dict.fromkeys((as_text(self.message.get("model")), self.request.model)))
 
     def _wait(self, call: Block) -> Wait:
@@ -181,15 +183,15 @@ class Reply:
         return tuple(request.prefix_digests(sorted(n for n in counts if 0 < n <= count)))
 
 
-def to_echo(blocks: list[Block]) -> list[Block]:
+def blocks_to_echo(blocks: list[Block]) -> list[Block]:
     """Returns the blocks of a response that a client must send back.
 
     That is all of them, except empty text, which the API refuses, and what another model left
     unfinished before a `fallback` block.
     """
     kept = [block for block in blocks if block.type != "text" or block.text]
-    handovers = [place for place, block in enumerate(kept) if block.type == "fallback"]
-    if not handovers:
+    fallbacks = [place for place, block in enumerate(kept) if block.type == "fallback"]
+    if not fallbacks:
         return kept
     answered = {block.id for block in blocks if block.is_server_result}
 
@@ -198,4 +200,4 @@ def to_echo(blocks: list[Block]) -> list[Block]:
             return True
         return block.is_call and block.id not in answered
 
-    return [b for b in kept[: handovers[-1]] if not is_abandoned(b)] + kept[handovers[-1] :]
+    return [b for b in kept[: fallbacks[-1]] if not is_abandoned(b)] + kept[fallbacks[-1] :]

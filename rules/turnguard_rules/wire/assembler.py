@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import orjson
 
-from turnguard_rules.model.delivery import Breach, Violation
+from turnguard_rules.model.delivery import Violation, ViolationKind
 from turnguard_rules.model.paths import Path, value_at
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
 from turnguard_rules.model.vocabulary import BLOCK_TYPES, SERVER_CALLS, TOOL_USE
@@ -26,7 +26,11 @@ _EVENTS = {
     for name in (*_BLOCK_EVENTS, "message_start", "message_delta", "message_stop")
 }
 # Maps a delta's type to the field that carries its text.
-_PIECES = {"text_delta": "text", "thinking_delta": "thinking", "input_json_delta": "partial_json"}
+_DELTA_FIELDS = {
+    "text_delta": "text",
+    "thinking_delta": "thinking",
+    "input_json_delta": "partial_json",
+}
 # Maps a block's type to the types of its deltas. Other known blocks arrive whole.
 _DELTAS = {
     "text": {"text_delta", "citations_delta"},
@@ -35,7 +39,7 @@ _DELTAS = {
     **{call: {"input_json_delta"} for call in (TOOL_USE, *SERVER_CALLS)},
 }
 _KNOWN_DELTAS = frozenset().union(*_DELTAS.values())
-_JUDGED_BLOCKS = BLOCK_TYPES - {"connector_text"}
+_CHECKED_BLOCKS = BLOCK_TYPES - {"connector_text"}
 
 
 def stream_type(content_type: str) -> str | None:
@@ -51,7 +55,7 @@ class _StreamedBlock:
     type: str
     written_input: tuple[bytes, Path] | None = None
     """The JSON text that the call's input arrived in, and the input's path in that text."""
-    pieces: dict[str, list[str]] = field(default_factory=dict)
+    fragments: dict[str, list[str]] = field(default_factory=dict)
     is_open: bool = True
     is_signed: bool = False
     is_unread: bool = False
@@ -59,10 +63,10 @@ class _StreamedBlock:
     def join(self, is_cut: bool = False) -> Object:
         """Returns the block with its deltas applied. An input that is not JSON stays text."""
         block = dict(self.data)
-        for name, parts in self.pieces.items():
+        for name, parts in self.fragments.items():
             if name != "partial_json":
                 block[name] = as_text(block.get(name)) + "".join(parts)
-        if (written := "".join(self.pieces.get("partial_json", ()))).strip():
+        if (written := "".join(self.fragments.get("partial_json", ()))).strip():
             try:
                 block["input"] = orjson.loads(written)
                 self.written_input = written.encode(), ()
@@ -83,7 +87,7 @@ class Assembler:
         self.first_usage: Json = None
         """The usage in `message_start`, before a server tool's iterations are added to it."""
         self.events = 0
-        self._violations: dict[Breach, Violation] = {}
+        self._violations: dict[ViolationKind, Violation] = {}
         self._reader = STREAM_READERS[content_type]()
         self._has_names = content_type == sse.CONTENT_TYPE
         self._event = ""
@@ -95,12 +99,12 @@ class Assembler:
         self._has_stop_reason = False
         self._strays: dict[tuple[int | None, str], list[str]] = {}
         """The text of deltas that belong to no block, by index and field."""
-        self._kept = 0
+        self._kept_bytes = 0
 
     @property
     def size(self) -> int:
-        """An upper estimate of the bytes held."""
-        return self._kept + self._reader.size
+        """An upper estimate of the bytes in memory."""
+        return self._kept_bytes + self._reader.size
 
     @property
     def violations(self) -> list[Violation]:
@@ -109,10 +113,10 @@ class Assembler:
     @property
     def is_over(self) -> bool:
         """Whether the rest of the stream is unreadable or could add no information."""
-        is_hopeless = not self._violations.keys().isdisjoint(
-            (Breach.DAMAGED_FRAME, Breach.AFTER_THE_END)
+        is_fatal = not self._violations.keys().isdisjoint(
+            (ViolationKind.DAMAGED_FRAME, ViolationKind.AFTER_THE_END)
         )
-        return is_hopeless or self.error is not None
+        return is_fatal or self.error is not None
 
     @property
     def open_block(self) -> int | None:
@@ -150,7 +154,7 @@ class Assembler:
         try:
             events = self._reader.feed(chunk)
         except ValueError:
-            self._note(Breach.DAMAGED_FRAME)
+            self._report(ViolationKind.DAMAGED_FRAME)
             return
         for name, data in events:
             self.events += 1
@@ -159,7 +163,7 @@ class Assembler:
             except orjson.JSONDecodeError:
                 if name in _EVENTS.values() and not self.complete:
                     self._event = name.decode()
-                    self._note(Breach.NOT_JSON)
+                    self._report(ViolationKind.NOT_JSON)
                 continue
             kind = self._event = as_text(event.get("type")) or name.decode("latin-1")
             if kind in _EVENTS:
@@ -170,40 +174,40 @@ class Assembler:
                 self.error = {"type": "error", **event}
                 return
             elif "choices" in event or "candidates" in event or kind.startswith("response."):
-                self._note(Breach.FOREIGN_EVENT)
+                self._report(ViolationKind.FOREIGN_EVENT)
 
     def end(self) -> None:
         """Call at the end of the body, whose last event may lack its closing blank line."""
         if self._has_names and self._reader.size and not self.complete:
-            noted, self._violations = self._violations, dict(self._violations)
+            earlier, self._violations = self._violations, dict(self._violations)
             self.feed(b"\n\n")
             if self.complete:
-                self._note(Breach.NO_BLANK_LINE)
+                self._report(ViolationKind.NO_BLANK_LINE)
             else:
                 # A truncated last event is reported as an incomplete response, not a violation.
-                self._violations = noted
+                self._violations = earlier
 
-    def _note(
-        self, breach: Breach, index: int | None = None, block: _StreamedBlock | None = None
+    def _report(
+        self, kind: ViolationKind, index: int | None = None, block: _StreamedBlock | None = None
     ) -> None:
-        if breach not in self._violations:
+        if kind not in self._violations:
             place = block.place if block else None
-            self._violations[breach] = Violation(breach, self.events, self._event, index, place)
+            self._violations[kind] = Violation(kind, self.events, self._event, index, place)
 
     def _apply(self, name: bytes, event: Object, data: bytes) -> None:
         kind, index = self._event, event.get("index")
         if self.complete:
             # A repeated message_stop changes nothing for any client.
             if kind != "message_stop":
-                self._note(Breach.AFTER_THE_END)
+                self._report(ViolationKind.AFTER_THE_END)
             return
-        self._kept += len(data)
+        self._kept_bytes += len(data)
         if name != _EVENTS[kind] and self._has_names:
-            self._note(Breach.WRONG_NAME if name else Breach.NO_NAME)
+            self._report(ViolationKind.WRONG_NAME if name else ViolationKind.NO_NAME)
         if not self._started and kind != "message_start":
-            self._note(Breach.NO_START)
+            self._report(ViolationKind.NO_START)
         if type(index) is not int and kind in _BLOCK_EVENTS:
-            self._note(Breach.NO_INDEX)
+            self._report(ViolationKind.NO_INDEX)
             index = self._next_index - (kind != "content_block_start")
         match kind:
             case "content_block_delta" if isinstance(index, int):
@@ -222,14 +226,14 @@ class Assembler:
 
     def _start_message(self, message: Object, event: bytes) -> None:
         if self._started:
-            self._note(Breach.SECOND_START)
+            self._report(ViolationKind.SECOND_START)
             self._by_index, self._next_index, self._has_stop_reason = {}, 0, False
         self._message, self._started = message, bool(message)
         self.first_usage = message.get("usage")
         if not isinstance(self.first_usage, dict):
-            self._note(Breach.NO_USAGE)
+            self._report(ViolationKind.NO_USAGE)
         if not isinstance(message.get("content"), list):
-            self._note(Breach.NO_CONTENT_LIST)
+            self._report(ViolationKind.NO_CONTENT_LIST)
         # With programmatic tool calling, `message_start` can carry the whole content.
         for index, data in enumerate(as_list(message.get("content"))):
             path = ("message", "content", index)
@@ -240,11 +244,15 @@ class Assembler:
         is_reused, is_next = index in self._by_index, index == self._next_index
         block = self._add_block(index, data, event, ("content_block",))
         if not is_next:
-            self._note(Breach.INDEX_REUSED if is_reused else Breach.INDEX_SKIPPED, index, block)
+            self._report(
+                ViolationKind.INDEX_REUSED if is_reused else ViolationKind.INDEX_SKIPPED,
+                index,
+                block,
+            )
         if block.type in ("text", "thinking") and not isinstance(data.get(block.type), str):
-            self._note(Breach.START_WITHOUT_TEXT, index, block)
+            self._report(ViolationKind.START_WITHOUT_TEXT, index, block)
         if self._has_stop_reason:
-            self._note(Breach.BLOCK_AFTER_REASON, index, block)
+            self._report(ViolationKind.BLOCK_AFTER_REASON, index, block)
         if block.type == "fallback" and (model := as_object(data.get("to")).get("model")):
             self._message["model"] = model
 
@@ -259,27 +267,27 @@ class Assembler:
     def _expect_no_open_block(self) -> None:
         latest = self._by_index.get(self._next_index - 1)
         if latest and latest.is_open:
-            self._note(Breach.NOT_CLOSED, self._next_index - 1, latest)
+            self._report(ViolationKind.NOT_CLOSED, self._next_index - 1, latest)
 
     def _add_delta(self, index: int, delta: Object) -> None:
         block, kind = self._by_index.get(index), as_text(delta.get("type"))
         if block is None:
-            self._note(Breach.DELTA_WITHOUT_BLOCK, index)
+            self._report(ViolationKind.DELTA_WITHOUT_BLOCK, index)
             return self._keep_stray(index, kind, delta)
         if not block.is_open:
-            self._note(Breach.DELTA_AFTER_STOP, index, block)
+            self._report(ViolationKind.DELTA_AFTER_STOP, index, block)
         is_known = kind in _KNOWN_DELTAS or not kind
-        if kind not in _DELTAS.get(block.type, ()) and is_known and block.type in _JUDGED_BLOCKS:
-            self._note(Breach.DELTA_OF_WRONG_TYPE, index, block)
+        if kind not in _DELTAS.get(block.type, ()) and is_known and block.type in _CHECKED_BLOCKS:
+            self._report(ViolationKind.DELTA_OF_WRONG_TYPE, index, block)
             return self._keep_stray(index, kind, delta)
-        if name := _PIECES.get(kind):
-            if isinstance(piece := delta.get(name), str):
-                block.pieces.setdefault(name, []).append(piece)
+        if name := _DELTA_FIELDS.get(kind):
+            if isinstance(fragment := delta.get(name), str):
+                block.fragments.setdefault(name, []).append(fragment)
             else:
-                self._note(Breach.DELTA_WITHOUT_TEXT, index, block)
+                self._report(ViolationKind.DELTA_WITHOUT_TEXT, index, block)
         elif kind == "signature_delta":
             if block.is_signed and delta.get("signature") != block.data["signature"]:
-                self._note(Breach.SECOND_SIGNATURE, index, block)
+                self._report(ViolationKind.SECOND_SIGNATURE, index, block)
             block.data["signature"] = delta.get("signature")
             block.is_signed = bool(block.data["signature"])
         elif kind == "citations_delta":
@@ -292,13 +300,13 @@ class Assembler:
         return None
 
     def _keep_stray(self, index: int, kind: str, delta: Object) -> None:
-        if name := _PIECES.get(kind):
+        if name := _DELTA_FIELDS.get(kind):
             self._strays.setdefault((index, name), []).append(as_text(delta.get(name)))
 
     def _stop_block(self, index: int, is_incomplete: bool) -> None:
         block = self._by_index.get(index)
         if block is None or not block.is_open:
-            self._note(Breach.STOP_WITHOUT_BLOCK, index, block)
+            self._report(ViolationKind.STOP_WITHOUT_BLOCK, index, block)
             return
         block.is_open = False
         if is_incomplete and block is self._blocks[-1]:
@@ -308,15 +316,15 @@ class Assembler:
 
     def _update(self, event: Object) -> None:
         # A null means "unchanged", so it must not erase an earlier container or token count.
-        beside = {k: v for k, v in event.items() if k not in ("type", "delta", "usage")}
-        news = as_object(event.get("delta")) | beside
-        if news.get("stop_reason"):
+        top_level = {k: v for k, v in event.items() if k not in ("type", "delta", "usage")}
+        updates = as_object(event.get("delta")) | top_level
+        if updates.get("stop_reason"):
             self._has_stop_reason = True
         elif self._has_stop_reason:
-            self._note(Breach.REASON_ERASED)
+            self._report(ViolationKind.REASON_ERASED)
         if not isinstance(event.get("usage"), dict):
-            self._note(Breach.NO_USAGE)
-        for key, value in news.items():
+            self._report(ViolationKind.NO_USAGE)
+        for key, value in updates.items():
             if value is not None or key not in self._message:
                 self._message[key] = value
         counts = {k: v for k, v in as_object(event.get("usage")).items() if v is not None}

@@ -23,7 +23,7 @@ MOST_SURROGATES = 100
 
 # Each value costs a token, so no model could read more. Parsing this many can take 200 MB.
 MOST_VALUES = 1_000_000
-_COUNTED_AT_ONCE = 1 << 18
+_CHUNK_BYTES = 1 << 18
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,15 +56,15 @@ def has_too_many_values(data: bytes) -> bool:
     """Counts values without parsing, in chunks so that other threads can run in between."""
     if len(data) < 2 * MOST_VALUES:
         return False
-    steps = range(0, len(data), _COUNTED_AT_ONCE)
+    steps = range(0, len(data), _CHUNK_BYTES)
     values, in_string, carried = 0, 0, b""
     for start in steps:
-        part = carried + data[start : start + _COUNTED_AT_ONCE]
+        part = carried + data[start : start + _CHUNK_BYTES]
         part = part.replace(b"\\\\", b"").replace(b'\\"', b"")
         carried = b"\\" if part.endswith(b"\\") else b""
-        pieces = part.split(b'"')
-        syntax = b"".join(pieces[in_string::2])
-        in_string = (in_string + len(pieces) - 1) % 2
+        between_quotes = part.split(b'"')
+        syntax = b"".join(between_quotes[in_string::2])
+        in_string = (in_string + len(between_quotes) - 1) % 2
         values += sum(map(syntax.count, b",[{"))
         if values > MOST_VALUES:
             return True
@@ -96,13 +96,13 @@ def parse_value(body: Object) -> Object | Unreadable:
     return body
 
 
-def without_surrogates(data: bytes, stand_in: bytes = rb"\\ufffd") -> bytes:
+def without_surrogates(data: bytes, replacement: bytes = rb"\\ufffd") -> bytes:
     """Returns JSON text with each lone surrogate's escape replaced, and all else unchanged."""
     # Hide escaped backslashes, which start no escape, as NUL, which JSON text never contains.
     if b"\0" in data:
         return data
     hidden = data.replace(b"\\\\", b"\0")
-    return _LONE_SURROGATE.sub(stand_in, hidden).replace(b"\0", b"\\\\")
+    return _LONE_SURROGATE.sub(replacement, hidden).replace(b"\0", b"\\\\")
 
 
 def _with_surrogates(data: bytes) -> Unreadable | None:

@@ -5,7 +5,7 @@ from functools import lru_cache
 from turnguard_rules.wire import anthropic, bedrock, vertex
 from turnguard_rules.wire.route import Route
 
-_FORMS = (anthropic.route, bedrock.route, vertex.route)
+_PROVIDERS = (anthropic.route, bedrock.route, vertex.route)
 
 
 @lru_cache(maxsize=64)
@@ -14,4 +14,4 @@ def match(method: str, url: str) -> Route | None:
     if method.upper() != "POST":
         return None
     path = url.partition("?")[0].rstrip("/")
-    return next(filter(None, (form(path) for form in _FORMS)), None)
+    return next(filter(None, (provider(path) for provider in _PROVIDERS)), None)

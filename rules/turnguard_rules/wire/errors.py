@@ -46,7 +46,7 @@ def own_error(status: int, message: str) -> OwnError:
 
 def error_message(status: int | None, answer: Json) -> str:
     """Returns the message of an error response, or an empty string for any other response."""
-    answer = _unlisted(answer)
+    answer = _unwrapped(answer)
     fields = as_object(answer)
     message = as_text(as_object(fields.get("error")).get("message")) or as_text(fields.get("error"))
     if (status or 0) >= 400:
@@ -68,7 +68,7 @@ class ApiError(NamedTuple):
 
 def read_error(status: int, answer: Json) -> ApiError:
     """Returns the innermost error, because gateways often quote the API's body inside their own."""
-    error = as_object(as_object(_unlisted(answer)).get("error"))
+    error = as_object(as_object(_unwrapped(answer)).get("error"))
     message = error_message(status, answer)
     for text in (as_text(as_object(error.get("metadata")).get("raw")), message):
         with suppress(orjson.JSONDecodeError):
@@ -78,6 +78,6 @@ def read_error(status: int, answer: Json) -> ApiError:
     return ApiError(message, as_text(error.get("type")), as_object(error.get("details")))
 
 
-def _unlisted(answer: Json) -> Json:
+def _unwrapped(answer: Json) -> Json:
     """Google wraps the error of a streamed call in a list."""
     return next(iter(as_list(answer)), answer)

@@ -13,7 +13,7 @@ from functools import reduce
 from typing import AnyStr
 
 from turnguard_rules.model.edit import Edit, Original
-from turnguard_rules.model.patch import UNTOUCHED, NoSuchPlaceError, Patch, Step
+from turnguard_rules.model.patch import UNTOUCHED, MissingPathError, Patch, PathStep
 from turnguard_rules.model.shape import Json
 
 _START = re.compile(r"(?:\xef\xbb\xbf)?\s*", re.ASCII)
@@ -40,7 +40,7 @@ def edit_text(document: AnyStr, edits: Iterable[Edit]) -> AnyStr:
     if not patch.changed:
         return document
     try:
-        return b"".join(_Editor(document, patch).pieces())
+        return b"".join(_Editor(document, patch).chunks())
     except RecursionError:
         raise ValueError("the JSON is nested too deeply") from None
 
@@ -49,7 +49,7 @@ def value_end(text: str, start: int) -> int:
     return _scan(text, start)[1]
 
 
-def scan_members(text: str, start: int, read_value: Callable[[Step, int, int], int]) -> int:
+def scan_members(text: str, start: int, read_value: Callable[[PathStep, int, int], int]) -> int:
     """Visits each member of the list or object at `start`, and returns where the container ends.
 
     `read_value` takes a member's key or index, its offset and its value's offset. It returns
@@ -67,7 +67,7 @@ def scan_members(text: str, start: int, read_value: Callable[[Step, int, int], i
 
 @dataclass(slots=True)
 class _Span:
-    step: Step
+    step: PathStep
     lead: int
     """The offset of the member's key, or of the value itself in a list."""
     start: int
@@ -87,16 +87,16 @@ class _Editor:
         self._space = first_key[1] if first_key else ""
         self._indent = self._margin(root).lstrip("\r\n")
 
-    def _read(self, step: Step, lead: int, start: int, patch: Patch) -> _Span:
+    def _read(self, step: PathStep, lead: int, start: int, patch: Patch) -> _Span:
         members: list[_Span] = []
 
-        def read_member(key: Step, at: int, value: int) -> int:
+        def read_member(key: PathStep, at: int, value: int) -> int:
             if not str(key).isascii():
                 key = _scan(str(self._data[at:value], "utf-8", "replace"))[0]
-            members.append(self._read(key, at, value, patch.within.get(key, UNTOUCHED)))
+            members.append(self._read(key, at, value, patch.children.get(key, UNTOUCHED)))
             return members[-1].end
 
-        if patch.within and self._text[start : start + 1] in _CLOSERS:
+        if patch.children and self._text[start : start + 1] in _CLOSERS:
             end = scan_members(self._text, start, read_member)
         else:
             end = value_end(self._text, start)
@@ -109,7 +109,7 @@ class _Editor:
         margin = _INDENT.search(self._text, container.start, first)
         return margin[0] if margin else ""
 
-    def pieces(self) -> Iterator[bytes | memoryview]:
+    def chunks(self) -> Iterator[bytes | memoryview]:
         yield self._data[: self._root.start]
         yield from self._edited(self._root, self._patch, "")
         yield self._data[self._root.end :]
@@ -122,7 +122,7 @@ class _Editor:
         elif self._text[span.start] in _CLOSERS:
             yield from self._container(span, patch)
         else:
-            raise NoSuchPlaceError(next(iter(patch.within.values()), patch).path)
+            raise MissingPathError(next(iter(patch.children.values()), patch).path)
 
     def _container(self, span: _Span, patch: Patch) -> Iterator[bytes | memoryview]:
         data, old, margin = self._data, span.members, self._margin(span)
@@ -140,7 +140,7 @@ class _Editor:
                 yield from self._member(key, new, margin)
                 continue
             member = old[index]
-            inner = patch.within.get(member.step, UNTOUCHED)
+            inner = patch.children.get(member.step, UNTOUCHED)
             if inner.changed and (inner.written or last[member.step] is member):
                 yield data[member.lead : member.start]
                 yield from self._edited(member, inner, margin)
@@ -148,27 +148,31 @@ class _Editor:
                 yield data[member.lead : member.end]
         yield data[old[-1].end if old else inside : span.end]
 
-    def _plan(self, span: _Span, patch: Patch) -> Iterator[tuple[int | None, Step | None, Json]]:
+    def _plan(
+        self, span: _Span, patch: Patch
+    ) -> Iterator[tuple[int | None, PathStep | None, Json]]:
         """Yields each old member's index, or each new member's key and value, in order."""
         if self._text[span.start] == "[":
             yield from ((index, None, new) for index, new in patch.items(len(span.members)))
             return
         keys = [member.step for member in span.members]
         for index, key in enumerate(keys):
-            if not patch.within.get(key, UNTOUCHED).is_removed:
+            if not patch.children.get(key, UNTOUCHED).is_removed:
                 yield index, None, None
         yield from ((None, key, new) for key, new in patch.additions(keys))
 
-    def _member(self, key: Step | None, value: Json, margin: str) -> Iterator[bytes | memoryview]:
+    def _member(
+        self, key: PathStep | None, value: Json, margin: str
+    ) -> Iterator[bytes | memoryview]:
         if key is not None:
             yield _scalar(key) + f":{self._space}".encode()
         yield from self._written(value, margin)
 
     def _written(self, value: Json, margin: str) -> Iterator[bytes | memoryview]:
         if isinstance(value, Original):
-            patch = reduce(lambda outer, step: outer.within[step], value.path, self._patch)
+            patch = reduce(lambda outer, step: outer.children[step], value.path, self._patch)
             if patch not in self._spans:
-                raise NoSuchPlaceError(value.path)
+                raise MissingPathError(value.path)
             yield self._data[self._spans[patch].start : self._spans[patch].end]
         elif value and isinstance(value, dict | list):
             inner = margin and margin + self._indent

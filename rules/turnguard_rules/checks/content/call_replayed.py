@@ -1,7 +1,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from turnguard_rules.checks.mending import dropped
+from turnguard_rules.checks.fixes import dropped
 from turnguard_rules.checks.rule import RuleContext, Scope, rule
 from turnguard_rules.model.edit import Fix, Remove, Replace, Safety
 from turnguard_rules.model.finding import Problem, Severity
@@ -61,7 +61,7 @@ def call_replayed(check: RuleContext) -> Iterator[Problem]:
             edit = Replace((*call.path, "type"), _SERVER_CALL)
             fix = Fix(Safety.SAFE, f"Made the call a {_SERVER_CALL} block again.", [edit])
             yield _as_client_call(call, fix)
-    for call, result in round.answers():
+    for call, result in round.pairs():
         if call.id.startswith(_PREFIX):
             yield _as_client_call(call, _dropping(call, result, check))
         elif round.fallback and call.path < round.fallback.path:

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from turnguard_rules.checks.rule import RuleContext, Scope, once_if_sound, rule
+from turnguard_rules.checks.rule import RuleContext, Scope, rule, skip_if_passed
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.message import Message
 from turnguard_rules.model.paths import Path
@@ -75,7 +75,7 @@ def _of_message(message: Message) -> Problem | None:
     return _problem(("messages", message.index, field), what, hint)
 
 
-@once_if_sound
+@skip_if_passed
 def _in_tools(check: RuleContext) -> Iterator[Problem]:
     for index, tool in enumerate(as_list(check.request.fields.get("tools"))):
         if as_object(tool).get("type") == "function":

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from turnguard_rules.checks.content.media_invalid import leaving_out
+from turnguard_rules.checks.content.media_invalid import replace_with_note
 from turnguard_rules.checks.rule import RuleContext, Scope, rule
 from turnguard_rules.model.finding import Problem, Severity
 
@@ -58,6 +58,6 @@ def image_too_large(check: RuleContext) -> Iterator[Problem]:
                 f"is {safe} on a side.",
                 f"Scale images to at most {MANY_IMAGES_DOCUMENTED} pixels before they are sent.",
                 None if side > refused else Severity.WARNING,
-                fix=leaving_out(image),
+                fix=replace_with_note(image),
                 claude_only=True,
             )

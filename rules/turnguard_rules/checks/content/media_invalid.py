@@ -1,7 +1,7 @@
 import re
 from collections.abc import Iterator
 
-from turnguard_rules.checks.mending import text
+from turnguard_rules.checks.fixes import text
 from turnguard_rules.checks.rule import RuleContext, Scope, rule
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.edit import Fix, Replace, Safety
@@ -90,12 +90,12 @@ def _unreadable(media: MediaFacts, request: Conversation) -> Problem:
         "Check what produced it. Convert the file, or send its content as text.",
         # The API may learn to read other documents.
         Severity.WARNING if media.kind == "document" and media.declared != PDF else None,
-        fix=leaving_out(media),
+        fix=replace_with_note(media),
         claude_only=True,
     )
 
 
-def leaving_out(media: MediaFacts) -> Fix:
+def replace_with_note(media: MediaFacts) -> Fix:
     note = text(f"[The {media.kind} here was removed: the API refuses it.]")
     edit = Replace(media.path, note)
     return Fix(Safety.UNSAFE, f"Replaced the {media.kind} with a note.", [edit])

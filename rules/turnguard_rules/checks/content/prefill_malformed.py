@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from turnguard_rules.checks.mending import is_listed
+from turnguard_rules.checks.fixes import is_list_item
 from turnguard_rules.checks.rule import RuleContext, rule
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.edit import Fix, Replace, Safety
@@ -76,7 +76,7 @@ def _is_resumed(request: Conversation) -> bool:
 
 
 def _trimming(block: Block) -> Fix:
-    path = (*block.path, "text") if is_listed(block) else block.path
+    path = (*block.path, "text") if is_list_item(block) else block.path
     edit = Replace(path, block.text.rstrip(_WHITESPACE))
     return Fix(
         Safety.UNSAFE, "Stripped the whitespace that ended the prefill.", [edit], repeatable=False

@@ -45,8 +45,8 @@ def system_message_misplaced(check: RuleContext) -> Iterator[Problem]:
     round = check.round
     if len(round.messages) == len(round.assistant_messages) + len(round.user_messages):
         return
-    spoken = [m for m in round.messages if m.role != "system" or m.data.get("content")]
-    runs = [list(run) for _, run in groupby(spoken, lambda message: message.role)]
+    with_content = [m for m in round.messages if m.role != "system" or m.data.get("content")]
+    runs = [list(run) for _, run in groupby(with_content, lambda message: message.role)]
     for place, run in enumerate(runs):
         if run[0].role != "system":
             continue

@@ -16,21 +16,21 @@ MOST_LEVELS = 12
 _META_SCHEMA = {"$ref": "https://json-schema.org/draft/2020-12/schema"}
 
 
-def invalid_place(schema: Object) -> Path:
+def invalid_keyword_path(schema: Object) -> Path:
     """Returns the path of the first invalid keyword. Empty if the schema is valid or too deep."""
     # The validator recurses on the native stack. What orjson can serialize is shallow enough.
     if canonical_json(schema) is None or _is_valid(schema):
         return ()
-    return _blamed(schema, MOST_LEVELS)
+    return _invalid_path(schema, MOST_LEVELS)
 
 
-def _blamed(schema: Json, levels: int) -> Path:
+def _invalid_path(schema: Json, levels: int) -> Path:
     # The validator's own error reports are not used: for a large schema they take many seconds.
     for keyword, value in as_object(schema).items() if levels else ():
         if not _is_valid({keyword: value}):
             for steps, inner in _schemas_in(keyword, value):
                 if not _is_valid(inner):
-                    return (keyword, *steps, *_blamed(inner, levels - 1))
+                    return (keyword, *steps, *_invalid_path(inner, levels - 1))
             return (keyword,)
     return ()
 

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from turnguard_rules.checks.rule import RuleContext, once_if_sound, rule
+from turnguard_rules.checks.rule import RuleContext, rule, skip_if_passed
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.schemas import Schema, strict_schemas
 from turnguard_rules.model.shape import as_list, as_object, as_text
@@ -12,7 +12,7 @@ MOST_UNIONS = 16
 
 
 @rule("strict-schema-limit", Severity.ERROR)
-@once_if_sound
+@skip_if_passed
 def strict_schema_limit(check: RuleContext) -> Iterator[Problem]:
     """The strict schemas together pass one of the API's totals.
 
@@ -82,9 +82,9 @@ def strict_schema_limit(check: RuleContext) -> Iterator[Problem]:
 def _counts(schema: Schema) -> tuple[int, int]:
     """Returns the number of optional parameters and the number of unions in the schema."""
     optional = unions = 0
-    for part in schema.parts():
-        parameters = as_object(part.keywords.get("properties"))
-        required = map(as_text, as_list(part.keywords.get("required")))
+    for subschema in schema.subschemas():
+        parameters = as_object(subschema.keywords.get("properties"))
+        required = map(as_text, as_list(subschema.keywords.get("required")))
         optional += len(parameters.keys() - required)
         for parameter in map(as_object, parameters.values()):
             unions += len(as_list(parameter.get("anyOf") or parameter.get("type"))) > 1

@@ -1,9 +1,9 @@
 import re
 from collections.abc import Iterator
 
-from turnguard_rules.checks.rule import RuleContext, once_if_sound, rule
+from turnguard_rules.checks.rule import RuleContext, rule, skip_if_passed
 from turnguard_rules.model.finding import Problem, Severity
-from turnguard_rules.model.schemas import Part, strict_schemas
+from turnguard_rules.model.schemas import Subschema, strict_schemas
 from turnguard_rules.model.shape import Object, as_list, as_text
 
 _IN_WORDS = "Remove it, state it in the description, and check it in your own code."
@@ -19,7 +19,7 @@ _REGEX_TOKEN = re.compile(r"(\\[1-9bB]|\(\?<?[=!])|\\.|\[(?:\\.|[^\]\\])*+")
 
 
 @rule("strict-schema-unsupported", Severity.ERROR)
-@once_if_sound
+@skip_if_passed
 def strict_schema_unsupported(check: RuleContext) -> Iterator[Problem]:
     """A strict tool or the output format uses JSON Schema that the API cannot enforce.
 
@@ -52,10 +52,10 @@ def strict_schema_unsupported(check: RuleContext) -> Iterator[Problem]:
     - [The GenSync-JSON recordings of maruel/genai](https://github.com/maruel/genai)
     """
     for schema in strict_schemas(check.request.fields):
-        for part in schema.parts():
-            for keyword, what, hint in _faults(part):
+        for subschema in schema.subschemas():
+            for keyword, what, hint in _faults(subschema):
                 yield Problem(
-                    (*part.path, keyword) if keyword else part.path,
+                    (*subschema.path, keyword) if keyword else subschema.path,
                     f"The schema of {schema.owner} is strict, so it cannot have {what}.",
                     hint,
                     Severity.WARNING if keyword in _CONTESTED else None,
@@ -64,10 +64,10 @@ def strict_schema_unsupported(check: RuleContext) -> Iterator[Problem]:
                 )
 
 
-def _faults(part: Part) -> Iterator[tuple[str, str, str]]:
+def _faults(subschema: Subschema) -> Iterator[tuple[str, str, str]]:
     """Yields the keyword (if any), a description and a hint for each unsupported feature."""
-    has = part.keywords
-    if part.is_cycle:
+    has = subschema.keywords
+    if subschema.is_cycle:
         yield "$ref", "a circular $ref", "Write out as many levels as you need."
     if is_open_object(has):
         yield (

@@ -1,7 +1,7 @@
 import re
 from collections.abc import Iterator
 
-from turnguard_rules.checks.rule import RuleContext, once_if_sound, rule
+from turnguard_rules.checks.rule import RuleContext, rule, skip_if_passed
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.schemas import tool_schemas
 from turnguard_rules.model.shape import as_object, as_text, shown
@@ -11,7 +11,7 @@ _PARAMETER = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 
 
 @rule("tool-name-invalid", Severity.ERROR)
-@once_if_sound
+@skip_if_passed
 def tool_name_invalid(check: RuleContext) -> Iterator[Problem]:
     """A tool or one of its parameters has a name that the API refuses.
 

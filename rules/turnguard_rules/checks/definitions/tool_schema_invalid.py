@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 
-from turnguard_rules.checks.definitions.meta_schema import invalid_place
-from turnguard_rules.checks.rule import RuleContext, once_if_sound, rule
+from turnguard_rules.checks.definitions.meta_schema import invalid_keyword_path
+from turnguard_rules.checks.rule import RuleContext, rule, skip_if_passed
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.paths import Path, dotted
 from turnguard_rules.model.schemas import tool_schemas
@@ -19,7 +19,7 @@ _HINTS: dict[str | int, str] = {
 
 
 @rule("tool-schema-invalid", Severity.ERROR)
-@once_if_sound
+@skip_if_passed
 def tool_schema_invalid(check: RuleContext) -> Iterator[Problem]:
     """A tool's input schema is missing, or is not one that the API accepts.
 
@@ -79,7 +79,7 @@ def _fault(root: Json) -> tuple[Path, str, str] | None:
         )
     # At the root, the API treats a null as an absent keyword.
     stated = {key: value for key, value in root.items() if value is not None}
-    if path := invalid_place(stated):
+    if path := invalid_keyword_path(stated):
         keyword = next(step for step in reversed(path) if isinstance(step, str))
         hint = _HINTS.get(keyword, "Correct that value, or remove it.")
         return path, f"is not valid JSON Schema 2020-12 at {shown(dotted(path))}", hint

@@ -87,10 +87,10 @@ def _compare(echo: Echo) -> Iterator[Problem]:
             yield Problem(block.path, message, HINT, fix=_dropped(block))
 
     lost = [(place, sent) for place, sent in echo.dropped if sent.type in THINKING]
-    strangers = [(block, echoed) for block, echoed in echo.added if block.type in THINKING]
+    unknown = [(block, echoed) for block, echoed in echo.added if block.type in THINKING]
     # In a turn of several responses, an unknown block may come from an earlier response.
     texts = {sent.content for _, sent in lost if sent.content}
-    altered = [b for b, echoed in strangers if echo.is_whole or echoed.content in texts]
+    altered = [b for b, echoed in unknown if echo.is_whole or echoed.content in texts]
     if lost and altered:
         for block in altered[: len(lost)]:
             if block.signature:

@@ -5,7 +5,7 @@ from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import listed
-from turnguard_rules.model.tools import changes
+from turnguard_rules.model.tools import changed_tools
 from turnguard_rules.model.turn import Turn
 from turnguard_rules.model.vocabulary import THINKING
 
@@ -70,7 +70,7 @@ def thinking_prefix_changed(check: RuleContext) -> Iterator[Problem]:
 def _differences(request: Conversation, prior: Turn) -> Iterator[tuple[Path, str]]:
     if prior.system and request.system and prior.system != request.system:
         yield ("system",), "`system` changed"
-    if prior.tools and request.tools and (changed := changes(prior.tools, request.tools)):
+    if prior.tools and request.tools and (changed := changed_tools(prior.tools, request.tools)):
         yield ("tools",), f"in `tools`, {listed([str(change) for change in changed])}"
     if request.compaction or not prior.prefix:
         return

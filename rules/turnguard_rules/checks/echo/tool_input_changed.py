@@ -66,13 +66,13 @@ def tool_input_changed(check: RuleContext) -> Iterator[Problem]:
             continue
         others = [shown(name) for key, name in echoed.items() if key not in given]
         how = f"it differs in {listed(others)}" if others else "an argument is missing"
-        is_usual = request.headers and request.headers.from_claude_code
+        is_claude_code = request.headers and request.headers.from_claude_code
         yield Problem(
             (*call.path, "input"),
             f"The call to {call.label} is echoed with other input than the model gave: {how}. "
             "The tool may have run on the wrong arguments.",
             "Run and echo the `input` as it came. Do not change it in place, and keep the "
             "fragments of parallel calls apart by their index.",
-            Severity.NOTE if is_usual else None,
+            Severity.NOTE if is_claude_code else None,
             call.id,
         )

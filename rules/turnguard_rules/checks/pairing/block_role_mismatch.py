@@ -1,7 +1,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
-from turnguard_rules.checks.mending import new_message
+from turnguard_rules.checks.fixes import new_message
 from turnguard_rules.checks.rule import Needs, RuleContext, Scope, rule
 from turnguard_rules.model.edit import Edit, Fix, Replace, Safety
 from turnguard_rules.model.finding import Problem, Severity

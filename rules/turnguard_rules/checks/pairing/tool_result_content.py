@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from turnguard_rules.checks.mending import PORTABLE, text, written
+from turnguard_rules.checks.fixes import COMMON_CONTENT, json_text, text
 from turnguard_rules.checks.rule import Needs, RuleContext, Scope, rule
 from turnguard_rules.model.digest import canonical_json
 from turnguard_rules.model.edit import Fix, Original, Replace, Safety
@@ -106,8 +106,8 @@ def _as_blocks(raw: dict[Path, Json]) -> Fix | None:
         # The value is too deep to serialize, or has an integer that the parser has rounded.
         if not (data := canonical_json([value])) or may_be_rounded(data):
             return None
-        is_block = as_text(as_object(value).get("type")) in PORTABLE
-        words = Original(path) if isinstance(value, str) else written(value)
+        is_block = as_text(as_object(value).get("type")) in COMMON_CONTENT
+        words = Original(path) if isinstance(value, str) else json_text(value)
         block = Original(path) if is_block else text(words)
         edits.append(Replace(path, [block] if path[-1] == "content" else block))
     return Fix(Safety.SAFE, "Wrote the result's content as blocks.", edits)

@@ -1,7 +1,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from turnguard_rules.checks.mending import extra_result
+from turnguard_rules.checks.fixes import fix_extra_result
 from turnguard_rules.checks.rule import Needs, RuleContext, Scope, rule
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.message import Block
@@ -60,5 +60,5 @@ def tool_result_duplicate(check: RuleContext) -> Iterator[Problem]:
                 "Keep one tool_result for the call. Merge their content if both matter.",
                 subject=result.id,
                 # Two calls with one id may have one result each.
-                fix=extra_result(result, earlier) if calls[result.id] < 2 else None,
+                fix=fix_extra_result(result, earlier) if calls[result.id] < 2 else None,
             )

@@ -1,7 +1,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from turnguard_rules.checks.mending import among_results, dropped, is_listed, new_message
+from turnguard_rules.checks.fixes import dropped, insert_results, is_list_item, new_message
 from turnguard_rules.checks.rule import Needs, RuleContext, Scope, rule
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.edit import Edit, Fix, Safety
@@ -67,8 +67,8 @@ def tool_result_missing(check: RuleContext) -> Iterator[Problem]:
     if not unanswered or _is_resumed(check):
         return
     strays = [r for r in round.results if r.id not in round.calls and not request.is_late(r)]
-    misshapen = _misshapen(round)
-    cause = misshapen or (
+    malformed = _malformed_message(round)
+    cause = malformed or (
         "the next user turn does not answer it"
         if round.user_messages
         else "no user turn follows it"
@@ -77,7 +77,7 @@ def tool_result_missing(check: RuleContext) -> Iterator[Problem]:
     is_unsure = request.resumption and not round.user_messages and not check.prior.stop_reason
     severity = Severity.WARNING if is_unsure else Severity.ERROR
     # A malformed message may contain the real result, and a pause needs no result.
-    fixes = {} if misshapen or is_unsure else fixes_for(request, round, unanswered)
+    fixes = {} if malformed or is_unsure else _fixes_for(request, round, unanswered)
     for place, call in enumerate(unanswered):
         wrong_id = shown(strays[place].id) if place < len(strays) else None
         why = f"the next user turn answers {wrong_id} instead" if wrong_id else cause
@@ -92,7 +92,7 @@ def _is_resumed(check: RuleContext) -> bool:
     return check.request.resumption == "enabled" or check.prior.stop_reason in PAUSED | INTERRUPTED
 
 
-def _misshapen(round: Round) -> str | None:
+def _malformed_message(round: Round) -> str | None:
     for message in round.messages:
         content = as_object(message.data).get("content")
         if message.role == "tool":
@@ -116,45 +116,47 @@ def _hint(call: Block) -> str:
     )
 
 
-def fixes_for(request: Conversation, round: Round, calls: list[Block]) -> dict[Block, Fix]:
+def _fixes_for(request: Conversation, round: Round, calls: list[Block]) -> dict[Block, Fix]:
     """Returns a fix for each call. Calls that are fixed in the same way share one fix."""
     found = {call: result for call in calls if (result := _stray_result(request, call))}
     lost = [call for call in calls if call not in found]
     of_server = dict.fromkeys(call for call in lost if call.id.startswith(SERVER_ID_PREFIXES))
-    fillers = {call: _filler(call) for call in lost if call not in of_server}
+    placeholders = {call: _placeholder_result(call) for call in lost if call not in of_server}
 
-    move = Fix(Safety.SAFE, "Moved the call's result to follow it.", _answered(round, found))
+    move = Fix(Safety.SAFE, "Moved the call's result to follow it.", _add_results(round, found))
     drop = Fix(Safety.UNSAFE, "Dropped the server call.", dropped(request, of_server))
     summary = "Added an error result that says the outcome is unknown."
-    fill = Fix(Safety.UNSAFE, summary, _answered(round, fillers), last_resort=True)
+    fill = Fix(Safety.UNSAFE, summary, _add_results(round, placeholders), last_resort=True)
     return (
-        dict.fromkeys(found, move) | dict.fromkeys(of_server, drop) | dict.fromkeys(fillers, fill)
+        dict.fromkeys(found, move)
+        | dict.fromkeys(of_server, drop)
+        | dict.fromkeys(placeholders, fill)
     )
 
 
 def _stray_result(request: Conversation, call: Block) -> Block | None:
     # Without an id, nothing shows that a result in another turn is this call's.
-    return next(iter(request.answers.results_of(call)), None) if call.id else None
+    return next(iter(request.call_index.results_of(call)), None) if call.id else None
 
 
-def _filler(call: Block) -> Object:
+def _placeholder_result(call: Block) -> Object:
     result = {"type": TOOL_RESULT, "tool_use_id": call.id, "content": UNKNOWN_OUTCOME}
     return result | {"is_error": True} | ({"toolset_name": call.toolset} if call.toolset else {})
 
 
-def _answered(round: Round, results: Mapping[Block, Block | Object]) -> list[Edit]:
+def _add_results(round: Round, results: Mapping[Block, Block | Object]) -> list[Edit]:
     """Returns edits that add the results, in a new user message if one was lost between replies."""
-    answered = [int(call.path[1]) for call, _ in round.answers() if is_listed(call)]
+    answered = [int(call.path[1]) for call, _ in round.pairs() if is_list_item(call)]
     last = round.assistant_messages[-1].index if round.assistant_messages else -1
     joined_from = min([*answered, last]) if round.user_messages else last + 1
     by_message: defaultdict[int, list[Block | Object]] = defaultdict(list)
     for call, result in results.items():
-        index = int(call.path[1]) if is_listed(call) else -1
+        index = int(call.path[1]) if is_list_item(call) else -1
         by_message[min(index, joined_from)].append(result)
     edits = []
     for index, blocks in by_message.items():
         is_joined = index == joined_from
         edits += (
-            among_results(round, blocks) if is_joined else new_message(index + 1, "user", blocks)
+            insert_results(round, blocks) if is_joined else new_message(index + 1, "user", blocks)
         )
     return edits

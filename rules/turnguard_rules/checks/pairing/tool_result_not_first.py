@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from turnguard_rules.checks.mending import results_gathered
+from turnguard_rules.checks.fixes import gather_results
 from turnguard_rules.checks.rule import Needs, RuleContext, Scope, rule
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.message import Block
@@ -45,9 +45,9 @@ def tool_result_not_first(check: RuleContext) -> Iterator[Problem]:
     """
     round = check.round
     # With no call at all, reordering cannot help, and tool-result-orphan reports it.
-    if not (round.remarks and round.calls):
+    if not (round.non_results and round.calls):
         return
-    first = round.remarks[0]
+    first = round.non_results[0]
     for result in round.results:
         if result.path > first.path and not check.request.may_be_late(result, round):
             yield _problem(round, first, result)
@@ -66,5 +66,5 @@ def _problem(round: Round, first: Block, result: Block) -> Problem:
         "report that result as missing.",
         hint,
         subject=result.id,
-        fix=results_gathered(round),
+        fix=gather_results(round),
     )

@@ -1,7 +1,7 @@
 from bisect import bisect
 from collections.abc import Iterator
 
-from turnguard_rules.checks.mending import extra_result
+from turnguard_rules.checks.fixes import fix_extra_result
 from turnguard_rules.checks.rule import Needs, RuleContext, Scope, rule
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.edit import Fix
@@ -82,9 +82,9 @@ def _diagnose(round: Round, result: Block, call: Block | None) -> tuple[str, str
 
 
 def _fix(request: Conversation, result: Block) -> Fix:
-    call = request.answers.call_of(result)
+    call = request.call_index.call_of(result)
     if call is None:
-        return extra_result(result)
-    results = request.answers.results_of(call)
+        return fix_extra_result(result)
+    results = request.call_index.results_of(call)
     first_after = bisect(results, call.path, key=lambda other: other.path)
-    return extra_result(result, results[first_after] if first_after < len(results) else None)
+    return fix_extra_result(result, results[first_after] if first_after < len(results) else None)

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from turnguard_rules.checks.mending import results_gathered
+from turnguard_rules.checks.fixes import gather_results
 from turnguard_rules.checks.rule import Needs, RuleContext, rule
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.paths import dotted
@@ -48,7 +48,7 @@ def tool_results_split(check: RuleContext) -> Iterator[Problem]:
     request = check.request
     if len(request.last.user_messages) < 2:
         return
-    answers = [pair for pair in request.last.answers() if not request.is_late(pair[1])]
+    answers = [pair for pair in request.last.pairs() if not request.is_late(pair[1])]
     for call, result in answers:
         first = answers[0][1].path[:2]
         if result.path[:2] != first:
@@ -57,6 +57,6 @@ def tool_results_split(check: RuleContext) -> Iterator[Problem]:
                 f"The result for {call.label} is in another message than the turn's first result.",
                 f"Put all of the turn's results in one user message, {dotted(first)}.",
                 subject=result.id,
-                fix=results_gathered(request.last),
+                fix=gather_results(request.last),
             )
             return

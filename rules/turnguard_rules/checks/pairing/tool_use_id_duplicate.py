@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from turnguard_rules.checks.mending import meaning, renamed
+from turnguard_rules.checks.fixes import normal_json, renamed
 from turnguard_rules.checks.rule import Needs, RuleContext, Scope, rule
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.edit import Fix, Remove, Safety
@@ -80,9 +80,9 @@ def _problem(call: Block, earlier: Block, severity: Severity, fix: Fix | None = 
 
 def _fix(request: Conversation, calls: list[Block]) -> Fix | None:
     own = [call for call in calls if call.type == TOOL_USE]
-    results = request.answers.results_of((own or calls)[0])
+    results = request.call_index.results_of((own or calls)[0])
     # Calls that look alike but each have a result of their own are separate calls.
-    if len(set(map(meaning, results))) < len(calls) and (copies := _copies(calls)):
+    if len(set(map(normal_json, results))) < len(calls) and (copies := _copies(calls)):
         return Fix(Safety.SAFE, "Dropped the copy of the call.", [Remove(c.path) for c in copies])
     if len(calls) - len(own) > 1:
         return None
@@ -95,5 +95,5 @@ def _copies(calls: list[Block]) -> list[Block]:
     # A stream's first snapshot of a call has no input yet.
     with_input = {call.name for call in calls if call.data.get("input")}
     whole = [c for c in calls if c.data.get("input") or c.name not in with_input]
-    kept = set({meaning(call): call for call in reversed(whole)}.values())
+    kept = set({normal_json(call): call for call in reversed(whole)}.values())
     return [call for call in calls if call not in kept]

@@ -1,7 +1,7 @@
 import json
 from collections.abc import Iterator
 
-from turnguard_rules.checks.mending import is_listed, renamed
+from turnguard_rules.checks.fixes import is_list_item, renamed
 from turnguard_rules.checks.rule import Needs, RuleContext, Scope, rule
 from turnguard_rules.model.edit import Fix, Original, Replace, Safety
 from turnguard_rules.model.finding import Problem, Severity
@@ -71,7 +71,7 @@ def tool_use_malformed(check: RuleContext) -> Iterator[Problem]:
                 subject=call.id,
                 fix=_with_object_input(call),
             )
-        if is_listed(call) and (call.data.get("name") == "" or len(call.name) > LONGEST_NAME):
+        if is_list_item(call) and (call.data.get("name") == "" or len(call.name) > LONGEST_NAME):
             edit = Replace((*call.path, "name"), call.name[:LONGEST_NAME] or "unknown")
             yield Problem(
                 edit.path,
@@ -85,9 +85,9 @@ def tool_use_malformed(check: RuleContext) -> Iterator[Problem]:
 
 
 def _with_new_id(check: RuleContext, call: Block) -> Fix | None:
-    if not is_listed(call):
+    if not is_list_item(call):
         return None
-    calls, results = [call], check.request.answers.results_of(call)
+    calls, results = [call], check.request.call_index.results_of(call)
     if not call.id:
         # Calls that share a non-empty id are separated by tool-use-id-duplicate.
         calls = [b for b in check.round.assistant if b.type == TOOL_USE and not b.id]

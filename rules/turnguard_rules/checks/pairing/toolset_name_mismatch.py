@@ -44,7 +44,7 @@ def toolset_name_mismatch(check: RuleContext) -> Iterator[Problem]:
     ## Evidence
     - [Computer use tool](https://platform.claude.com/docs/en/agents-and-tools/tool-use/computer-use-tool)
     """
-    for call, result in check.round.answers():
+    for call, result in check.round.pairs():
         if call.toolset == result.toolset:
             continue
         has = f"names the toolset {shown(result.toolset)}" if result.toolset else "names no toolset"

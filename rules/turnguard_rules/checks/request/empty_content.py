@@ -62,9 +62,9 @@ def empty_content(check: RuleContext) -> Iterator[Problem]:
             if block.type == "text" and _is_empty_text(block):
                 has_empty_text = has_empty_text or message.role in ("user", "assistant")
                 if not (is_final and message.role == "assistant"):
-                    yield _empty(block, can_go=not (is_needed and message.role == "user"))
+                    yield _empty(block, is_removable=not (is_needed and message.role == "user"))
             elif block.type == "compaction" and _is_empty_summary(block):
-                yield _empty(block, can_go=not (is_needed and message.role == "user"))
+                yield _empty(block, is_removable=not (is_needed and message.role == "user"))
     if round is request.last:
         yield from empty_in_results(round)
     if is_final or has_empty_text:
@@ -115,12 +115,14 @@ def _in_fields(request: Conversation) -> Iterator[Problem]:
             yield _empty(block)
 
 
-def _empty(block: Block, can_go: bool = True) -> Problem:
+def _empty(block: Block, is_removable: bool = True) -> Problem:
     return Problem(
         block.path,
         f"This {block.type} block is empty.",
         HINT,
-        fix=Fix(Safety.SAFE, "Dropped the empty block.", [Remove(block.path)]) if can_go else None,
+        fix=Fix(Safety.SAFE, "Dropped the empty block.", [Remove(block.path)])
+        if is_removable
+        else None,
         claude_only=block.type != "text" or block.path[0] == "system",
     )
 

@@ -3,7 +3,7 @@ from collections.abc import Iterator
 from turnguard_rules.checks.rule import RuleContext, Scope, rule
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.finding import Problem, Severity
-from turnguard_rules.model.message import REMARK, STATEFUL
+from turnguard_rules.model.message import STATEFUL, TURN_END
 from turnguard_rules.model.steps import latest_question
 from turnguard_rules.model.turn import Turn
 
@@ -58,16 +58,16 @@ def question_dropped(check: RuleContext) -> Iterator[Problem]:
 
 
 def _holds_no_question(request: Conversation) -> bool:
-    if request.messages.having(REMARK):
+    if request.messages.having(TURN_END):
         return False
     # A trim that leaves a result without its call belongs to tool-result-orphan.
-    opens_on_a_call = any(request.rounds[0].answers())
+    opens_on_a_call = any(request.rounds[0].pairs())
     return opens_on_a_call and all(
         len(r.results) == len(r.user) for r in request.rounds.having(STATEFUL)
     )
 
 
 def _is_back_at_the_first(request: Conversation, prior: Turn) -> bool:
-    if len(set(prior.questions)) < 2 or request.last.remarks:
+    if len(set(prior.questions)) < 2 or request.last.non_results:
         return False
     return latest_question(request.rounds, request.digest) == prior.questions[0]

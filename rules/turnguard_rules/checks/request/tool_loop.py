@@ -6,7 +6,7 @@ from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.finding import Problem, Severity, Source
 from turnguard_rules.model.message import Block
 from turnguard_rules.model.shape import shown
-from turnguard_rules.model.steps import Step, answered_calls
+from turnguard_rules.model.steps import LoopStep, answered_calls
 
 LONGEST_CYCLE = 4
 # Counting stops here, so that a long loop costs no more than a short one.
@@ -98,7 +98,7 @@ def _failures(key: str, request: Conversation, most: int) -> int:
     return len(list(takewhile(lambda step: key in step.failed, islice(request.steps(), most))))
 
 
-def _repeats(cycle: list[Step], request: Conversation, most: int) -> int:
+def _repeats(cycle: list[LoopStep], request: Conversation, most: int) -> int:
     steps = enumerate(islice(request.steps(), most * len(cycle)))
     matching = takewhile(lambda pair: pair[1] == cycle[pair[0] % len(cycle)], steps)
     return len(list(matching)) // len(cycle)

@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from turnguard_rules.checks.response.wording import named
 from turnguard_rules.checks.rule import Needs, RuleContext, rule
-from turnguard_rules.model.delivery import Breach, Cut
+from turnguard_rules.model.delivery import Cut, ViolationKind
 from turnguard_rules.model.finding import Problem, Severity, Source
 
 
@@ -37,7 +37,7 @@ def response_incomplete(check: RuleContext) -> Iterator[Problem]:
     """
     reply, delivery = check.reply, check.reply.delivery
     # A stream with no message_start can never be complete, and stream-malformed reports it.
-    if not delivery.cut or any(v.breach is Breach.NO_START for v in delivery.violations):
+    if not delivery.cut or any(v.kind is ViolationKind.NO_START for v in delivery.violations):
         return
     block = None if delivery.open_block is None else reply.blocks[delivery.open_block]
     if block:

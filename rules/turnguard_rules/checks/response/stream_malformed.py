@@ -2,86 +2,92 @@ from collections.abc import Iterator
 
 from turnguard_rules.checks.response.wording import REPORT_IT, RETRY, named
 from turnguard_rules.checks.rule import Needs, RuleContext, rule
-from turnguard_rules.model.delivery import Breach, Violation
+from turnguard_rules.model.delivery import Violation, ViolationKind
 from turnguard_rules.model.finding import Problem, Severity, Source
 from turnguard_rules.model.message import Block
 from turnguard_rules.model.shape import as_list, as_object, shown
 from turnguard_rules.turns.reply import Reply
 
 # For each violation: what the event does wrong, and how the Python and TypeScript SDKs react.
-_WORDS = {
-    Breach.DAMAGED_FRAME: ("is followed by a damaged frame", "Clients cannot read past it."),
-    Breach.NOT_JSON: ("is not JSON", "The SDKs raise a JSON error."),
-    Breach.FOREIGN_EVENT: (
+_DESCRIPTIONS = {
+    ViolationKind.DAMAGED_FRAME: ("is followed by a damaged frame", "Clients cannot read past it."),
+    ViolationKind.NOT_JSON: ("is not JSON", "The SDKs raise a JSON error."),
+    ViolationKind.FOREIGN_EVENT: (
         "is in another API's format",
         "The SDKs ignore it, and lose its content.",
     ),
-    Breach.NO_NAME: ("has no `event:` line", "The SDKs skip such events, and fail if all are so."),
-    Breach.WRONG_NAME: (
+    ViolationKind.NO_NAME: (
+        "has no `event:` line",
+        "The SDKs skip such events, and fail if all are so.",
+    ),
+    ViolationKind.WRONG_NAME: (
         "has an `event:` line that differs from its type",
         "The SDKs choose events by that line, and may skip it.",
     ),
-    Breach.NO_START: ("comes before any message_start", "The SDKs fail without a message."),
-    Breach.SECOND_START: (
+    ViolationKind.NO_START: ("comes before any message_start", "The SDKs fail without a message."),
+    ViolationKind.SECOND_START: (
         "starts a second message",
         "The Python SDK silently joins the two, and the TypeScript SDK raises.",
     ),
-    Breach.NO_CONTENT_LIST: ("has no `content` list", "The Python SDK raises at the first block."),
-    Breach.NO_USAGE: ("has no `usage`", "The SDKs raise an AttributeError or a TypeError."),
-    Breach.NO_INDEX: ("has no `index`", "Clients cannot tell which block it belongs to."),
-    Breach.INDEX_SKIPPED: (
+    ViolationKind.NO_CONTENT_LIST: (
+        "has no `content` list",
+        "The Python SDK raises at the first block.",
+    ),
+    ViolationKind.NO_USAGE: ("has no `usage`", "The SDKs raise an AttributeError or a TypeError."),
+    ViolationKind.NO_INDEX: ("has no `index`", "Clients cannot tell which block it belongs to."),
+    ViolationKind.INDEX_SKIPPED: (
         "starts {block} out of order",
         "The Python SDK raises an IndexError, and the TypeScript SDK loses its content.",
     ),
-    Breach.INDEX_REUSED: (
+    ViolationKind.INDEX_REUSED: (
         "starts {block} under an index that is already used",
         "The SDKs silently lose its deltas, so a call gets no input.",
     ),
-    Breach.START_WITHOUT_TEXT: (
+    ViolationKind.START_WITHOUT_TEXT: (
         "starts {block} without its empty text field",
         "The Python SDK raises a TypeError at the first delta.",
     ),
-    Breach.DELTA_WITHOUT_BLOCK: (
+    ViolationKind.DELTA_WITHOUT_BLOCK: (
         "names {block}, which never started",
         "The client will fail or lose that content: the Python SDK raises an IndexError.",
     ),
-    Breach.DELTA_AFTER_STOP: (
+    ViolationKind.DELTA_AFTER_STOP: (
         "adds to {block}, which has already stopped",
         "A client that acts on content_block_stop misses it.",
     ),
-    Breach.DELTA_OF_WRONG_TYPE: (
+    ViolationKind.DELTA_OF_WRONG_TYPE: (
         "has a type of delta that {block} does not take",
         "The SDKs silently drop it.",
     ),
-    Breach.DELTA_WITHOUT_TEXT: (
+    ViolationKind.DELTA_WITHOUT_TEXT: (
         "has no string to add to {block}",
         "Clients fail, or lose that piece.",
     ),
-    Breach.SECOND_SIGNATURE: (
+    ViolationKind.SECOND_SIGNATURE: (
         "gives {block} a second signature",
         "The SDKs keep only the last, which may not verify.",
     ),
-    Breach.STOP_WITHOUT_BLOCK: (
+    ViolationKind.STOP_WITHOUT_BLOCK: (
         "stops {block}, which is not open",
         "The Python SDK raises if it never started, and other clients may act on it twice.",
     ),
-    Breach.NOT_CLOSED: (
+    ViolationKind.NOT_CLOSED: (
         "comes while {block} has had no content_block_stop",
         "The SDKs cope, but a client that waits for the stop loses the block.",
     ),
-    Breach.BLOCK_AFTER_REASON: (
+    ViolationKind.BLOCK_AFTER_REASON: (
         "starts {block} after the stop reason was given",
         "A client that ends at the stop reason loses it.",
     ),
-    Breach.REASON_ERASED: (
+    ViolationKind.REASON_ERASED: (
         "has no stop reason, after one that had",
         "The SDKs silently end with a null stop_reason.",
     ),
-    Breach.AFTER_THE_END: (
+    ViolationKind.AFTER_THE_END: (
         "follows message_stop",
         "The Python SDK adds it to the message, and the TypeScript SDK leaves it out.",
     ),
-    Breach.NO_BLANK_LINE: (
+    ViolationKind.NO_BLANK_LINE: (
         "is not ended by a blank line",
         "The Python SDK accepts that, and the TypeScript SDK finds no message.",
     ),
@@ -124,7 +130,7 @@ def stream_malformed(check: RuleContext) -> Iterator[Problem]:
     reply = check.reply
     for violation in reply.delivery.violations:
         block = None if violation.place is None else _block_at(violation, reply)
-        fault, effect = _WORDS[violation.breach]
+        fault, effect = _DESCRIPTIONS[violation.kind]
         where = f"block {violation.block_index}" + (f", {named(block)}," if block else "")
         event = f"event {violation.number}" + (
             f" ({shown(violation.event)})" if violation.event else ""
@@ -135,7 +141,7 @@ def stream_malformed(check: RuleContext) -> Iterator[Problem]:
             f"The upstream's stream is broken: {event} {what}. {effect}"
             + _call_left_empty(violation, reply),
             REPORT_IT if reply.delivery.is_reliable else RETRY,
-            subject=violation.breach.name,
+            subject=violation.kind.name,
         )
 
 

@@ -43,7 +43,7 @@ def thread_forgotten(check: RuleContext) -> Iterator[Problem]:
     edits = as_object(reply.message.get("context_management")).get("applied_edits")
     if edits or request.compaction or request.fields.get("compaction"):
         return
-    may_drop_thinking = bool(request.last.remarks)
+    may_drop_thinking = bool(request.last.non_results)
     if now * (10 if may_drop_thinking else 2) < before:
         yield Problem(
             ("response", "usage"),

@@ -80,5 +80,5 @@ def _is_streamed_eagerly(call: Block, request: Conversation) -> bool:
         if tool.get("name") == call.name and tool.get("eager_input_streaming") is not None:
             return tool["eager_input_streaming"] is True
     # A thread's tools are known only by their digests, which leave out a false value.
-    held = (tool for tool in request.available_tools if tool.name == call.name)
-    return by_default or any("eager_input_streaming" in tool.fields for tool in held)
+    named = (tool for tool in request.available_tools if tool.name == call.name)
+    return by_default or any("eager_input_streaming" in tool.fields for tool in named)

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from turnguard_rules.checks.mending import extra_result
+from turnguard_rules.checks.fixes import fix_extra_result
 from turnguard_rules.checks.rule import RuleContext, Scope, rule
 from turnguard_rules.model.edit import Fix, Remove, Safety
 from turnguard_rules.model.finding import Problem, Severity
@@ -62,7 +62,9 @@ def server_result_forged(check: RuleContext) -> Iterator[Problem]:
         call = None if result.id in round.calls else request.server_call(result.id)
         if call and call.is_known:
             message = f"This tool_result answers the server call {call.label}, which the API runs."
-            yield Problem(result.path, message, HINT, subject=result.id, fix=extra_result(result))
+            yield Problem(
+                result.path, message, HINT, subject=result.id, fix=fix_extra_result(result)
+            )
 
     # After any other stop reason, an unseen response may have delivered the result.
     if round is not request.last or prior.stop_reason != TOOL_USE or not prior.client_calls:

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from turnguard_rules.checks.mending import open_calls_dropped
+from turnguard_rules.checks.fixes import drop_open_calls
 from turnguard_rules.checks.rule import RuleContext, Scope, rule
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.paths import dotted
@@ -42,9 +42,9 @@ def server_result_missing(check: RuleContext) -> Iterator[Problem]:
     - [Server tools](https://platform.claude.com/docs/en/agents-and-tools/tool-use/server-tools)
     """
     round = check.round
-    if round.results or not round.remarks:
+    if round.results or not round.non_results:
         return
-    fix = open_calls_dropped(check.request, round)
+    fix = drop_open_calls(check.request, round)
     for call in round.open_calls.values():
         if check.request.is_thread or call.path >= ("messages", round.start):
             hint = (
@@ -59,7 +59,7 @@ def server_result_missing(check: RuleContext) -> Iterator[Problem]:
         yield Problem(
             call.path,
             f"The server call {call.label} has no result, and "
-            f"{dotted(round.remarks[0].path[:2])} ends the turn.",
+            f"{dotted(round.non_results[0].path[:2])} ends the turn.",
             hint,
             subject=call.id,
             fix=fix,

@@ -2,7 +2,7 @@ from bisect import bisect
 from collections.abc import Iterator
 from operator import attrgetter
 
-from turnguard_rules.checks.mending import dropped
+from turnguard_rules.checks.fixes import dropped
 from turnguard_rules.checks.rule import RuleContext, Scope, rule
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.edit import Fix, Move, Safety
@@ -89,10 +89,10 @@ def _is_orphan(request: Conversation, round: Round, result: Block) -> bool:
 
 
 def _to_its_call(request: Conversation, result: Block) -> Fix | None:
-    call = request.answers.call_of(result)
+    call = request.call_index.call_of(result)
     if not call or request.is_compacted(call.path):
         return None
-    results = request.answers.results_of(call)
+    results = request.call_index.results_of(call)
     # A result after the call takes precedence over a result before it.
     if result is not results[-1 if result.path < call.path else 0]:
         return None

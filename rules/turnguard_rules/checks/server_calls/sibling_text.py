@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from turnguard_rules.checks.mending import PORTABLE, open_calls_dropped, put, text
+from turnguard_rules.checks.fixes import COMMON_CONTENT, drop_open_calls, put, text
 from turnguard_rules.checks.rule import RuleContext, Scope, rule
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.edit import Fix, Safety
@@ -60,9 +60,9 @@ def sibling_text(check: RuleContext) -> Iterator[Problem]:
     - [Programmatic tool calling](https://platform.claude.com/docs/en/agents-and-tools/tool-use/programmatic-tool-calling)
     """
     request, round = check.request, check.round
-    if not (round.remarks and round.results):
+    if not (round.non_results and round.results):
         return
-    sibling = round.remarks[0]
+    sibling = round.non_results[0]
     if any(r.path > sibling.path and not request.may_be_late(r, round) for r in round.results):
         return  # This belongs to tool-result-not-first.
     followed = [r for r in round.results if r.path < sibling.path and not request.is_late(r)]
@@ -74,18 +74,18 @@ def sibling_text(check: RuleContext) -> Iterator[Problem]:
             "Send only tool_result blocks. Put the text inside a result's content, or send it "
             "after the turn has ended.",
             subject=round.results[0].id,
-            fix=_into_a_result(round) or open_calls_dropped(request, round),
+            fix=_into_a_result(round) or drop_open_calls(request, round),
         )
     elif followed:
         last = followed[-1]
-        is_habit = request.headers is not None and request.headers.from_claude_code
+        is_claude_code = request.headers is not None and request.headers.from_claude_code
         yield Problem(
             sibling.path,
             f"This {sibling.type} block follows the result for "
             f"{round.calls.get(last.id, last).label} and ends the assistant's turn.",
             "Put it inside the result's content. It is accepted here, but fails whenever "
             "a server call is open.",
-            Severity.NOTE if is_habit else Severity.WARNING,
+            Severity.NOTE if is_claude_code else Severity.WARNING,
             last.id,
         )
 
@@ -102,16 +102,16 @@ def _waiting(request: Conversation, round: Round) -> str | None:
 
 
 def _into_a_result(round: Round) -> Fix | None:
-    kinds = {remark.type for remark in round.remarks}
-    for call, result in reversed(list(round.answers())):
+    kinds = {block.type for block in round.non_results}
+    for call, result in reversed(list(round.pairs())):
         if not call.from_code and _can_hold(result, kinds):
             content = result.data.get("content")
             end = len(read_blocks((), content))
-            edits = put(result.path, content, end, [text(SENT_BESIDE), *round.remarks])
+            edits = put(result.path, content, end, [text(SENT_BESIDE), *round.non_results])
             return Fix(Safety.UNSAFE, "Moved what stood beside the results into one.", edits)
     return None
 
 
 def _can_hold(result: Block, kinds: set[str]) -> bool:
-    is_sound = isinstance(result.data.get("content"), str | list | None)
-    return is_sound and kinds <= ({"text"} if result.is_failed else PORTABLE)
+    is_valid = isinstance(result.data.get("content"), str | list | None)
+    return is_valid and kinds <= ({"text"} if result.is_failed else COMMON_CONTENT)

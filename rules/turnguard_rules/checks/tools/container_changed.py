@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from turnguard_rules.checks.mending import container_set
+from turnguard_rules.checks.fixes import set_container
 from turnguard_rules.checks.rule import Needs, RuleContext, rule
 from turnguard_rules.model.edit import Fix, Safety
 from turnguard_rules.model.finding import Problem, Severity
@@ -74,7 +74,7 @@ def container_changed(check: RuleContext) -> Iterator[Problem]:
     if request.resumes_code:
         call = (request.waiting_code or request.answered_code_calls)[0]
         message = f"{call.label} is waiting in {before}, not in {now}."
-        edits = container_set(request, prior.container_id)
+        edits = set_container(request, prior.container_id)
         fix = Fix(Safety.UNSAFE, "Named the container in which the code waits.", edits)
         yield Problem(("container",), message, hint, fix=fix)
     else:

@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 
-from turnguard_rules.checks.mending import container_set
+from turnguard_rules.checks.fixes import set_container
 from turnguard_rules.checks.rule import Needs, RuleContext, rule
 from turnguard_rules.model.edit import Fix, Safety
 from turnguard_rules.model.finding import Problem, Severity
@@ -63,7 +63,7 @@ def container_missing(check: RuleContext) -> Iterator[Problem]:
         return
     known = check.prior.container_id
     hint = f'Send "container": "{shown(known)}".' if known else HINT_WITHOUT_ID
-    restored = container_set(request, known) if known else None
+    restored = set_container(request, known) if known else None
     fix = Fix(Safety.SAFE, "Restored the container's id.", restored) if restored else None
     if answered := request.answered_code_calls:
         message = (

@@ -65,7 +65,7 @@ def pending_tool_removed(check: RuleContext) -> Iterator[Problem]:
 
 
 def calls_without_provider(request: Conversation) -> Iterator[Block]:
-    if request.is_thread and (not request.fields.get("tools") or request.holds_unlisted_tools):
+    if request.is_thread and (not request.fields.get("tools") or request.has_unlisted_tools):
         return  # The thread keeps its tools.
     if not request.waiting:
         return

@@ -1,12 +1,12 @@
 from collections.abc import Iterator
 
-from turnguard_rules.checks.rule import Needs, RuleContext, once_if_sound, rule
+from turnguard_rules.checks.rule import Needs, RuleContext, rule, skip_if_passed
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.shape import as_list, as_object, as_text, shown
 
 
 @rule("tool-name-duplicate", Severity.ERROR, Needs.TOOLS)
-@once_if_sound
+@skip_if_passed
 def tool_name_duplicate(check: RuleContext) -> Iterator[Problem]:
     """Two tools share a name.
 

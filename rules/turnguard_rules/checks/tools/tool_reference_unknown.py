@@ -53,7 +53,7 @@ def tool_reference_unknown(check: RuleContext) -> Iterator[Problem]:
     may_be_defined_elsewhere = (
         request.tool_additions
         or request.compaction
-        or request.holds_unlisted_tools
+        or request.has_unlisted_tools
         or request.fields.get("mcp_servers")
         or any(tool.is_toolset for tool in request.available_tools)
     )

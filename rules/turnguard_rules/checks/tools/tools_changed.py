@@ -4,7 +4,7 @@ from turnguard_rules.checks.rule import Needs, RuleContext, rule
 from turnguard_rules.checks.tools.pending_tool_removed import calls_without_provider, provides
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.shape import listed, shown
-from turnguard_rules.model.tools import changes
+from turnguard_rules.model.tools import changed_tools
 from turnguard_rules.model.vocabulary import TOOL_USE
 
 
@@ -62,14 +62,14 @@ def tools_changed(check: RuleContext) -> Iterator[Problem]:
     if prior.tools is None or request.tools is None or prior.tools.key == request.tools.key:
         return
     waiting = [call for call in prior.open_calls if call.id in request.last.open_calls]
-    is_answering = any(request.last.answers()) and prior.stop_reason == TOOL_USE
+    is_answering = any(request.last.pairs()) and prior.stop_reason == TOOL_USE
     is_resuming = not request.last.user_messages and prior.stop_reason == "pause_turn"
     if not (waiting or is_answering or is_resuming):
         return
     unserved = list(calls_without_provider(request))
     changed = [
         str(change)
-        for change in changes(prior.tools, request.tools)
+        for change in changed_tools(prior.tools, request.tools)
         # One mistake, one finding: a lost provider belongs to pending-tool-removed.
         if not (change.verb == "removed" and any(provides(change.tool, c) for c in unserved))
     ]

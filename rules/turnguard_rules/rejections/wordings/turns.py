@@ -230,14 +230,14 @@ MESSAGES = (
         r"role system must|for the initial system prompt",
         f"{{it}} stands where a system message may not. {SAID}",
         "Put it straight after a user message and before the reply, or move its text to `system`.",
-        suspects.odd_roles,
+        suspects.unknown_roles,
         "system-message-misplaced",
     ),
     Wording(
         r"unexpected role|role system is not supported|role must be|role: unknown variant",
         f"The role is not one that {{model}} or this upstream takes, at {{it}}. {SAID}",
         "Put the system prompt in `system`, and results in `tool_result` blocks of a user message.",
-        suspects.odd_roles,
+        suspects.unknown_roles,
         "system-message-misplaced foreign-shape",
     ),
     Wording(

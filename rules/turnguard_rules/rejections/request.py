@@ -10,33 +10,33 @@ from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_tex
 from turnguard_rules.model.vocabulary import TOOL_RESULT
 
 
-class Sent:
+class RejectedRequest:
     def __init__(self, body: Object) -> None:
         self.body = body
         self.messages = [as_object(message) for message in as_list(body.get("messages"))]
         self.tools = [as_object(tool) for tool in as_list(body.get("tools"))]
 
     @lazy
-    def turns(self) -> list[range]:
+    def merged_messages(self) -> list[range]:
         """The message indexes behind each message number in the API's errors.
 
         Unlike in `Rounds`, a system message counts here, and so it splits a turn.
         """
-        turns: list[range] = []
+        merged_messages: list[range] = []
         for _, run in groupby(as_text(message.get("role")) for message in self.messages):
-            start = turns[-1].stop if turns else 0
-            turns.append(range(start, start + len(list(run))))
-        return turns
+            start = merged_messages[-1].stop if merged_messages else 0
+            merged_messages.append(range(start, start + len(list(run))))
+        return merged_messages
 
-    def turn_at(self, path: Path) -> int | None:
+    def merged_index(self, path: Path) -> int | None:
         match path:
             case ("messages", int(index), *_) if index < len(self.messages):
-                return self._turn_numbers[index]
+                return self._merged_indexes[index]
         return None
 
     @lazy
-    def _turn_numbers(self) -> list[int]:
-        return [number for number, turn in enumerate(self.turns) for _ in turn]
+    def _merged_indexes(self) -> list[int]:
+        return [number for number, turn in enumerate(self.merged_messages) for _ in turn]
 
     def blocks_of(self, index: int) -> list[Block]:
         return read_blocks(("messages", index, "content"), self.messages[index].get("content"))
@@ -44,8 +44,10 @@ class Sent:
     @lazy
     def outer_blocks(self) -> list[Block]:
         """The top-level blocks of the system prompt and of each message."""
-        spoken = (block for index in range(len(self.messages)) for block in self.blocks_of(index))
-        return [*read_blocks(("system",), self.body.get("system")), *spoken]
+        in_messages = (
+            block for index in range(len(self.messages)) for block in self.blocks_of(index)
+        )
+        return [*read_blocks(("system",), self.body.get("system")), *in_messages]
 
     @lazy
     def blocks(self) -> dict[Path, Block]:

@@ -7,7 +7,7 @@ from turnguard_rules.model.rounds import Rounds
 from turnguard_rules.model.vocabulary import SERVER_CALLS
 
 
-class Answers:
+class CallIndex:
     """A result belongs to the nearest earlier call with its id, or else to the first later call.
 
     The id alone is not enough, because some providers restart their numbering in every turn.
@@ -20,14 +20,14 @@ class Answers:
         self._paired: set[tuple[str, bool]] = set()
 
     def results_of(self, call: Block) -> list[Block]:
-        self._pair_those_like(call)
+        self._pair_same_id(call)
         return self._results.get(call, [])
 
     def call_of(self, result: Block) -> Block | None:
-        self._pair_those_like(result)
+        self._pair_same_id(result)
         return self._calls.get(result)
 
-    def _pair_those_like(self, block: Block) -> None:
+    def _pair_same_id(self, block: Block) -> None:
         """Pairs all blocks that share this block's id. Client and server calls never mix."""
         if (key := (block.id, _is_server(block))) not in self._paired:
             self._paired.add(key)
