@@ -6,9 +6,9 @@ import pytest
 from aiohttp import web
 
 from tests import builders as b
-from turnguard.explain.scene import Scene
+from turnguard.explain.exchange_view import ExchangeView
 from turnguard.render.terminal.screen import Screen
-from turnguard.render.terminal.show import print_scene
+from turnguard.render.terminal.show import print_exchange_view
 from turnguard.testing.api import error
 
 QUESTION = b.request(b.user("Hello."))
@@ -19,7 +19,7 @@ def accounts(story, viewer):
     async def of_the_last_exchange():
         await story.proxy.stop()
         record, shown = story.proxy.records[-1], io.StringIO()
-        print_scene(Screen(shown), Scene(story.proxy.reader, record), {})
+        print_exchange_view(Screen(shown), ExchangeView(story.proxy.reader, record), {})
         pages = [f"/exchanges/{record['id']}", *viewer.exports_of(record)[1:]]
         texts = [(await viewer.text(page)).replace("&#39;", "'") for page in pages]
         return [shown.getvalue(), *texts]

@@ -3,8 +3,8 @@ import pytest
 from tests import builders as b
 from tests.shared_data import recordings
 from tests.viewer.stories import web_result
-from turnguard.explain.blocks import in_full
-from turnguard.render.html.cutting import cut
+from turnguard.explain.blocks import full_text
+from turnguard.render.html.truncation import cut
 
 SEALED = "Eq0" * 100
 CITED = {"cited_text": "Four\nlamps.", "encrypted_index": SEALED}
@@ -53,7 +53,7 @@ def holding(content):
     ],
 )
 def test_each_type_gives_what_a_reader_wants(block, expected):
-    assert in_full(block) == expected
+    assert full_text(block) == expected
 
 
 def test_a_fold_falls_between_two_lines():
@@ -78,7 +78,7 @@ def test_recorded_replies_show_every_source_and_nothing_encrypted():
     urls = 0
 
     for block in (block for reply in replies for block in reply):
-        text = in_full(block)
+        text = full_text(block)
         for url in values_named(block, ["url"]):
             urls += 1
             assert url in text

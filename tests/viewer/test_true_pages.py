@@ -7,12 +7,12 @@ import pytest
 
 from tests import builders as b
 from tests.viewer import stories
+from tests.viewer.test_exchange_view import renderings
 from tests.viewer.test_pages import listed
-from tests.viewer.test_scene import renderings
 from tests.viewer.test_timeline import states, steps_of, timeline_of
 from tests.wire import streamed
 from turnguard.explain.change_lines import change_lines
-from turnguard.explain.scene import Scene
+from turnguard.explain.exchange_view import ExchangeView
 from turnguard.store import writer
 from turnguard.testing.api import error
 
@@ -25,10 +25,10 @@ async def test_calls_that_are_sent_back_one_by_one_are_all_joined(start_story):
     await story.send(request, b.response("Done.", id="msg_2"))
 
     asked, answering = await steps_of(story)
-    scene = Scene(story.proxy.reader, await story.end())
+    view = ExchangeView(story.proxy.reader, await story.end())
 
     joined = [(id, "answered") for id in ids]
-    assert states(asked.received) == states(scene.asked.items) == joined
+    assert states(asked.received) == states(view.prior_pane.items) == joined
     assert [item.block.id for item in answering.sent] == ids
 
 
@@ -89,9 +89,11 @@ async def test_broken_input_is_shown_as_it_arrived_and_laid_on_the_upstream(stor
     del events[3]
     await story.send(b.request(b.user("Hi"), tools=[b.STOCK], stream=True), streamed(b.sse(events)))
 
-    scene = Scene(story.proxy.reader, await story.end())
+    view = ExchangeView(story.proxy.reader, await story.end())
 
-    assert [item.place for item in scene.answered.items if item.findings] == ["response.content.0"]
+    assert [item.place for item in view.response_pane.items if item.findings] == [
+        "response.content.0"
+    ]
     for text in await renderings(story, viewer):
         assert '{"item": "' in text.replace('\\"', '"')
         assert "upstream" in text
@@ -104,9 +106,9 @@ async def test_a_faithful_echo_of_a_broken_block_leads_to_its_response(start_sto
     refusal = error(400, "messages.1.content.0: Invalid `signature` in `thinking` block")
     await story.send(turn.reply(), refusal)
 
-    scene = Scene(story.proxy.reader, await story.end())
+    view = ExchangeView(story.proxy.reader, await story.end())
 
-    assert (scene.fault["source"], scene.origin.record["id"]) == ("upstream", story.ids[0])
+    assert (view.fault["source"], view.origin.record["id"]) == ("upstream", story.ids[0])
 
 
 async def test_a_conversation_gives_its_tokens_and_cost(story, viewer):

@@ -39,7 +39,7 @@ def check(
     none holds a request.
     """
     collect_seldom()
-    screen, complaints = Screen(), Screen(stderr=True)
+    screen, stderr = Screen(), Screen(stderr=True)
     checker = FileChecker(settings)
     tally, results = Tally(), None
     if sarif or junit:
@@ -51,7 +51,7 @@ def check(
         if results:
             results.add_outcome(file, outcome)
         if isinstance(outcome, BrokenFileError):
-            lint.print_complaint(complaints, shown_name(file), outcome, checker.redactor)
+            lint.print_complaint(stderr, shown_name(file), outcome, checker.redactor)
         elif isinstance(outcome, Result) and as_json:
             sys.stdout.buffer.write(json_line(_as_json(file, outcome)))
         elif isinstance(outcome, Result):
@@ -60,7 +60,7 @@ def check(
     if tally.kinds and not as_json:
         lint.print_cache_misses(screen, tally)
         screen.line((lint.summary(tally), "bold"))
-    lint.print_unchecked(complaints if as_json or not tally.kinds else screen, tally)
+    lint.print_unchecked(stderr if as_json or not tally.kinds else screen, tally)
     if results:
         write_results(results, sarif, junit)
     sys.exit(tally.status)

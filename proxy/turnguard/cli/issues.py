@@ -41,7 +41,7 @@ def issues(
     tool or field. Whether it is new, regressed, ongoing or gone follows from the releases that
     clients name in the x-turnguard-release header.
     """
-    remarks = Screen(stderr=True)
+    stderr = Screen(stderr=True)
     with opened_store(settings) as database:
         reader = Reader(database)
         is_mistyped = warn_of_unknown_names(reader, where)
@@ -55,7 +55,7 @@ def issues(
             print_issues(Screen(), shown, found)
         elif not is_mistyped:
             has_traffic = reader.latest_sequence() or reader.losses(Filter())
-            remarks.line("No issues." if has_traffic else nothing_stored(database))
-        print_uncounted(remarks, reader.losses(where))
+            stderr.line("No issues." if has_traffic else nothing_stored(database))
+        print_uncounted(stderr, reader.losses(where))
     if fail_on_new and (is_mistyped or any(issue.is_new for issue in found)):
         sys.exit(1)

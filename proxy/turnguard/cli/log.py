@@ -81,7 +81,7 @@ def log(
     """
     everything = everything or bool(search or issue or call)
     most = DEFAULT_LIMIT if limit is None else limit
-    screen, remarks = Screen(), Screen(stderr=True)
+    screen, stderr = Screen(), Screen(stderr=True)
     with opened_store(settings) as database:
         reader, feed = Reader(database), Feed(screen)
         warn_of_unknown_names(reader, where)
@@ -96,7 +96,7 @@ def log(
             search=search,
         )
         if search and (backlog := reader.search_backlog()) > NOTICEABLE_BACKLOG:
-            remarks.line((f"Reading {backlog:,} exchanges that are not indexed yet.", "dim"))
+            stderr.line((f"Reading {backlog:,} exchanges that are not indexed yet.", "dim"))
         follower = Follower(reader, where) if follow else None
 
         def emit(records: Sequence[Record]) -> int:
@@ -118,13 +118,13 @@ def log(
             shown = print_incidents(screen, reader, where, most)
 
         if not reader.latest_sequence():
-            remarks.line(nothing_stored(database))
+            stderr.line(nothing_stored(database))
         elif not as_json and not shown and limit != 0:
-            remarks.line(
+            stderr.line(
                 "Nothing matches." + ("" if everything else " --all adds healthy exchanges.")
             )
         elif not as_json and limit is None and shown == most:
-            remarks.line((f"These are the newest {most}. --limit shows more.", "dim"))
+            stderr.line((f"These are the newest {most}. --limit shows more.", "dim"))
 
         with suppress(KeyboardInterrupt):
             while follower:

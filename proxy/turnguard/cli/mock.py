@@ -90,10 +90,10 @@ async def _serve(api: "MockAPI", port: int) -> None:
     # Print on a thread, because a test that starts the mock may never read its output.
     printer = BackgroundWriter(_print, MOST_WAITING_LINES, on_drop=lambda count: None)
 
-    def tell(status: int, summary: str) -> None:
+    def print_answer(status: int, summary: str) -> None:
         printer.put(f"{status} {inert(summary)}\n")
 
-    api.on_answer = tell
+    api.on_answer = print_answer
     async with api.running(port):
         printer.put(f"Listening on {api.url}\nSet {BASE_URL} to that. Any key will do.\n")
         await until_signalled()

@@ -46,13 +46,15 @@ def prune(settings: Settings) -> None:
         except (OperationalError, sqlite3.OperationalError):
             if database.file is None or shutil.disk_usage(database.file).free > FULL_BYTES:
                 raise
-            return _start_afresh(database, settings)
+            return _replace_store(database, settings)
         deleted, kept = counted(pruned.exchanges, "exchange"), Reader(database).count(Filter())
-        bare = f", {pruned.contents:,} of them now without contents" if pruned.contents else ""
-        return click.echo(f"Deleted {deleted}, and kept {kept:,}{bare}.")
+        without_contents = (
+            f", {pruned.contents:,} of them now without contents" if pruned.contents else ""
+        )
+        return click.echo(f"Deleted {deleted}, and kept {kept:,}{without_contents}.")
 
 
-def _start_afresh(database: Database, settings: Settings) -> None:
+def _replace_store(database: Database, settings: Settings) -> None:
     if settings.retention:
         raise UserError(
             "the disk is so full that SQLite cannot delete a part of the store. "

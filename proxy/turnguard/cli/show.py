@@ -4,12 +4,12 @@ from turnguard.base.record import incidents_of
 from turnguard.cli.options import STORE, json_option, with_settings
 from turnguard.cli.records import opened_store, print_json
 from turnguard.config.settings import Settings
-from turnguard.explain.scene import Scene, as_document
+from turnguard.explain.exchange_view import ExchangeView, as_document
 from turnguard.explain.usage import conversation_usage, exchange_usage
 from turnguard.render.terminal.feed import MOST_FINDINGS
 from turnguard.render.terminal.listing import recurrence
 from turnguard.render.terminal.screen import Screen
-from turnguard.render.terminal.show import print_scene, print_usage
+from turnguard.render.terminal.show import print_exchange_view, print_usage
 from turnguard.store.reader import Reader
 
 
@@ -32,5 +32,5 @@ def show(settings: Settings, id: str, as_json: bool) -> None:
             return print_json(as_document(reader, record) | usage)
         incidents = map(reader.incident, incidents_of(record)[:MOST_FINDINGS])
         remarks = {incident.id: recurrence(incident) for incident in incidents if incident}
-        print_scene(screen := Screen(), Scene(reader, record), remarks)
+        print_exchange_view(screen := Screen(), ExchangeView(reader, record), remarks)
         return print_usage(screen, own, whole)

@@ -9,7 +9,7 @@ from turnguard_rules.model.message import Block
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
 
 # Enough to tell two encrypted values apart by eye.
-ENCRYPTED_START = 24
+ENCRYPTED_PREFIX = 24
 CITED_CHARACTERS = 120
 
 # Redaction stores this note in place of base64 data.
@@ -33,18 +33,20 @@ def heading(block: Block) -> str:
     return preview(" ".join(filter(None, marks)))
 
 
-def gist(block: Block) -> str:
+def one_line(block: Block) -> str:
     if block.type in ("text", "thinking") and isinstance(block.data.get(block.type), str):
         return f'"{preview(block.text)}"'
-    return preview(block.data.get("input") if block.is_call else in_full(block.data))
+    return preview(block.data.get("input") if block.is_call else full_text(block.data))
 
 
-def in_full(value: Json) -> str:
+def full_text(value: Json) -> str:
     """Returns a block's content as text, without the fields that its heading shows."""
     block = as_object(value)
     if not (kind := as_text(block.get("type"))):
         return readable(value)
-    describe = next((says for pattern, says in _KINDS if pattern.fullmatch(kind)), _other)
+    describe = next(
+        (describe_type for pattern, describe_type in _KINDS if pattern.fullmatch(kind)), _other
+    )
     return describe(block) or _other(block)
 
 
@@ -55,19 +57,19 @@ def abridged(value: Json) -> Json:
     if not isinstance(value, dict):
         return value
     return {
-        name: _start_of(field) if _is_encrypted(value, name) else abridged(field)
+        name: _truncated(field) if _is_encrypted(value, name) else abridged(field)
         for name, field in value.items()
     }
 
 
 def _is_encrypted(block: Object, name: str) -> bool:
-    is_thought = (block.get("type"), name) in _ENCRYPTED_THOUGHTS
-    return isinstance(block[name], str) and (is_thought or name.startswith("encrypted_"))
+    is_thinking = (block.get("type"), name) in _ENCRYPTED_THINKING
+    return isinstance(block[name], str) and (is_thinking or name.startswith("encrypted_"))
 
 
-def _start_of(text: str) -> str:
-    is_long = len(text) > 2 * ENCRYPTED_START
-    return f"{text[:ENCRYPTED_START]}… ({counted(len(text), 'character')})" if is_long else text
+def _truncated(text: str) -> str:
+    is_long = len(text) > 2 * ENCRYPTED_PREFIX
+    return f"{text[:ENCRYPTED_PREFIX]}… ({counted(len(text), 'character')})" if is_long else text
 
 
 def _other(block: Object) -> str:
@@ -82,7 +84,7 @@ def _text(block: Object) -> str:
 
 
 def _citation(citation: Object) -> str:
-    source = _named(citation, "title", "document_title", "url", "source")
+    source = _fields(citation, "title", "document_title", "url", "source")
     if not source and isinstance(index := citation.get("document_index"), int):
         source = f"document {index}"
     if page := citation.get("start_page_number"):
@@ -102,15 +104,15 @@ def _encrypted(block: Object) -> str:
 
 def _media(block: Object) -> str:
     source = as_object(block.get("source"))
-    about, data = _named(source, "media_type", "url", "file_id"), as_text(source.get("data"))
+    about, data = _fields(source, "media_type", "url", "file_id"), as_text(source.get("data"))
     if note := _MEDIA_NOTE.fullmatch(data):
         about, data = f"{about}, {counted(int(note[1]), 'byte')}", ""
-    title = " · ".join(filter(None, [_named(block, "title"), about]))
-    return _lines(title, _named(block, "context"), data, _content(source))
+    title = " · ".join(filter(None, [_fields(block, "title"), about]))
+    return _lines(title, _fields(block, "context"), data, _content(source))
 
 
 def _page(block: Object) -> str:
-    return _lines(_named(block, "title", "url", "source", "page_age"), _content(block))
+    return _lines(_fields(block, "title", "url", "source", "page_age"), _content(block))
 
 
 def _output(block: Object) -> str:
@@ -135,11 +137,11 @@ def _part(value: Json) -> str:
     kind = as_text(as_object(value).get("type"))
     is_plain = kind in ("", "text") or (kind.endswith("_result") and kind != "search_result")
     if kind == "web_search_result":
-        return f"• {in_full(value)}"
-    return in_full(value) if is_plain else f"[{kind}] {in_full(value)}"
+        return f"• {full_text(value)}"
+    return full_text(value) if is_plain else f"[{kind}] {full_text(value)}"
 
 
-def _named(block: Object, *names: str) -> str:
+def _fields(block: Object, *names: str) -> str:
     return " · ".join(filter(None, (as_text(block.get(name)) for name in names)))
 
 
@@ -147,7 +149,7 @@ def _lines(*lines: str) -> str:
     return "\n".join(filter(None, lines))
 
 
-_ENCRYPTED_THOUGHTS = (("thinking", "signature"), ("redacted_thinking", "data"))
+_ENCRYPTED_THINKING = (("thinking", "signature"), ("redacted_thinking", "data"))
 _DESCRIPTIONS: dict[str, Callable[[Object], str]] = {
     "text|advisor_result": _text,
     "thinking": _thinking,
@@ -157,9 +159,9 @@ _DESCRIPTIONS: dict[str, Callable[[Object], str]] = {
     ".*tool_result|.*_view_result|compaction": _content,
     "search_result|web_search_result|web_fetch_result": _page,
     ".*code_execution_result": _output,
-    ".*_error": lambda block: _named(block, "error_code", "error_message"),
-    "container_upload|.*_output": lambda block: _named(block, "file_id"),
-    "tool_reference": lambda block: _named(block, "tool_name", "name"),
+    ".*_error": lambda block: _fields(block, "error_code", "error_message"),
+    "container_upload|.*_output": lambda block: _fields(block, "file_id"),
+    "tool_reference": lambda block: _fields(block, "tool_name", "name"),
     "tool_search_tool_search_result": lambda block: _content(block, "tool_references"),
 }
-_KINDS = [(re.compile(types), says) for types, says in _DESCRIPTIONS.items()]
+_KINDS = [(re.compile(types), describe_type) for types, describe_type in _DESCRIPTIONS.items()]

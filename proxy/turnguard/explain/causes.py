@@ -16,31 +16,33 @@ from turnguard_rules.history.change import Change, Part
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import as_object, as_text
 
-Test = Callable[[Change], bool]
+Predicate = Callable[[Change], bool]
 
 
-def causes(changes: list[Change], fault: FindingRecord, path: Path, words: str) -> list[Change]:
+def causes(changes: list[Change], fault: FindingRecord, path: Path, text: str) -> list[Change]:
     """Returns the likely causes of the fault at `path`.
 
     `text` names its calls, tools and fields.
     """
-    found = (list(filter(test, changes)) for test in _tests(changes, fault, path, words))
+    found = (list(filter(test, changes)) for test in _tests(changes, fault, path, text))
     nearest = next(filter(None, found), [])
-    return sorted(nearest, key=lambda change: not _named_calls(change, words))
+    return sorted(nearest, key=lambda change: not _mentioned_calls(change, text))
 
 
-def narrowed(change: Change, words: str) -> Change:
+def narrowed(change: Change, text: str) -> Change:
     """Returns the change with only the calls that the text mentions, if it mentions any."""
-    return replace(change, calls=_named_calls(change, words) or change.calls)
+    return replace(change, calls=_mentioned_calls(change, text) or change.calls)
 
 
-def names(words: str, name: str) -> bool:
+def mentions(text: str, name: str) -> bool:
     """Returns whether the text contains this id or name as a whole word."""
     pattern = rf"(?<![\w-]){re.escape(name)}(?![\w-])"
-    return bool(name and name in words and re.search(pattern, words))
+    return bool(name and name in text and re.search(pattern, text))
 
 
-def _tests(changes: list[Change], fault: FindingRecord, path: Path, words: str) -> Iterator[Test]:
+def _tests(
+    changes: list[Change], fault: FindingRecord, path: Path, text: str
+) -> Iterator[Predicate]:
     """Yields tests for a cause, the strongest first. The first test with a match decides."""
     if path[0] == "response":
         return
@@ -49,11 +51,13 @@ def _tests(changes: list[Change], fault: FindingRecord, path: Path, words: str) 
     elif path[0] == "messages":
 
         def touches_message(c: Change) -> bool:
-            return bool(_named_calls(c, words)) or _is_at(c, path) or _is_beside(c, path, changes)
+            return (
+                bool(_mentioned_calls(c, text)) or _is_at(c, path) or _is_adjacent(c, path, changes)
+            )
 
         yield lambda c: c.field == "messages" and c.edits_prompt and touches_message(c)
     elif path == ("tools",):
-        yield lambda c: _names_tool_change(c, words)
+        yield lambda c: _mentions_tool_change(c, text)
     else:
         yield lambda c: _is_at(c, path)
         yield lambda c: c.field == path[0] and (c.field != "tools" or c.path[:2] == path[:2])
@@ -62,20 +66,20 @@ def _tests(changes: list[Change], fault: FindingRecord, path: Path, words: str) 
     if rule == "thinking-prefix-changed":
         yield lambda c: c.edits_prompt
     if rule == REJECTED or (rule in RULES and Needs.TOOLS in RULES[rule].needs):
-        yield lambda c: _names_tool_change(c, words)
+        yield lambda c: _mentions_tool_change(c, text)
     if rule in RULES and Needs.TOOLS in RULES[rule].needs:
         # Such a rule may report a removed tool without knowing the tool's name.
         yield lambda c: c.field == "tools" and c.op == "removed" and len(c.path) == 2
     if path == ("tools",):
         yield lambda c: c.field == "tools" and c.edits_prompt
     if path[0] != "messages":
-        yield lambda c: c.part is Part.SETTING and names(words, c.field)
+        yield lambda c: c.part is Part.SETTING and mentions(text, c.field)
     # A request that one model accepts may be refused by another.
-    yield lambda c: c.field == "model" and (rule == REJECTED or names(words, as_text(c.old)))
+    yield lambda c: c.field == "model" and (rule == REJECTED or mentions(text, as_text(c.old)))
 
 
-def _named_calls(change: Change, words: str) -> frozenset[str]:
-    return frozenset(call for call in change.calls if names(words, call))
+def _mentioned_calls(change: Change, text: str) -> frozenset[str]:
+    return frozenset(call for call in change.calls if mentions(text, call))
 
 
 def _is_at(change: Change, path: Path) -> bool:
@@ -84,7 +88,7 @@ def _is_at(change: Change, path: Path) -> bool:
     return not is_gone and change.path[: len(path)] == path[: len(change.path)]
 
 
-def _is_beside(change: Change, path: Path, changes: list[Change]) -> bool:
+def _is_adjacent(change: Change, path: Path, changes: list[Change]) -> bool:
     """Returns whether the change added, removed or moved something in or next to the message."""
     if change.op == "edited" or not isinstance(index := path[1], int):
         return False
@@ -111,11 +115,11 @@ def _length(change: Change) -> int:
     return len(messages) if isinstance(messages, list) else 1
 
 
-def _names_tool_change(change: Change, words: str) -> bool:
+def _mentions_tool_change(change: Change, text: str) -> bool:
     """Returns whether the text mentions the added or removed tool, or the edited field."""
     if change.field != "tools" or not change.edits_prompt:
         return False
     if len(change.path) > 2:
-        return names(words, str(change.path[2]))
+        return mentions(text, str(change.path[2]))
     tool = as_object(change.old or change.new)
-    return names(words, as_text(tool.get("name") or tool.get("type")))
+    return mentions(text, as_text(tool.get("name") or tool.get("type")))

@@ -48,7 +48,7 @@ def _transcript(sign: str, items: list[Item], calls: frozenset[str]) -> Iterator
             yield "@"
             continue
         for item in run:
-            parts = item.owner, item.role, item.kind, item.heading, item.gist
+            parts = item.owner, item.role, item.kind, item.heading, item.one_line
             yield sign + " ".join(filter(None, parts))
 
 

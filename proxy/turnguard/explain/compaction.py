@@ -30,15 +30,15 @@ _LAYOUT = re.compile(r"</?\w+>|\s+")
 
 def last_before_summary(reader: Reader, record: Record, request: Object) -> str | None:
     """Returns the id of the last exchange before the summary that this request starts with."""
-    opening = _words(as_list(request.get("messages"))[:OPENING_MESSAGES])
+    opening = _plain_text(as_list(request.get("messages"))[:OPENING_MESSAGES])
     if len(opening) < ENDING_CHARACTERS:
         return None
     recent = reader.newest(Filter(before=timestamp(record)), MOST_CANDIDATES)
     parents = {r["id"]: r["parent"] for r in recent if r["parent"] and not r["calls"]}
     for id, ending in reader.endings(parents, CLOSING_MESSAGES).items():
-        end = _words([ending.response])[-ENDING_CHARACTERS:]
+        end = _plain_text([ending.response])[-ENDING_CHARACTERS:]
         # Without this test, any two agents that hand each other an answer would be joined.
-        was_asked = "summar" in _words(ending.messages).lower()
+        was_asked = "summar" in _plain_text(ending.messages).lower()
         if was_asked and len(end) == ENDING_CHARACTERS and end in opening:
             return parents[id]
     return None
@@ -50,6 +50,6 @@ def as_summarised(change: Change) -> Change:
     return replace(change, summary=f"{change.summary} for a summary")
 
 
-def _words(messages: Iterable[Json]) -> str:
+def _plain_text(messages: Iterable[Json]) -> str:
     blocks = (b for message in messages for b in read_blocks((), as_object(message).get("content")))
     return _LAYOUT.sub("", "".join(block.text for block in blocks if block.type == "text"))

@@ -8,7 +8,7 @@ from itertools import islice, takewhile
 
 from turnguard.base.record import Record
 from turnguard.base.words import counted
-from turnguard.explain.causes import causes, names
+from turnguard.explain.causes import causes, mentions
 from turnguard.explain.compaction import as_summarised, last_before_summary
 from turnguard.explain.faults import has_reply, leading_fault, path_of
 from turnguard.explain.pairing import is_echo, rounds_of
@@ -60,7 +60,7 @@ class History:
         """Compares with `against`, or else with the prior request. A fault's causes come first."""
         continued = self.continued(record)
         if (against := against or continued) is None:
-            return Comparison(None, note=_why_alone(record))
+            return Comparison(None, note=_why_no_prior(record))
         if self.request(record) is None or self.request(against) is None:
             return Comparison(against, note="the content of one of the two was not stored")
         changes = self.changes(against, record, echoes=against == continued)
@@ -95,7 +95,7 @@ class History:
 
     def continued(self, record: Record) -> Record | None:
         if parent := record["parent"]:
-            return self._left_out(record) or self._known.get(parent) or self._record(parent)
+            return self._omitted_response(record) or self._known.get(parent) or self._record(parent)
         if record["link"] == "none":
             # The request's last turn is unknown, but an older turn placed it in this conversation.
             records, place = self._conversation(record).records, self.number(record) - 1
@@ -139,11 +139,11 @@ class History:
             self._known |= {each["id"]: each for each in records}
         return self._conversations[name]
 
-    def _left_out(self, record: Record) -> Record | None:
+    def _omitted_response(self, record: Record) -> Record | None:
         """Finds the response that the request left out of its history, yet sent results for."""
         orphans = [f["message"] for f in record["findings"] if f["rule"] == "tool-result-orphan"]
         for sibling in self.siblings(record) if orphans else ():
-            if any(names(words, call["id"]) for call in sibling["calls"] for words in orphans):
+            if any(mentions(text, call["id"]) for call in sibling["calls"] for text in orphans):
                 return sibling
         return None
 
@@ -152,25 +152,25 @@ class History:
         body = dict(self.request(record) or {})
         for name in filter(after.get, ("tools", "system")):
             body[name] = next(
-                (held[name] for _, held in self._thread(record) if held.get(name)), None
+                (sent[name] for _, sent in self._thread(record) if sent.get(name)), None
             )
         if continued_thread(after):
             return body
         messages = as_list(body.get("messages"))
-        for earlier, held in islice(self._thread(record), 1, None):
+        for earlier, sent in islice(self._thread(record), 1, None):
             reply = {"role": "assistant", "content": self.response(earlier).get("content")}
-            messages = [*as_list(held.get("messages")), reply, *messages]
-            if continued_thread(held) is None:
+            messages = [*as_list(sent.get("messages")), reply, *messages]
+            if continued_thread(sent) is None:
                 return body | {"messages": messages, "thread": None}
         return body
 
     def _thread(self, record: Record) -> Iterator[tuple[Record, Object]]:
         """Yields the thread's stored requests, back to the request that created the thread."""
         for step in self.lineage(record):
-            if (held := self.request(step)) is None:
+            if (sent := self.request(step)) is None:
                 return
-            yield step, held
-            if continued_thread(held) is None:
+            yield step, sent
+            if continued_thread(sent) is None:
                 return
 
 
@@ -190,7 +190,7 @@ def headline(changes: list[Change]) -> str:
     return changes[0].summary + more if changes else "nothing that was sent before was changed"
 
 
-def _why_alone(record: Record) -> str:
+def _why_no_prior(record: Record) -> str:
     if record["parent"]:
         return "the request that it continues has been pruned, or is not stored yet"
     if record["link"] is None:

@@ -64,13 +64,13 @@ class Issue:
     def summary(self) -> str:
         """Returns the example's message, or a general description if there is no example."""
         general = RULES[self.rule].summary if self.rule in RULES else _SUMMARIES.get(self.rule)
-        return self._words()[0] or general or f"The rule {self.rule} found a fault."
+        return self._message_and_hint()[0] or general or f"The rule {self.rule} found a fault."
 
     @property
     def hint(self) -> str:
-        return self._words()[1]
+        return self._message_and_hint()[1]
 
-    def _words(self) -> tuple[str, str]:
+    def _message_and_hint(self) -> tuple[str, str]:
         if (record := self.example) is None:
             return "", ""
         for finding in record["findings"]:
@@ -102,27 +102,31 @@ def list_issues(reader: Reader, where: Filter) -> list[Issue]:
         return []
     in_window = _by_issue(reader.counts(ISSUES, where, ("issue", "release")))
     whole = Filter(tag=where.tag, issue=where.issue)
-    ever = _by_issue(reader.counts(ISSUE_RELEASES, whole, ISSUE_RELEASES.keys))
+    all_time = _by_issue(reader.counts(ISSUE_RELEASES, whole, ISSUE_RELEASES.keys))
     traffic = {row["tag"]: row["requests"] for row in reader.counts(REQUESTS, where, ("tag",))}
     releases = releases_by_tag(reader, where.tag)
-    begun = {(tag, each.name): each.first for tag, own in releases.items() for each in own}
+    release_starts = {(tag, each.name): each.first for tag, own in releases.items() for each in own}
 
-    def build(total: Row, sightings: list[Row]) -> Issue:
-        gravest = min(sightings, key=lambda row: RANKS[row["severity"]])
-        tag = gravest["tag"] or ""
+    def build(total: Row, occurrences: list[Row]) -> Issue:
+        most_severe = min(occurrences, key=lambda row: RANKS[row["severity"]])
+        tag = most_severe["tag"] or ""
         named = [row for row in in_window[total["issue"]] if row["release"]]
-        named.sort(key=lambda row: begun.get((tag, row["release"]), 0))
+        named.sort(key=lambda row: release_starts.get((tag, row["release"]), 0))
         return Issue(
             id=total["issue"],
-            **{name: gravest[name] for name in ("tag", "rule", "subject", "source", "severity")},
+            **{
+                name: most_severe[name] for name in ("tag", "rule", "subject", "source", "severity")
+            },
             **{name: total[name] for name in ("requests", "conversations", "first", "last")},
-            state=_state(sightings, releases.get(tag, [])),
-            share=total["requests"] / max(traffic.get(gravest["tag"], 0), total["requests"]),
+            state=_state(occurrences, releases.get(tag, [])),
+            share=total["requests"] / max(traffic.get(most_severe["tag"], 0), total["requests"]),
             releases={row["release"]: row["requests"] for row in named},
         )
 
     # Pruning may have deleted an issue between two of the queries.
-    issues = [build(total, ever[total["issue"]]) for total in totals if total["issue"] in ever]
+    issues = [
+        build(total, all_time[total["issue"]]) for total in totals if total["issue"] in all_time
+    ]
     return sorted(issues, key=_urgency)
 
 
@@ -153,19 +157,19 @@ def _by_issue(rows: Sequence[Row]) -> defaultdict[str, list[Row]]:
     return grouped
 
 
-def _state(sightings: Sequence[Row], releases: Sequence[Release]) -> State:
+def _state(occurrences: Sequence[Row], releases: Sequence[Release]) -> State:
     if not releases:
         return "ongoing"
-    latest, seen_in = releases[-1], {row["release"] for row in sightings}
+    latest, seen_in = releases[-1], {row["release"] for row in occurrences}
     if latest.name not in seen_in:
         # Requests that name no release may come from the latest one.
-        unnamed = (row["last"] for row in sightings if not row["release"])
+        unnamed = (row["last"] for row in occurrences if not row["release"])
         return "ongoing" if max(unnamed, default=0) >= latest.first else "gone"
     if len(releases) == 1 or releases[-2].name in seen_in:
         return "ongoing"
     is_older = any(
         row["release"] != latest.name if row["release"] else row["first"] < latest.first
-        for row in sightings
+        for row in occurrences
     )
     return "regressed" if is_older else "new"
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from turnguard.base.record import CallRecord, FindingRecord, Record
-from turnguard.explain.blocks import abridged, gist, heading, in_full
+from turnguard.explain.blocks import abridged, full_text, heading, one_line
 from turnguard.explain.faults import path_of
 from turnguard.explain.values import compact, pretty, preview, readable
 from turnguard_rules.model.digest import Digest
@@ -92,9 +92,9 @@ class Item:
         steps = path[len(self.path) :]
         if not (steps and self.is_stored and self.is_at(path)):
             return ""
-        holder = value_at(self.value, steps[:-1])
-        value = value_at(abridged(holder), steps[-1:])
-        is_absent = value is None and steps[-1] not in as_object(holder)
+        container = value_at(self.value, steps[:-1])
+        value = value_at(abridged(container), steps[-1:])
+        is_absent = value is None and steps[-1] not in as_object(container)
         return preview(dotted(steps) + (" is absent" if is_absent else f": {compact(value)}"))
 
     @property
@@ -117,15 +117,15 @@ class Item:
         if self.is_json:
             return pretty(abridged(self.value))
         if self.is_content:
-            return in_full(self.block.data)
+            return full_text(self.block.data)
         return readable(self.value) if self.value != "" else '""'
 
     @property
-    def gist(self) -> str:
+    def one_line(self) -> str:
         if self.role and self.value == []:
             return ""
         if self.is_stored and self.is_content:
-            return gist(self.block)
+            return one_line(self.block)
         return preview(self.value if self.is_stored and self.path != ("tools",) else self.text)
 
 
@@ -184,7 +184,7 @@ def missing_result(call: Item, beside: Item) -> Item:
     return item
 
 
-def lacks_results(record: Record) -> bool:
+def has_missing_result(record: Record) -> bool:
     """Returns whether a result is missing. Only the rule knows which calls need a result."""
     return any(finding["rule"] == "tool-result-missing" for finding in record["findings"])
 
@@ -198,8 +198,8 @@ def mark(items: Iterable[Item], findings: Iterable[FindingRecord]) -> None:
         by_message.setdefault(item.path[:2], []).append(item)
     for finding in findings:
         path = path_of(finding)
-        if holder := next((by_path[p] for p in _prefixes(path) if p in by_path), None):
-            holder.findings.append(finding)
+        if container := next((by_path[p] for p in _prefixes(path) if p in by_path), None):
+            container.findings.append(finding)
             continue
         for item in by_message.get(path[:2], ()):
             if item.is_in_blamed_message(path):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from turnguard.base.record import FindingRecord, Record
-from turnguard.explain.causes import causes, names, narrowed
+from turnguard.explain.causes import causes, mentions, narrowed
 from turnguard.explain.faults import REJECTED, faults_of, path_of
 from turnguard.explain.history import History, headline
 from turnguard_rules.history.change import Change, Part
@@ -17,7 +17,7 @@ from turnguard_rules.model.paths import Path, parse_path, value_at
 from turnguard_rules.model.shape import Object, as_list
 from turnguard_rules.model.vocabulary import THINKING
 
-Test = Callable[[Record], bool]
+Predicate = Callable[[Record], bool]
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,11 +61,11 @@ class Origins:
         if finding["rule"] == REJECTED:
             return self.of_rejection()
 
-        def carries(record: Record) -> bool:
+        def has_fault(record: Record) -> bool:
             alike = (f for f in record["findings"] if f["rule"] == finding["rule"])
             return any(self._is_same_fault(finding, earlier, record) for earlier in alike)
 
-        first = self._first_try(_oldest(self._lineage, carries), carries)
+        first = self._first_attempt(_oldest(self._lineage, has_fault), has_fault)
         return self._broken_response(first, finding) or self._origin(first, finding)
 
     def of_rejection(self) -> Origin | None:
@@ -80,11 +80,11 @@ class Origins:
         if not (rejection["path"] and self._body):
             return None
 
-        def carries(earlier: Record) -> bool:
+        def has_fault(earlier: Record) -> bool:
             # A request that one model accepts may be refused by another.
             return earlier["model"] == record["model"] and self._source(earlier, path) is not None
 
-        first = self._first_try(_oldest(self._lineage, carries), carries)
+        first = self._first_attempt(_oldest(self._lineage, has_fault), has_fault)
         fault = faults_of(record)[-1]
         if fault["source"] == Source.UPSTREAM:
             return self._broken_response(first, fault)
@@ -108,21 +108,21 @@ class Origins:
         if finding["incident"] == earlier["incident"]:
             # An incident with no subject is identified by its path, and a sliding window may have
             # moved another block to that path. That cannot happen in these cases.
-            has_subject = path != was_at or names(earlier["message"], self._block(path).id)
+            has_subject = path != was_at or mentions(earlier["message"], self._block(path).id)
             has_no_block = path == ("messages",) or path[0] == "response"
             if has_subject or has_no_block or not (self._body and self._history.request(of)):
                 return True
         return path[0] != "response" and self._source(of, path) == was_at
 
     def _refused_thinking(self, path: Path) -> Block | None:
-        words = self._record["api_error"] or ""
-        if "signature" not in words:
+        text = self._record["api_error"] or ""
+        if "signature" not in text:
             return None
         if (block := self._block(path)).type in THINKING:
             return block
         messages = (Message(*each) for each in enumerate(as_list(self._body.get("messages"))))
         signed = [block for message in messages for block in message.blocks if block.signature]
-        return signed[-1] if signed and "thinking" in words else None
+        return signed[-1] if signed and "thinking" in text else None
 
     def _of_signature(self, block: Block) -> Origin | None:
         """Finds the edit that invalidated a signature, which covers everything before its block."""
@@ -133,21 +133,21 @@ class Origins:
         if signer is None or all(b.signature != block.signature for b in sent):
             return None
 
-        def voids(record: Record) -> bool:
+        def invalidates(record: Record) -> bool:
             changes = history.changes(signer, record, echoes=True)
             # Thinking may be dropped from the front, and some clients always do.
             return any(
                 c.edits_prompt and (c.part, c.op) != (Part.THINKING, "removed") for c in changes
             )
 
-        if not voids(self._record):
+        if not invalidates(self._record):
             rejection = self._record["rejection"]
             is_upstreams = rejection is not None and rejection["source"] == Source.UPSTREAM
             return self._in_response_to(signer) if is_upstreams else None
-        first = _oldest(lineage[: lineage.index(echo) + 1], voids)
+        first = _oldest(lineage[: lineage.index(echo) + 1], invalidates)
         if not (edits := history.edits(first)):
             return None
-        first = self._first_try(first, lambda record: edits[0] in history.edits(record))
+        first = self._first_attempt(first, lambda record: edits[0] in history.edits(record))
         edits = history.edits(first)
         return Origin(first, history.number(first), headline(edits), edits, None)
 
@@ -155,12 +155,12 @@ class Origins:
     def _lineage(self) -> list[Record]:
         return list(self._history.lineage(self._record))
 
-    def _first_try(self, record: Record, carries: Test) -> Record:
+    def _first_attempt(self, record: Record, has_fault: Predicate) -> Record:
         """Returns the earliest attempt with the fault.
 
         A refused request shares its retry's parent.
         """
-        return next(filter(carries, self._history.siblings(record)), record)
+        return next(filter(has_fault, self._history.siblings(record)), record)
 
     def _source(self, earlier: Record, path: Path) -> Path | None:
         if not (self._body and (before := self._history.request(earlier))):
@@ -177,18 +177,18 @@ class Origins:
         if first["parent"] and compared.against is None:
             return None
         path = parse_path(fault["path"])
-        words = f"{fault['message']} {self._block(path).id}"
+        text = f"{fault['message']} {self._block(path).id}"
         if fault["rule"] == REJECTED:
-            words += f" {self._record['api_error']}"
-        blamed = causes(compared.changes, fault, self._source(first, path) or path, words)
-        blamed = [narrowed(change, words) for change in blamed]
-        summary = headline(blamed) if blamed else _without_an_edit(path, compared.changes)
-        callers = (r for r in self._lineage if any(names(words, c["id"]) for c in r["calls"]))
+            text += f" {self._record['api_error']}"
+        blamed = causes(compared.changes, fault, self._source(first, path) or path, text)
+        blamed = [narrowed(change, text) for change in blamed]
+        summary = headline(blamed) if blamed else _summary_without_cause(path, compared.changes)
+        callers = (r for r in self._lineage if any(mentions(text, c["id"]) for c in r["calls"]))
         number = self._history.number(first)
         return Origin(first, number, compared.note or summary, blamed, next(callers, None))
 
 
-def _without_an_edit(path: Path, changes: list[Change]) -> str:
+def _summary_without_cause(path: Path, changes: list[Change]) -> str:
     if path[0] == "response":
         return "it came with the response"
     if path[0] != "messages":
@@ -198,7 +198,7 @@ def _without_an_edit(path: Path, changes: list[Change]) -> str:
     return "it came with the new turn; no earlier message was changed"
 
 
-def _oldest(lineage: list[Record], holds: Test) -> Record:
+def _oldest(lineage: list[Record], holds: Predicate) -> Record:
     """Returns the oldest consecutive ancestor for which `holds` is true.
 
     The search doubles its step, because most runs are short and each test reads a body.

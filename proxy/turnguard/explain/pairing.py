@@ -66,7 +66,7 @@ def is_client_call(item: Item) -> bool:
     return item.block.type == TOOL_USE
 
 
-def settle(items: Iterable[Item], is_followed: bool) -> None:
+def mark_unresolved(items: Iterable[Item], is_followed: bool) -> None:
     """Sets the state of each call with no result.
 
     `is_followed` means that a user turn came next.
@@ -77,7 +77,7 @@ def settle(items: Iterable[Item], is_followed: bool) -> None:
             item.state = owed if is_client_call(item) else "open"
 
 
-def settle_for_now(items: Iterable[Item]) -> None:
+def mark_unresolved_so_far(items: Iterable[Item]) -> None:
     """Sets the state of each call with no result, when its result may be in a later exchange."""
     for item in items:
         if item.block.is_call and not item.results:
@@ -87,7 +87,7 @@ def settle_for_now(items: Iterable[Item]) -> None:
 def pair_exchange(messages: list[Json], sent: list[Item], received: list[Item]) -> None:
     """Pairs one exchange's items and sets their states. `sent` holds the items of `messages`."""
     Pairing().read(sent + received)
-    settle_for_now(sent + received)
+    mark_unresolved_so_far(sent + received)
     rounds = [round for round in rounds_of(messages) if round.user_messages]
     owed = {call.path for round in rounds for call in round.owed.values()}
     # With no response, a server call that a user turn follows is still open.
@@ -95,4 +95,4 @@ def pair_exchange(messages: list[Json], sent: list[Item], received: list[Item]) 
     for item in sent:
         is_open = item.state == "paused" and ("messages",) < item.path < ("messages", followed)
         if item.path in owed or is_open:
-            settle([item], is_followed=True)
+            mark_unresolved([item], is_followed=True)

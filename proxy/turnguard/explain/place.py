@@ -51,13 +51,13 @@ def items_at(
         return content_items(exchange, (*RESPONSE, "content"), "assistant", content)
     if path in ((), ("body",), ("messages",)):
         return []
-    holder = path[:2] if path[0] in _LISTS else path[:1]
-    value = value_at(request, holder)
+    container = path[:2] if path[0] in _LISTS else path[:1]
+    value = value_at(request, container)
     # Redact the value with its field name, which may be the only sign that it is a secret.
-    name, value = redact({holder[0]: value}).popitem()
+    name, value = redact({container[0]: value}).popitem()
     if path[0] == "messages" and isinstance(path[1], int) and value is not None:
         return message_items(exchange, path[1], value)
-    item = Item.of(exchange, (name, *holder[1:]), "", value)
+    item = Item.of(exchange, (name, *container[1:]), "", value)
     if value is None:
         item.is_stored, item.state = False, "missing"
     return [item]

@@ -18,7 +18,7 @@ MOST_REPLAYED = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Repaired:
+class ReplayedEdit:
     edit: EditRecord
     change: Change | None
     """This is None if the stored request no longer leads to the same edit."""
@@ -26,7 +26,7 @@ class Repaired:
 
 @dataclass(frozen=True, slots=True)
 class Repairs:
-    own: list[Repaired]
+    own: list[ReplayedEdit]
     repeated: list[EditRecord]
     """The client keeps its broken history, so each request needs the earlier edits again."""
 
@@ -42,8 +42,8 @@ def repairs_of(history: History, record: Record) -> Repairs:
     asked = parent and history.request(parent)
     answer = history.response(parent) if parent and asked else None
     fixes = {(f.rule, f.location): f.fix for f in check(body, asked, answer)} if body else {}
-    repaired = [Repaired(e, _replay(body or {}, e, fixes)) for e in own[:MOST_REPLAYED]]
-    return Repairs(repaired + [Repaired(edit, None) for edit in own[MOST_REPLAYED:]], repeated)
+    repaired = [ReplayedEdit(e, _replay(body or {}, e, fixes)) for e in own[:MOST_REPLAYED]]
+    return Repairs(repaired + [ReplayedEdit(edit, None) for edit in own[MOST_REPLAYED:]], repeated)
 
 
 def _is_repeated(edit: EditRecord, record: Record, parent: Record) -> bool:

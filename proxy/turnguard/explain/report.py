@@ -111,7 +111,7 @@ class Traffic:
 
 
 @dataclass(frozen=True)
-class Report(Traffic):
+class TrafficReport(Traffic):
     unreadable: int
     rules: list[RuleCount]
     contradicted: list[Record]
@@ -146,14 +146,14 @@ class Report(Traffic):
         }
 
 
-def build_report(reader: Reader, where: Filter, most_listed: int | None = None) -> Report:
+def build_report(reader: Reader, where: Filter, most_listed: int | None = None) -> TrafficReport:
     def newest(verdict: str) -> list[Record]:
         count = min(whole.verdicts[verdict], most_listed or whole.verdicts[verdict])
         return reader.newest(replace(where, verdict=verdict), count)[::-1]
 
     groups, losses = reader.counts(REQUESTS, where, _GROUPED_BY), reader.losses(where)
     whole, rules = _traffic(groups, losses), _rule_counts(reader, where)
-    return Report(
+    return TrafficReport(
         **vars(whole),
         unreadable=sum(row.requests for row in rules if row.rule == "body-unreadable"),
         rules=rules,

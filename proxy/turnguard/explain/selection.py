@@ -54,27 +54,29 @@ def select(reader: Reader, record: Record, whole: bool = False) -> Selection:
     origin = fault and Origins(History(reader), subject).of(fault)
     ends = [record, subject, *([origin.record] if origin else [])]
     needed = {id for end in ends for id in (end["id"], end["parent"])}
-    carrying = list(dict.fromkeys(id for end in ends[::-1] for id in _carrying(reader, end)))
-    needed.update(_fitting(reader, carrying))
-    is_cut = not needed.issuperset(carrying)
+    dependencies = list(
+        dict.fromkeys(id for end in ends[::-1] for id in _dependencies(reader, end))
+    )
+    needed.update(_fitting(reader, dependencies))
+    is_cut = not needed.issuperset(dependencies)
     return Selection(record, [id for id in ids if id in needed], len(ids), is_cut)
 
 
 def with_history(reader: Reader, record: Record) -> list[str]:
     """Returns the ids of the exchanges needed to check this exchange again, followed by its own."""
-    return [*_fitting(reader, list(_carrying(reader, record)))[::-1], record["id"]]
+    return [*_fitting(reader, list(_dependencies(reader, record)))[::-1], record["id"]]
 
 
-def _carrying(reader: Reader, record: Record) -> Iterator[str]:
+def _dependencies(reader: Reader, record: Record) -> Iterator[str]:
     """Yields the ids of the parent and of the ancestors that it depends on, newest first."""
     step = reader.get(record["parent"] or "")
     while step:
         yield step["id"]
         parent = reader.get(step["parent"] or "")
-        step = parent if parent and _carries_on(reader, step, parent) else None
+        step = parent if parent and _depends_on_parent(reader, step, parent) else None
 
 
-def _carries_on(reader: Reader, record: Record, parent: Record) -> bool:
+def _depends_on_parent(reader: Reader, record: Record, parent: Record) -> bool:
     """Returns whether the facts about a response depend on the response before it."""
     still_open = {call["id"] for call in record["open_calls"]}
     if any(call["id"] in still_open for call in parent["open_calls"]):

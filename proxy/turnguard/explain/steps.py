@@ -7,12 +7,12 @@ from turnguard.base.record import FindingRecord, Record
 from turnguard.explain.faults import has_reply, shown_faults
 from turnguard.explain.items import Item
 from turnguard.explain.repairs import Repairs
-from turnguard.explain.words import handling, why_no_content
+from turnguard.explain.words import handling, no_content_label
 from turnguard_rules.history.change import Change
 
 
 @dataclass(slots=True, eq=False)
-class Step:
+class TimelineStep:
     tries: list[Record]
     """This is one request, or a run of identical requests that failed in the same way."""
     number: int = 0
@@ -48,7 +48,7 @@ class Step:
             "not linked": self.record["link"] == "none",
             handling(self.record): handling(self.record),
             "resumes the turn": self.has_content and not self.sent and self.parent,
-            why_no_content(self.record): not self.has_content,
+            no_content_label(self.record): not self.has_content,
         }
         return [remark for remark, applies in remarks.items() if applies]
 
@@ -58,13 +58,13 @@ class Step:
         explained.update(finding["incident"] for finding in self.findings)
 
 
-def fold(records: Iterable[Record]) -> list[Step]:
-    steps: list[Step] = []
+def group_retries(records: Iterable[Record]) -> list[TimelineStep]:
+    steps: list[TimelineStep] = []
     for record in records:
         if steps and _is_retry(record, steps[-1].record):
             steps[-1].tries.append(record)
         else:
-            steps.append(Step([record]))
+            steps.append(TimelineStep([record]))
     return steps
 
 

@@ -9,7 +9,7 @@ from turnguard.explain.faults import has_reply, shown_faults
 from turnguard.explain.history import History
 from turnguard.explain.items import (
     Item,
-    lacks_results,
+    has_missing_result,
     mark,
     message_items,
     missing_result,
@@ -21,11 +21,11 @@ from turnguard.explain.pairing import (
     client_calls,
     is_client_call,
     is_echo,
+    mark_unresolved,
     rounds_of,
-    settle,
 )
 from turnguard.explain.repairs import repairs_of
-from turnguard.explain.steps import Step, fold
+from turnguard.explain.steps import TimelineStep, group_retries
 from turnguard.store.contents import Ending
 from turnguard.store.filter import Filter
 from turnguard.store.reader import Reader
@@ -45,7 +45,7 @@ WHOLE_HISTORY = 1 << 30
 
 @dataclass(frozen=True, slots=True)
 class Page:
-    steps: list[Step]
+    steps: list[TimelineStep]
     has_earlier: bool
     next: str | None
     """This is the id of the exchange that starts the next page."""
@@ -58,7 +58,7 @@ class Timeline:
         self.positions = {id: position for position, id in enumerate(self.ids)}
 
     def page_from(self, start: int) -> Page:
-        steps = fold(self._reader.records(self.ids[start : start + RECORDS_PER_PAGE]))
+        steps = group_retries(self._reader.records(self.ids[start : start + RECORDS_PER_PAGE]))
         shown, ahead = steps[:STEPS_PER_PAGE], steps[STEPS_PER_PAGE:]
         self._fill(shown, ahead, start)
         end = self.positions[shown[-1].record["id"]] + 1 if shown else len(self.ids)
@@ -71,9 +71,9 @@ class Timeline:
     def page_before(self, position: int) -> Page:
         return self.page_from(self._back(position, STEPS_PER_PAGE))
 
-    def steps_of(self, ids: Sequence[str]) -> list[Step]:
+    def steps_of(self, ids: Sequence[str]) -> list[TimelineStep]:
         """Returns the steps of an export. An export of every exchange has every message too."""
-        steps = fold(self._reader.records([id for id in ids if id in self.positions]))
+        steps = group_retries(self._reader.records([id for id in ids if id in self.positions]))
         with collector_paused():
             self._fill(steps, [], 0, opening=WHOLE_HISTORY if len(ids) >= len(self.ids) else 0)
         _mark_left_out(steps, self._reader.records(list(self.positions.keys() - set(ids))))
@@ -81,10 +81,12 @@ class Timeline:
 
     def _back(self, position: int, count: int) -> int:
         earlier = self.ids[max(position - RECORDS_PER_PAGE, 0) : position]
-        steps = fold(self._reader.records(earlier))[-count:]
+        steps = group_retries(self._reader.records(earlier))[-count:]
         return self.positions[steps[0].tries[0]["id"]] if steps else 0
 
-    def _fill(self, steps: list[Step], ahead: list[Step], start: int, opening: int = 0) -> None:
+    def _fill(
+        self, steps: list[TimelineStep], ahead: list[TimelineStep], start: int, opening: int = 0
+    ) -> None:
         records = {step.record["id"]: step.record for step in steps + ahead}
         absent = {step.record["parent"] or "" for step in steps} - records.keys()
         outside = self._reader.records(list(absent))
@@ -95,7 +97,7 @@ class Timeline:
         if opening and steps:
             endings |= self._reader.endings([steps[0].record["id"]], opening)
         explained: set[str] = set()
-        earlier: list[Step] = []
+        earlier: list[TimelineStep] = []
         for step in steps + followers:
             id, parent = step.record["id"], step.record["parent"]
             if parent in records and not (opening and step is steps[0]):
@@ -103,8 +105,8 @@ class Timeline:
             _read(step, endings.get(id), records.get(step.parent or ""), earlier)
             earlier.append(step)
             step.sort_findings(explained)
-        self._place(steps, start)
-        _join(steps + followers, {r["id"]: self._calls_after(r) for r in outside}, records)
+        self._number(steps, start)
+        _pair_steps(steps + followers, {r["id"]: self._calls_after(r) for r in outside}, records)
         history = History(self._reader, records.values())
         for step in steps:
             step.edits = history.edits(step.record)
@@ -114,17 +116,19 @@ class Timeline:
         """Returns the calls that a response outside this page made or left open."""
         wanted = {call["id"] for call in record["calls"] + record["open_calls"]}
         found: list[Item] = []
-        maker: Record | None = record
-        while maker and wanted:
-            if made := wanted & {call["id"] for call in maker["calls"]}:
-                ending = self._reader.endings([maker["id"]], 0).get(maker["id"])
-                items = response_items(maker, ending and ending.response)
+        ancestor: Record | None = record
+        while ancestor and wanted:
+            if made := wanted & {call["id"] for call in ancestor["calls"]}:
+                ending = self._reader.endings([ancestor["id"]], 0).get(ancestor["id"])
+                items = response_items(ancestor, ending and ending.response)
                 found += (item for item in items if item.block.is_call and item.block.id in made)
                 wanted -= made
-            maker = self._reader.get(maker["parent"]) if wanted and maker["parent"] else None
+            ancestor = (
+                self._reader.get(ancestor["parent"]) if wanted and ancestor["parent"] else None
+            )
         return found
 
-    def _place(self, steps: list[Step], start: int) -> None:
+    def _number(self, steps: list[TimelineStep], start: int) -> None:
         before = self._reader.records(self.ids[max(start - STEPS_PER_PAGE, 0) : start])
         latest = next((r["id"] for r in reversed(before) if has_reply(r)), None)
         for step in steps:
@@ -139,7 +143,7 @@ class Timeline:
             latest = step.record["id"] if has_reply(step.record) else latest
             start = self.positions[step.record["id"]] + 1
 
-    def _endings(self, steps: list[Step], records: dict[str, Record]) -> dict[str, Ending]:
+    def _endings(self, steps: list[TimelineStep], records: dict[str, Record]) -> dict[str, Ending]:
         endings = self._reader.endings((step.record["id"] for step in steps), USUAL_TAIL)
         parents = {id: records.get(records[id]["parent"] or "") for id in endings}
         short = [id for id, e in endings.items() if e.skipped and not _reaches_echo(e, parents[id])]
@@ -161,7 +165,9 @@ def _closed_by(record: Record, records: dict[str, Record]) -> set[str]:
     return {c["id"] for c in parent["open_calls"]} - {c["id"] for c in record["open_calls"]}
 
 
-def _followers(steps: list[Step], ahead: list[Step], records: dict[str, Record]) -> list[Step]:
+def _followers(
+    steps: list[TimelineStep], ahead: list[TimelineStep], records: dict[str, Record]
+) -> list[TimelineStep]:
     """Returns the steps of later pages that may have results for this page's calls."""
     ids = {step.record["id"] for step in steps}
     left_open = {call["id"] for step in steps for call in step.record["open_calls"]}
@@ -174,7 +180,9 @@ def _followers(steps: list[Step], ahead: list[Step], records: dict[str, Record])
     ][:STEPS_PER_PAGE]
 
 
-def _read(step: Step, ending: Ending | None, parent: Record | None, earlier: list[Step]) -> None:
+def _read(
+    step: TimelineStep, ending: Ending | None, parent: Record | None, earlier: list[TimelineStep]
+) -> None:
     record = step.record
     step.received = response_items(record, ending.response if ending else None)
     if ending is None:
@@ -196,7 +204,9 @@ def _read(step: Step, ending: Ending | None, parent: Record | None, earlier: lis
     mark(step.sent + step.received, shown_faults(record))
 
 
-def _latest_echo(rounds: Sequence[Round], earlier: list[Step]) -> tuple[list[Message], str | None]:
+def _latest_echo(
+    rounds: Sequence[Round], earlier: list[TimelineStep]
+) -> tuple[list[Message], str | None]:
     """Returns the last assistant turn that an earlier step received, and that exchange's id."""
     for round in reversed(rounds):
         for step in reversed(earlier[-STEPS_PER_PAGE:]):
@@ -205,9 +215,9 @@ def _latest_echo(rounds: Sequence[Round], earlier: list[Step]) -> tuple[list[Mes
     return [], None
 
 
-def _mark_left_out(steps: list[Step], left_out: list[Record]) -> None:
+def _mark_left_out(steps: list[TimelineStep], left_out: list[Record]) -> None:
     """Marks the calls whose results are outside the export, so that they do not look unanswered."""
-    followed = {record["parent"] for record in left_out if not lacks_results(record)}
+    followed = {record["parent"] for record in left_out if not has_missing_result(record)}
     continued = [step.record for step in steps if step.record["id"] in followed]
     still_open = {call["id"] for record in continued for call in record["open_calls"]}
     for step in steps:
@@ -217,7 +227,9 @@ def _mark_left_out(steps: list[Step], left_out: list[Record]) -> None:
                 item.state = "left_out"
 
 
-def _join(steps: list[Step], outside: dict[str, list[Item]], records: dict[str, Record]) -> None:
+def _pair_steps(
+    steps: list[TimelineStep], outside: dict[str, list[Item]], records: dict[str, Record]
+) -> None:
     """Pairs calls with results. `outside` has the calls of parents that are not among the steps."""
     responses = {step.record["id"]: step.received for step in steps} | outside
     pairing = Pairing()
@@ -225,7 +237,7 @@ def _join(steps: list[Step], outside: dict[str, list[Item]], records: dict[str, 
         asked = responses.get(step.parent or "", [])
         pairing.recall(asked)
         pairing.read(step.sent + step.received)
-        if step.sent and lacks_results(step.record):
+        if step.sent and has_missing_result(step.record):
             step.sent += _missing(asked, step.sent)
 
     followed = {step.parent for step in steps if step.sent}
@@ -234,8 +246,8 @@ def _join(steps: list[Step], outside: dict[str, list[Item]], records: dict[str, 
     closed = {id for step in steps for id in _closed_by(step.record, records)}
     for step in steps:
         id = step.record["id"]
-        settle(step.sent, is_followed=True)
-        settle(step.received, is_followed=id in followed)
+        mark_unresolved(step.sent, is_followed=True)
+        mark_unresolved(step.received, is_followed=id in followed)
         still_open = {call["id"] for call in step.record["open_calls"]} - closed
         for call in step.received:
             is_unsure = id in unknown or not step.has_content or call.block.id in closed

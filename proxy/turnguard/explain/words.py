@@ -100,7 +100,7 @@ def handling(record: Record) -> str:
     return "repaired" if record["action"] == "repaired" else ""
 
 
-def checking(record: Record) -> str:
+def checked_against(record: Record) -> str:
     """Says what the request was checked against."""
     if record["link"]:
         return f"link {record['link']}: {record['link_reason']}"
@@ -121,7 +121,7 @@ def title(record: Record, fault: FindingRecord | None) -> str:
     return f"{subject} {record['id'][:SHORT_ID]}"
 
 
-def stopping(record: Record) -> str:
+def stop_summary(record: Record) -> str:
     reason = record["stop_reason"] and f"stopped with {record['stop_reason']}"
     return " · ".join(filter(None, [reason, reason and record["container"]]))
 
@@ -159,7 +159,7 @@ def facts(record: Record) -> list[tuple[str, str]]:
         "API version": record["api_version"],
         "betas": ", ".join(record["betas"]),
         "tool versions": ", ".join(record["tool_versions"]),
-        "checks": checking(record),
+        "checks": checked_against(record),
         "action": record["action"],
         "outcome": record["outcome"].replace("_", " "),
         "status": record["status"],
@@ -180,7 +180,7 @@ def why_it_matters(rule: str) -> str:
     return section[1].strip() if section else ""
 
 
-def why_no_content(record: Record) -> str:
+def no_content_label(record: Record) -> str:
     """Returns a short form of `no_content`, for a badge."""
     return f"content {record.get('contents_lost', 'not stored')}"
 

@@ -8,12 +8,12 @@ from hashlib import sha256
 
 from markupsafe import Markup
 
-from turnguard.explain.scene import Scene
+from turnguard.explain.exchange_view import ExchangeView
 from turnguard.explain.selection import Selection
 from turnguard.explain.timeline import Timeline
 from turnguard.explain.words import why_it_matters
 from turnguard.render.html.lanes import Lanes
-from turnguard.render.html.templating import ASSETS, own_markdown, templates
+from turnguard.render.html.templating import ASSETS, templates, trusted_markdown
 from turnguard.render.jsonl import minimal, selected
 from turnguard.render.markdown import markdown
 from turnguard.store.reader import Reader
@@ -21,15 +21,15 @@ from turnguard.store.reader import Reader
 
 def html(reader: Reader, selection: Selection) -> Iterator[bytes]:
     record = selection.record
-    scene = Scene(reader, record)
+    view = ExchangeView(reader, record)
     steps = Timeline(reader, record["conversation"]).steps_of(selection.ids)
     style = ASSETS["viewer.css"].text
     page = templates(live=False).get_template("export.html")
     yield page.render(
         record=record,
-        scene=scene,
+        view=view,
         left_out=selection.note,
-        manual=own_markdown(why_it_matters(scene.fault["rule"]) if scene.fault else ""),
+        manual=trusted_markdown(why_it_matters(view.fault["rule"]) if view.fault else ""),
         steps=steps,
         lanes=Lanes(steps, most_items=sys.maxsize),
         style=Markup(style),

@@ -27,19 +27,21 @@ def _suite(subject: Subject) -> Element:
     def case(name: str) -> Element:
         return SubElement(suite, "testcase", classname=file, name=_text(name))
 
-    for placed in subject.results:
-        result = placed.result
-        test = case(f"{result.rule} at {result.path} ({placed.fingerprint[:8]})")
+    for located in subject.results:
+        result = located.result
+        test = case(f"{result.rule} at {result.path} ({located.fingerprint[:8]})")
         if result.fails:
             detail = SubElement(test, "failure", type=result.rule, message=_text(result.message))
         else:
             detail = SubElement(test, "system-out")
         # A test case has no attribute for a line number, so CI tools look for it in the text.
-        detail.text = _text(f"{file}:{placed.line}: {result.severity} {result.rule}\n{result.text}")
+        detail.text = _text(
+            f"{file}:{located.line}: {result.severity} {result.rule}\n{result.text}"
+        )
     for tag, texts in (("error", subject.errors), ("skipped", subject.gaps)):
         for text in texts:
             SubElement(case(text), tag, message=_text(text))
-    if subject.checked and not any(placed.result.fails for placed in subject.results):
+    if subject.checked and not any(located.result.fails for located in subject.results):
         summary = counted(subject.checked, "checked request")
         SubElement(case("breaks no blocking rule"), "system-out").text = summary
     _count(suite, _COUNTED | {"skipped": "skipped"})

@@ -12,12 +12,12 @@ from turnguard.base.record import EditRecord, FindingRecord, Record
 from turnguard.base.words import SHORT_ID, counted
 from turnguard.explain import words
 from turnguard.explain.change_lines import change_lines, shortened
+from turnguard.explain.exchange_view import ExchangeView
 from turnguard.explain.history import headline
 from turnguard.explain.items import Item
 from turnguard.explain.place import Pane
-from turnguard.explain.scene import Scene
 from turnguard.explain.selection import Selection
-from turnguard.explain.steps import Step
+from turnguard.explain.steps import TimelineStep
 from turnguard.explain.timeline import Timeline
 from turnguard.store.reader import Reader
 from turnguard_rules.history.change import Change
@@ -46,38 +46,38 @@ def fenced(lines: Iterable[str], language: str = "text") -> str:
 
 def _parts(reader: Reader, selection: Selection) -> Iterator[str]:
     record = selection.record
-    yield from _incident(Scene(reader, record))
+    yield from _incident(ExchangeView(reader, record))
     yield "## The conversation"
     yield f"Each request is given with only what it added. {selection.note}".rstrip()
     for step in Timeline(reader, record["conversation"]).steps_of(selection.ids):
         yield from _step(step, record)
 
 
-def _incident(scene: Scene) -> Iterator[str]:
-    record, fault = scene.record, scene.fault
+def _incident(view: ExchangeView) -> Iterator[str]:
+    record, fault = view.record, view.fault
     yield f"# {words.title(record, fault)}"
     yield f"{words.what_happened(record)}. Exported by turnguard, with secrets masked."
     lines = _fault(fault) if fault else []
-    if scene.origin:
-        lines += _wrapped(f"origin: {scene.origin_sentence}", "  ")
-    lines += [line for other in scene.others for line in _fault(other)]
+    if view.origin:
+        lines += _wrapped(f"origin: {view.origin_sentence}", "  ")
+    lines += [line for other in view.others for line in _fault(other)]
     yield fenced(lines + _answer(record, record["edits"]))
-    yield from map(_change, scene.origin_changes)
+    yield from map(_change, view.origin_changes)
     yield words.verdict_sentence(record) or ""
     yield words.why_it_matters(fault["rule"]) if fault else ""
-    for pane in scene.panes:
+    for pane in view.panes:
         yield f"## {pane.title}"
         yield fenced(_pane(pane.cut()))
-    if scene.changes:
+    if view.changes:
         yield f"## {words.CHANGED}"
-        yield from map(_change, scene.changes[:MOST_CHANGES])
-        rest = len(scene.changes) - MOST_CHANGES
+        yield from map(_change, view.changes[:MOST_CHANGES])
+        rest = len(view.changes) - MOST_CHANGES
         yield f"And {counted(rest, 'more change')}." if rest > 0 else ""
     yield "## Details"
     yield fenced(f"{name}: {value}" for name, value in words.facts(record))
 
 
-def _step(step: Step, subject: Record) -> Iterator[str]:
+def _step(step: TimelineStep, subject: Record) -> Iterator[str]:
     record = step.record
     remarks = [words.outcome(record), *step.remarks]
     if len(step.tries) > 1:
@@ -102,18 +102,18 @@ def _title(fault: FindingRecord) -> str:
 
 
 def _fault(fault: FindingRecord) -> list[str]:
-    told = [fault["message"], f"source: {fault['source']}", f"fix: {fault['hint']}"]
-    return [_title(fault), *(line for sentence in told for line in _wrapped(sentence, "  "))]
+    sentences = [fault["message"], f"source: {fault['source']}", f"fix: {fault['hint']}"]
+    return [_title(fault), *(line for sentence in sentences for line in _wrapped(sentence, "  "))]
 
 
 def _answer(record: Record, edits: list[EditRecord]) -> list[str]:
-    said = [
+    entries = [
         *(("repaired", words.repair(edit)) for edit in edits),
         ("API", record["api_error"]),
         ("failure", record["failure"]),
         ("cache miss", record["cache_miss"] and words.cache_miss(record["cache_miss"])),
     ]
-    return [line for who, what in said if what for line in _wrapped(f"{who}: {what}")]
+    return [line for who, what in entries if what for line in _wrapped(f"{who}: {what}")]
 
 
 def _wrapped(text: str, indent: str = "") -> list[str]:
@@ -142,15 +142,15 @@ def _items(items: list[Item]) -> Iterator[str]:
     for item in items:
         if item.owner != owner:
             owner = item.owner
-            yield f"{owner} {item.role}".rstrip() + _blame(item.message_findings)
+            yield f"{owner} {item.role}".rstrip() + _rule_markers(item.message_findings)
         state = f"[{words.STATES[item.state]}]" if item.state in words.STATES else ""
         title = " ".join(filter(None, [item.kind, item.heading, state])) or item.place
-        yield f"{'>' if item.findings else ' '} {title}{_blame(item.findings)}"
+        yield f"{'>' if item.findings else ' '} {title}{_rule_markers(item.findings)}"
         yield from (f"  > {key}" for key in item.keys_at_fault)
         yield from (f"    {line}" for line in _cut(item.text).splitlines())
 
 
-def _blame(findings: list[FindingRecord]) -> str:
+def _rule_markers(findings: list[FindingRecord]) -> str:
     return "".join(f"  <-- {rule}" for rule in dict.fromkeys(f["rule"] for f in findings))
 
 

@@ -56,7 +56,7 @@ class Result:
 
 
 @dataclass(frozen=True, slots=True)
-class Placed:
+class LocatedResult:
     result: Result
     line: int
     fingerprint: str
@@ -70,7 +70,7 @@ class Subject:
     file: str
     """The path is relative to the repository's root if it is inside, and empty for stdin."""
     checked: int = 0
-    results: list[Placed] = field(default_factory=list)
+    results: list[LocatedResult] = field(default_factory=list)
     errors: list[str] = field(default_factory=list)
     """These say why the subject could not be checked, or did not run to its end."""
     gaps: list[str] = field(default_factory=list)
@@ -80,7 +80,7 @@ class Subject:
 class Results:
     def __init__(self) -> None:
         self._subjects: dict[str, Subject] = {}
-        self._sightings = Counter[tuple[str, str, str]]()
+        self._occurrences = Counter[tuple[str, str, str]]()
         self._kept = Counter[bool]()
         self._left_out = Counter[str]()
 
@@ -95,9 +95,9 @@ class Results:
             self._left_out[subject.file] += 1
             return
         key = subject.file, result.rule, result.path
-        self._sightings[key] += 1
-        fingerprint = hashlib.sha256(ascii((key, self._sightings[key])).encode()).hexdigest()
-        subject.results.append(Placed(result, max(line, 1), fingerprint))
+        self._occurrences[key] += 1
+        fingerprint = hashlib.sha256(ascii((key, self._occurrences[key])).encode()).hexdigest()
+        subject.results.append(LocatedResult(result, max(line, 1), fingerprint))
 
     def __iter__(self) -> Iterator[Subject]:
         for subject in self._subjects.values():

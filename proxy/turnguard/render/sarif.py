@@ -9,7 +9,7 @@ import orjson
 
 from turnguard.base.output import inert
 from turnguard.pipeline.custom.pages import KNOWN_RULES
-from turnguard.render.results import OTHER_KINDS, Placed, Results, Subject
+from turnguard.render.results import OTHER_KINDS, LocatedResult, Results, Subject
 from turnguard_rules.model.shape import Object
 
 _SCHEMA = "https://json.schemastore.org/sarif-2.1.0.json"
@@ -20,8 +20,8 @@ _PLACEHOLDER = re.compile(r"\{\d+\}")
 
 def sarif(results: Results) -> bytes:
     subjects = list(results)
-    placed = [(subject, each) for subject in subjects for each in subject.results]
-    rules = sorted({each.result.rule for _, each in placed})
+    located = [(subject, each) for subject in subjects for each in subject.results]
+    rules = sorted({each.result.rule for _, each in located})
     notifications = [
         {"level": level, "message": _message(text), "locations": [_location(subject)]}
         for subject in subjects
@@ -36,7 +36,7 @@ def sarif(results: Results) -> bytes:
     run = {
         "tool": {"driver": driver},
         "invocations": [invocation],
-        "results": [_result(subject, each, rules) for subject, each in placed],
+        "results": [_result(subject, each, rules) for subject, each in located],
     }
     log = {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
     return orjson.dumps(log, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
@@ -55,18 +55,18 @@ def _rule(id: str) -> Object:
     }
 
 
-def _result(subject: Subject, placed: Placed, rules: list[str]) -> Object:
-    result = placed.result
+def _result(subject: Subject, located: LocatedResult, rules: list[str]) -> Object:
+    result = located.result
     return {
         "ruleId": result.rule,
         "ruleIndex": rules.index(result.rule),
         "level": "error" if result.fails else result.severity,
         "message": _message(result.text),
         "locations": [
-            _location(subject, placed.line)
+            _location(subject, located.line)
             | {"logicalLocations": [{"fullyQualifiedName": inert(result.path)}]}
         ],
-        "partialFingerprints": {"turnguard/v1": placed.fingerprint},
+        "partialFingerprints": {"turnguard/v1": located.fingerprint},
     }
 
 

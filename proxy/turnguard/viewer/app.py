@@ -13,8 +13,8 @@ from turnguard.base.listening import listen
 from turnguard.render.html.templating import ASSETS
 from turnguard.store.database import Database, reason_of
 from turnguard.viewer import conversation, downloads, exchange, issues, lists, overview, rules
-from turnguard.viewer.gate import TOKEN_PARAMETER, Gate
-from turnguard.viewer.visit import NotFoundError, Records, Visit, notice, page
+from turnguard.viewer.access import TOKEN_PARAMETER, AccessControl
+from turnguard.viewer.visit import NotFoundError, ReaderFactory, Visit, notice, page
 
 HEALTH = "/_turnguard/health"
 # Shutdown does not wait long for a page that is still being rendered.
@@ -57,40 +57,42 @@ VIEWS: dict[str, View] = {
 async def running_viewer(
     database: Database, token: str, host: str, port: int, allowed_hosts: Iterable[str] = ()
 ) -> AsyncIterator[str]:
-    records = Records(database)
-    gate = Gate(token, [host, *allowed_hosts])
-    app = web.Application(middlewares=[_guarded(gate), _explained(database.name)])
+    readers = ReaderFactory(database)
+    access = AccessControl(token, [host, *allowed_hosts])
+    app = web.Application(
+        middlewares=[_access_middleware(access), _error_page_middleware(database.name)]
+    )
     app.on_response_prepare.append(_add_headers)
     app.router.add_get(HEALTH, _health)
     app.router.add_get("/static/{name}", _asset)
-    app.router.add_get("/exchanges/{id}/export", downloads.exporter(records))
+    app.router.add_get("/exchanges/{id}/export", downloads.exporter(readers))
     for path, view in VIEWS.items():
-        app.router.add_get(path, _in_thread(view, records))
+        app.router.add_get(path, _in_thread(view, readers))
     # No access log: it would hold the token.
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
     async with listen(runner, host, port) as url:
         yield url
 
 
-def _in_thread(view: View, records: Records) -> Handler:
+def _in_thread(view: View, readers: ReaderFactory) -> Handler:
     async def handle(request: web.Request) -> web.Response:
-        return await asyncio.to_thread(lambda: view(Visit(request, records)))
+        return await asyncio.to_thread(lambda: view(Visit(request, readers)))
 
     return handle
 
 
-def _guarded(gate: Gate) -> Middleware:
+def _access_middleware(access: AccessControl) -> Middleware:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         # The health check reveals nothing, and an orchestrator may call it by any host name.
         if request.path == HEALTH:
             return await handler(request)
-        if not gate.knows_host(request):
+        if not access.knows_host(request):
             reason = "The viewer does not answer to this host name. Add it with --allow-host.\n"
             return web.Response(status=403, text=reason)
-        if gate.has_token(request):
-            return gate.admit(request)
-        if TOKEN_PARAMETER not in request.query and gate.has_cookie(request):
+        if access.has_token(request):
+            return access.sign_in(request)
+        if TOKEN_PARAMETER not in request.query and access.has_cookie(request):
             return await handler(request)
         # The page that asks for the token needs its styles.
         if request.path.removeprefix("/static/") in ASSETS:
@@ -101,9 +103,9 @@ def _guarded(gate: Gate) -> Middleware:
     return guard
 
 
-def _explained(store: str) -> Middleware:
+def _error_page_middleware(store: str) -> Middleware:
     @web.middleware
-    async def explain(request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def error_page(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             return await handler(request)
         except web.HTTPNotFound:
@@ -116,7 +118,7 @@ def _explained(store: str) -> Middleware:
             reason = f"cannot use the store {store}: {reason_of(error)}"
             return notice(503, "The store does not answer", reason, "Reload to try again.")
 
-    return explain
+    return error_page
 
 
 async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
@@ -133,5 +135,5 @@ async def _asset(request: web.Request) -> web.Response:
     if (asset := ASSETS.get(request.match_info["name"])) is None:
         raise web.HTTPNotFound
     # An asset's URL changes with its content, so the browser may cache it for good.
-    lasting = {"Cache-Control": "max-age=31536000, immutable"}
-    return web.Response(text=asset.text, content_type=asset.content_type, headers=lasting)
+    cache_forever = {"Cache-Control": "max-age=31536000, immutable"}
+    return web.Response(text=asset.text, content_type=asset.content_type, headers=cache_forever)

@@ -8,16 +8,16 @@ from aiohttp.typedefs import Handler
 
 from turnguard.base.output import inert
 from turnguard.base.words import SHORT_ID
-from turnguard.explain.blocks import in_full
+from turnguard.explain.blocks import full_text
 from turnguard.explain.change_lines import change_lines
+from turnguard.explain.exchange_view import as_document
 from turnguard.explain.history import History
-from turnguard.explain.scene import as_document
 from turnguard.explain.selection import select
 from turnguard.explain.values import pretty
 from turnguard.explain.words import no_content
 from turnguard.files.minimal import NoMinimalExportError
 from turnguard.render.exports import FORMATS
-from turnguard.viewer.visit import NotFoundError, Records, Visit
+from turnguard.viewer.visit import NotFoundError, ReaderFactory, Visit
 from turnguard_rules.model.paths import parse_path
 from turnguard_rules.model.shape import Json
 
@@ -29,7 +29,7 @@ def raw_json(visit: Visit) -> web.Response:
 
 
 def whole_text(visit: Visit) -> web.Response:
-    return _plain(in_full(_value(visit)))
+    return _plain(full_text(_value(visit)))
 
 
 def whole_diff(visit: Visit) -> web.Response:
@@ -39,9 +39,9 @@ def whole_diff(visit: Visit) -> web.Response:
     return _plain("\n".join(lines) or comparison.note or "Nothing changed.")
 
 
-def exporter(records: Records) -> Handler:
+def exporter(readers: ReaderFactory) -> Handler:
     def begin(request: web.Request) -> tuple[str, Iterator[bytes]]:
-        visit = Visit(request, records)
+        visit = Visit(request, readers)
         record, form = visit.record(), FORMATS[visit.choice("format", FORMATS) or "jsonl"]
         selection = select(visit.reader, record, whole=bool(visit.number("whole")))
         name = f"turnguard-{record['id'][:SHORT_ID]}.{form.suffix}"

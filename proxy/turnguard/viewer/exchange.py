@@ -3,10 +3,10 @@
 from aiohttp import web
 
 from turnguard.base.process import collector_paused
+from turnguard.explain.exchange_view import ExchangeView
 from turnguard.explain.faults import faults_of
 from turnguard.explain.items import Item, history_items, mark, response_items
 from turnguard.explain.pairing import pair_exchange
-from turnguard.explain.scene import Scene
 from turnguard.viewer.rules import rule_html
 from turnguard.viewer.visit import Visit, page
 from turnguard_rules.model.paths import parse_path
@@ -17,9 +17,9 @@ ITEMS_PER_PAGE = 200
 
 def summary(visit: Visit) -> web.Response:
     record = visit.record()
-    scene = Scene(visit.reader, record, visit.number("finding"))
-    manual = rule_html(scene.fault["rule"]) if scene.fault else ""
-    return page("exchange.html", record=record, scene=scene, manual=manual)
+    view = ExchangeView(visit.reader, record, visit.number("finding"))
+    manual = rule_html(view.fault["rule"]) if view.fault else ""
+    return page("exchange.html", record=record, view=view, manual=manual)
 
 
 def every_block(visit: Visit) -> web.Response:

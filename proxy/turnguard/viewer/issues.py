@@ -12,7 +12,7 @@ from turnguard.store.issues import KINDS
 from turnguard.viewer.lists import ROWS_PER_PAGE
 from turnguard.viewer.rules import rule_html
 from turnguard.viewer.visit import NotFoundError, Visit
-from turnguard.viewer.window import counts_page, window_of
+from turnguard.viewer.window import window_of, window_page
 
 LATEST_EXCHANGES = 5
 
@@ -23,7 +23,7 @@ def index(visit: Visit) -> web.Response:
     if visit.number("new"):
         issues = [issue for issue in issues if issue.is_new]
     shown, number, pages = visit.paginate(issues, ROWS_PER_PAGE)
-    return counts_page(
+    return window_page(
         "issues.html",
         visit,
         window,
@@ -43,9 +43,9 @@ def detail(visit: Visit) -> web.Response:
     window = window_of(visit)
     where = replace(window.where, issue=id)
     if (issue := get_issue(reader, id, where)) is None:
-        return counts_page("issue.html", visit, window, id=id, issue=None)
+        return window_page("issue.html", visit, window, id=id, issue=None)
     tag = issue.tag or ""
-    return counts_page(
+    return window_page(
         "issue.html",
         visit,
         window,

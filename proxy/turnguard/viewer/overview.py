@@ -14,7 +14,7 @@ from turnguard.store.filter import Filter
 from turnguard.store.reader import Reader
 from turnguard.viewer.filters import SWITCHES, TEXTS
 from turnguard.viewer.visit import Visit
-from turnguard.viewer.window import counts_page, window_of
+from turnguard.viewer.window import window_of, window_page
 
 TAGS_PER_PAGE = 10
 _LIST_PARAMETERS = frozenset({*SWITCHES, *TEXTS, "since", "until", "page", "q"})
@@ -57,7 +57,7 @@ def overview(visit: Visit) -> web.Response:
     # The sort is stable, so the busiest come first among the rest.
     services.sort(key=lambda service: not service.new_issues)
     shown, number, pages = visit.paginate(services, TAGS_PER_PAGE)
-    return counts_page(
+    return window_page(
         "overview.html",
         visit,
         window,

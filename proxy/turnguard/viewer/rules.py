@@ -4,7 +4,7 @@ from aiohttp import web
 from markupsafe import Markup
 
 from turnguard.pipeline.custom.pages import KNOWN_RULES
-from turnguard.render.html.templating import own_markdown
+from turnguard.render.html.templating import trusted_markdown
 from turnguard.render.manual import headings, no_such_rule
 from turnguard.viewer.visit import NotFoundError, Visit, page
 
@@ -17,8 +17,8 @@ start the viewer with `--rule-file FILE`, or with the proxy's `--config`.
 def rule_html(id: str) -> Markup:
     """Returns the rule's page as HTML, or nothing for a rule that only a newer proxy has."""
     if id in KNOWN_RULES:
-        return own_markdown(KNOWN_RULES[id].page)
-    return own_markdown(_NOT_LOADED if "/" in id else "")
+        return trusted_markdown(KNOWN_RULES[id].page)
+    return trusted_markdown(_NOT_LOADED if "/" in id else "")
 
 
 def index(_: Visit) -> web.Response:

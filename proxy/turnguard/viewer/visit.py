@@ -26,7 +26,7 @@ class NotFoundError(Exception):
     pass
 
 
-class Records:
+class ReaderFactory:
     """Gives readers of the store, and reconnects if the store's file has been replaced."""
 
     def __init__(self, database: Database) -> None:
@@ -48,11 +48,11 @@ class Records:
 
 
 class Visit:
-    def __init__(self, request: web.Request, records: Records) -> None:
+    def __init__(self, request: web.Request, readers: ReaderFactory) -> None:
         self.url = request.rel_url
         self.id = _cleaned(request.match_info.get("id", ""))
-        self.store = records.name
-        self.reader = records.reader()
+        self.store = readers.name
+        self.reader = readers.reader()
 
     def text(self, name: str) -> str:
         return _cleaned(self.url.query.get(name, ""))

@@ -49,7 +49,7 @@ def window_of(visit: Visit) -> Window:
     return Window(since, before, step, span, visit.reader.latest_sequence(), where)
 
 
-def counts_page(template: str, visit: Visit, window: Window, **values: object) -> web.Response:
+def window_page(template: str, visit: Visit, window: Window, **values: object) -> web.Response:
     own_path = "/overview" if visit.url.path == "/" else visit.url.path
     newest = visit.newest_id()
 
@@ -65,7 +65,7 @@ def counts_page(template: str, visit: Visit, window: Window, **values: object) -
         link_to=lambda number: visit.link(own_path, page=number),
         with_tag=with_tag,
         address=filters.address,
-        narrow=replace,
+        replace=replace,
         exchange_at=filters.exchange_at,
         chips=filters.labels(visit, ("tag", filters.UNTAGGED, "release", "new")),
         bad_times=filters.bad_times(visit),

@@ -6,18 +6,18 @@ from dataclasses import dataclass
 from itertools import islice
 
 from turnguard.explain.items import Item
-from turnguard.explain.steps import Step
+from turnguard.explain.steps import TimelineStep
 
 # The stylesheet has room for this many lanes, plus two that all further lines share. One is for
 # lines that reach their results and the other for those that do not, so that a fault stays visible.
 LANES = 8
 MOST_ITEMS_OF_A_SIDE = 60
 
-Row = Step | Item
+Row = TimelineStep | Item
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class Connector:
     stops: list[int]
     """These are the rows that the line touches. A row outside the page runs it off the edge."""
     tone: str = ""
@@ -26,7 +26,7 @@ class Line:
 
 class Lanes:
     def __init__(
-        self, steps: list[Step], most_items: int = MOST_ITEMS_OF_A_SIDE, wanted: str = ""
+        self, steps: list[TimelineStep], most_items: int = MOST_ITEMS_OF_A_SIDE, wanted: str = ""
     ) -> None:
         """`wanted` is the id of a call to show with its results, however many items come first."""
         self._most_items, self._wanted = most_items, wanted
@@ -36,7 +36,7 @@ class Lanes:
             rows += [step, *self.shown(step.sent), *self.shown(step.received)]
         self._numbers = {row: number for number, row in enumerate(rows)}
         self._ids = {step.record["id"] for step in steps}
-        self._pieces: dict[int, list[str]] = defaultdict(list)
+        self._beside: dict[int, list[str]] = defaultdict(list)
         self._below: dict[int, list[str]] = defaultdict(list)
         self._drawn: dict[str, int] = {}
         """This maps each style to the last row that its lines have reached."""
@@ -60,13 +60,13 @@ class Lanes:
 
     def at(self, row: Row) -> list[str]:
         """Returns the CSS classes of each line beside the row."""
-        return self._pieces.get(self._numbers[row], [])
+        return self._beside.get(self._numbers[row], [])
 
     def below(self, row: Row) -> list[str]:
         """Returns the CSS classes of each line between this row and the next."""
         return self._below.get(self._numbers[row], [])
 
-    def _lines(self, rows: list[Row]) -> Iterator[Line]:
+    def _lines(self, rows: list[Row]) -> Iterator[Connector]:
         items = [row for row in rows if isinstance(row, Item)]
         results: dict[Item, list[Item]] = {item: [] for item in items if item.block.is_call}
         for item in items:
@@ -76,11 +76,11 @@ class Lanes:
         for call, found in results.items():
             stops = [self._numbers.get(call, -1), *(self._numbers[result] for result in found)]
             if any(result.exchange not in self._ids for result in call.results):
-                yield Line([*stops, len(rows)])
+                yield Connector([*stops, len(rows)])
             elif found:
-                yield Line(stops, "" if call.results else "missing")
+                yield Connector(stops, "" if call.results else "missing")
             elif call.state == "open" and open_until.get(call.block.id, -1) > stops[0]:
-                yield Line([*stops, open_until[call.block.id]], "open")
+                yield Connector([*stops, open_until[call.block.id]], "open")
 
     def _open_until(self) -> dict[str, int]:
         """Maps each server call to the last row of the last step in which the call was open."""
@@ -92,15 +92,15 @@ class Lanes:
                 until[call["id"]] = self._numbers[shown[-1] if shown else step]
         return until
 
-    def _draw(self, line: Line, style: str) -> None:
+    def _draw(self, line: Connector, style: str) -> None:
         first, last = line.stops[0], line.stops[-1]
         shapes = dict.fromkeys(line.stops, "branch") | {first: "start", last: "end"}
         if line.tone == "open":
             shapes[last] = "through"
         # A shared lane already runs as far as its longest line, so only the stops are new there.
-        unlined = range(max(first, self._drawn.get(style, first)), last + 1)
-        for row in {*shapes, *unlined}:
-            self._pieces[row].append(f"{style} {shapes.get(row, 'through')}")
-        for row in unlined[:-1]:
+        undrawn = range(max(first, self._drawn.get(style, first)), last + 1)
+        for row in {*shapes, *undrawn}:
+            self._beside[row].append(f"{style} {shapes.get(row, 'through')}")
+        for row in undrawn[:-1]:
             self._below[row].append(f"{style} through")
-        self._drawn[style] = max(unlined.start, last)
+        self._drawn[style] = max(undrawn.start, last)

@@ -18,7 +18,7 @@ from turnguard.explain.change_lines import change_lines
 from turnguard.explain.faults import REJECTED, faults_of, leading_fault, shown_faults
 from turnguard.explain.history import headline
 from turnguard.explain.values import preview
-from turnguard.render.html import cutting
+from turnguard.render.html import truncation
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,8 +67,8 @@ def templates(live: bool) -> Environment:
         shown_faults=shown_faults,
         headline=headline,
         change_lines=change_lines,
-        cut=cutting.cut,
-        diff_rows=cutting.diff_rows,
+        cut=truncation.cut,
+        diff_rows=truncation.diff_rows,
     )
     environment.filters.update(
         short=lambda id: id[:SHORT_ID],
@@ -104,6 +104,6 @@ def _with_code(sentence: str) -> Markup:
     )
 
 
-def own_markdown(text: str) -> Markup:
+def trusted_markdown(text: str) -> Markup:
     """Renders turnguard's own Markdown. Never pass it logged content."""
     return Markup(MarkdownIt("commonmark", {"html": False}).enable("table").render(text))

@@ -34,7 +34,7 @@ def print_changes(screen: Screen, changes: list[Change], most: int) -> None:
     for change in changes[:most]:
         screen.line((f"{change.op:<8}", _OP_STYLES[change.op]), change.summary, indent=2)
         lines = shortened(change_lines(change), MOST_IN_A_ROW) if change.edits_prompt else []
-        for line in _from_the_change(lines[:MOST_LINES]):
+        for line in _without_common_start(lines[:MOST_LINES]):
             text = "  …" if line == "@" else f"{line[0]} {line[1:400]}"
             screen.row((text, _LINE_STYLES.get(line[0], "dim")), indent=10)
         if lines[MOST_LINES:]:
@@ -44,7 +44,7 @@ def print_changes(screen: Screen, changes: list[Change], most: int) -> None:
         screen.line((rest, "dim"), indent=2)
 
 
-def _from_the_change(lines: list[str]) -> list[str]:
+def _without_common_start(lines: list[str]) -> list[str]:
     """Removes the common start of long edited lines, so that the difference is on screen."""
     old, new = ([at for at, line in enumerate(lines) if line[0] == sign] for sign in "-+")
     for pair in zip(old, new, strict=False):

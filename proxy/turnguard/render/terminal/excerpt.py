@@ -41,17 +41,17 @@ def print_pane(screen: Screen, whole: Pane) -> None:
 
 
 def _print_item(screen: Screen, item: Item, focus: Path) -> None:
-    is_stand_in = item.state == "missing" and bool(item.role)
-    is_focus = item.is_at(focus) and len(focus) >= len(item.path) and not is_stand_in
+    is_placeholder = item.state == "missing" and bool(item.role)
+    is_focus = item.is_at(focus) and len(focus) >= len(item.path) and not is_placeholder
     is_marked = is_focus or bool(item.findings)
     index = item.path[-1] if isinstance(item.path[-1], int) else 0
     screen.row(
         _marker(is_marked),
-        (f"  {'-' if is_stand_in or item.value == [] else index} " if item.role else "", "dim"),
+        (f"  {'-' if is_placeholder or item.value == [] else index} " if item.role else "", "dim"),
         (item.kind or "?" if item.role else item.place, "bold red" if is_marked else "cyan"),
         f" {item.heading}".rstrip(),
         (f" [{STATES[item.state]}]" if item.state in STATES else "", "yellow"),
-        (f" {item.gist}".rstrip(), "" if is_marked else "dim"),
+        (f" {item.one_line}".rstrip(), "" if is_marked else "dim"),
         indent=2,
     )
     if is_focus and (inside := item.inside(focus)):

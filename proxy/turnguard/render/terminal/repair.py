@@ -49,10 +49,10 @@ def _diff(repaired: Repaired) -> Iterator[str]:
         return [line for value in shown for line in pretty(value).split("\n")]
 
     old, new = _parts(repaired.repair.original), _parts(repaired.repair.request)
-    for gone, come in differences(*([id(value) for _, value in parts] for parts in (old, new))):
-        path = old[min(gone.start, len(old) - 1)][0]
+    for removed, added in differences(*([id(value) for _, value in parts] for parts in (old, new))):
+        path = old[min(removed.start, len(old) - 1)][0]
         place = f" {result.location(path)}, line {result.line(path)}"
-        sides = written([old[n] for n in gone]), written([new[n] for n in come])
+        sides = written([old[n] for n in removed]), written([new[n] for n in added])
         for line in islice(unified_diff(*sides, lineterm=""), _FILE_HEADERS, None):
             yield line + place if line.startswith("@@") else line
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from turnguard.base.record import Record
 from turnguard.base.words import SHORT_ID, counted
-from turnguard.explain.report import Report, Traffic
+from turnguard.explain.report import Traffic, TrafficReport
 from turnguard.explain.usage import Usage
 from turnguard.render.terminal.feed import clock
 from turnguard.render.terminal.screen import SEVERITY_STYLES, Part, Screen
@@ -28,7 +28,7 @@ _FAILURES = {
 }
 
 
-def print_report(screen: Screen, report: Report) -> None:
+def print_report(screen: Screen, report: TrafficReport) -> None:
     span = (
         f"  {clock(report.first)} to {clock(report.last)}" if report.first and report.last else ""
     )
@@ -57,7 +57,7 @@ def print_report(screen: Screen, report: Report) -> None:
     screen.line(*_advice(report))
 
 
-def _counts(report: Report) -> list[tuple[int, str]]:
+def _counts(report: TrafficReport) -> list[tuple[int, str]]:
     return [
         (report.blocked, "blocked"),
         (report.repaired, "repaired"),
@@ -75,7 +75,7 @@ def _counts(report: Report) -> list[tuple[int, str]]:
     ]
 
 
-def _print_rules(screen: Screen, report: Report) -> None:
+def _print_rules(screen: Screen, report: TrafficReport) -> None:
     rows: list[list[Part]] = []
     for row in report.rules[:MOST_RULES]:
         # A verdict is about a request's errors, not about the warnings beside them.
@@ -87,7 +87,7 @@ def _print_rules(screen: Screen, report: Report) -> None:
     _print_table(screen, ("rule", "severity"), ("requests", "confirmed", "contradicted"), rows)
 
 
-def _print_usage(screen: Screen, report: Report) -> None:
+def _print_usage(screen: Screen, report: TrafficReport) -> None:
     if not report.usage.tokens:
         return
     screen.heading("Tokens and cost", "estimated at list prices")
@@ -128,7 +128,9 @@ def _usage_cells(usage: Usage) -> list[str]:
     return [f"{usage.requests:,}", *tokens, usage.cost_text]
 
 
-def _print_causes(screen: Screen, report: Report, verdict: str, records: list[Record]) -> None:
+def _print_causes(
+    screen: Screen, report: TrafficReport, verdict: str, records: list[Record]
+) -> None:
     if not records:
         return
     is_part = len(records) < report.verdicts[verdict]
@@ -153,7 +155,7 @@ def _cause(record: Record) -> str:
     )
 
 
-def _print_cache_misses(screen: Screen, report: Report) -> None:
+def _print_cache_misses(screen: Screen, report: TrafficReport) -> None:
     if report.cache_misses:
         screen.heading("Prompt cache lost", "tokens written again or paid uncached")
     for loss in report.cache_misses[:MOST_CAUSES]:
@@ -162,7 +164,7 @@ def _print_cache_misses(screen: Screen, report: Report) -> None:
     screen.more(len(report.cache_misses) - MOST_CAUSES, "report --json")
 
 
-def _advice(report: Report) -> tuple[Part, ...]:
+def _advice(report: TrafficReport) -> tuple[Part, ...]:
     if report.safe_to_block is None and report.uncounted_until:
         return (
             ("Cannot say. ", "bold yellow"),

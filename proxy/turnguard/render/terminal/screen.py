@@ -58,10 +58,10 @@ class Screen:
             self.line((f"{count:,} more: turnguard {command}", "dim"), indent=2)
 
     def _print(self, parts: tuple[Part, ...], indent: int, is_cut: bool) -> None:
-        styled = [_harmless(part) for part in parts]
+        styled = [_escaped(part) for part in parts]
         if self._is_terminal:
             return self._print_styled(styled, indent, is_cut)
-        text = " " * indent + "".join(words for words, _ in styled)
+        text = " " * indent + "".join(content for content, _ in styled)
         if is_cut and len(text) > PIPE_WIDTH:
             text = text[: PIPE_WIDTH - 1] + "…"
         return print(text, file=self._file, flush=True)
@@ -77,7 +77,7 @@ class Screen:
             self.console.print(Text(" " * indent) + row, soft_wrap=True)
 
 
-def _harmless(part: Part) -> tuple[str, str]:
-    words, style = (part, "") if isinstance(part, str) else part
+def _escaped(part: Part) -> tuple[str, str]:
+    content, style = (part, "") if isinstance(part, str) else part
     # With a newline, logged content could forge a line of turnguard's own output.
-    return inert(words).replace("\n", " ").replace("\t", " "), style
+    return inert(content).replace("\n", " ").replace("\t", " "), style

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from turnguard.base.record import FindingRecord, Record
 from turnguard.base.words import SHORT_ID
 from turnguard.explain import words
+from turnguard.explain.exchange_view import ExchangeView
 from turnguard.explain.faults import REJECTED
-from turnguard.explain.scene import Scene
 from turnguard.explain.usage import Usage
 from turnguard.render.terminal.diff import print_changes
 from turnguard.render.terminal.excerpt import print_pane
@@ -23,16 +23,16 @@ MOST_LISTED = 5
 MOST_CHANGES = 3
 
 
-def print_scene(screen: Screen, scene: Scene, remarks: Mapping[str, str]) -> None:
+def print_exchange_view(screen: Screen, view: ExchangeView, remarks: Mapping[str, str]) -> None:
     """`remarks` is keyed by incident id."""
-    record = scene.record
+    record = view.record
     print_summary(screen, record)
-    facts = [words.checking(record), record["request_id"]]
+    facts = [words.checked_against(record), record["request_id"]]
     screen.line((" · ".join(filter(None, facts)), "dim"))
 
-    _print_lead(screen, scene, remarks)
+    _print_lead(screen, view, remarks)
     as_json = f"show --json {record['id'][:SHORT_ID]}"
-    if others := scene.others:
+    if others := view.others:
         screen.heading("Also found")
         for fault in others[: MOST_FINDINGS - 1]:
             _print_fault(screen, record, fault, remarks)
@@ -43,18 +43,18 @@ def print_scene(screen: Screen, scene: Scene, remarks: Mapping[str, str]) -> Non
             screen.line(words.repair(edit), indent=2)
         screen.more(len(record["edits"]) - MOST_LISTED, as_json)
 
-    for pane in scene.panes:
+    for pane in view.panes:
         screen.heading(pane.title, " · ".join(filter(None, [pane.source[:SHORT_ID], pane.remark])))
         if pane.note:
             screen.line((pane.note, "dim"), indent=2)
         print_pane(screen, pane)
-    if calls := scene.open_calls:
+    if calls := view.open_calls:
         screen.heading("Open server calls")
         for call in calls[:MOST_LISTED]:
             screen.row(f"{call['name']} {call['id']}", indent=4)
-    if scene.changes:
+    if view.changes:
         screen.heading(words.CHANGED)
-        print_changes(screen, scene.changes, MOST_CHANGES)
+        print_changes(screen, view.changes, MOST_CHANGES)
 
 
 def print_usage(screen: Screen, own: Usage, conversation: Usage) -> None:
@@ -69,16 +69,16 @@ def print_usage(screen: Screen, own: Usage, conversation: Usage) -> None:
         screen.line((why, "dim"), indent=2)
 
 
-def _print_lead(screen: Screen, scene: Scene, remarks: Mapping[str, str]) -> None:
-    record = scene.record
-    remark = "" if scene.fault else remarks.get(record["incident"] or "", "")
-    is_clean = record["link"] and not scene.faults
+def _print_lead(screen: Screen, view: ExchangeView, remarks: Mapping[str, str]) -> None:
+    record = view.record
+    remark = "" if view.fault else remarks.get(record["incident"] or "", "")
+    is_clean = record["link"] and not view.faults
     screen.heading(words.what_happened(record), remark or ("no findings" if is_clean else ""))
-    if scene.fault:
-        _print_fault(screen, record, scene.fault, remarks)
-    if scene.origin:
-        screen.line(("origin: ", "magenta"), scene.origin_sentence, indent=4)
-        print_changes(screen, scene.origin_changes, MOST_CHANGES)
+    if view.fault:
+        _print_fault(screen, record, view.fault, remarks)
+    if view.origin:
+        screen.line(("origin: ", "magenta"), view.origin_sentence, indent=4)
+        print_changes(screen, view.origin_changes, MOST_CHANGES)
     print_answer(screen, record)
     if record["cache_miss"]:
         screen.line(("cache miss: ", "yellow"), words.cache_miss(record["cache_miss"]), indent=2)

@@ -9,9 +9,9 @@ import pytest
 from tests import builders as b
 from tests.viewer import stories
 from tests.wire import raw_upstream, streamed
-from turnguard.explain.scene import Scene
+from turnguard.explain.exchange_view import ExchangeView
 from turnguard.render.terminal.screen import Screen
-from turnguard.render.terminal.show import print_scene
+from turnguard.render.terminal.show import print_exchange_view
 from turnguard.testing.api import error
 
 OVERLOADED = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
@@ -31,7 +31,7 @@ async def renderings(story, viewer, record=None):
     """As plain text: the terminal, Markdown, the HTML export and the page."""
     record = record or await story.end()
     out = io.StringIO()
-    print_scene(Screen(out), Scene(story.proxy.reader, record), {})
+    print_exchange_view(Screen(out), ExchangeView(story.proxy.reader, record), {})
     _, markdown, export = [await viewer.text(path) for path in viewer.exports_of(record)]
     pages = export.partition("<main>")[2], await viewer.text(f"/exchanges/{record['id']}")
     texts = [html.unescape(re.sub("<[^>]+>", "", page)) for page in pages]
@@ -61,10 +61,10 @@ async def test_a_failure_without_a_place_still_shows_where_a_note_points(story):
     turn = await story.turn(b.request(b.user("Hi")), b.response("Let me look.", b.call()))
     await story.send(turn.reply(echo=[b.call()]), error(500, "Internal server error"))
 
-    scene = Scene(story.proxy.reader, await story.end())
+    view = ExchangeView(story.proxy.reader, await story.end())
 
-    assert scene.fault is None
-    assert [item.owner for item in scene.sent.items] == ["messages.1", "messages.2"]
+    assert view.fault is None
+    assert [item.owner for item in view.request_pane.items] == ["messages.1", "messages.2"]
 
 
 async def test_our_own_502_is_not_the_apis_answer(start_story, viewer):
@@ -89,9 +89,11 @@ async def test_a_rejection_opens_on_its_place_as_a_finding_does(story, viewer):
     refusal = error(400, "messages.4.content.1.text.colour: Extra inputs are not permitted")
     await story.send(b.request(*talk, b.user("Well?")), refusal)
     record = await story.end()
-    scene = Scene(story.proxy.reader, record)
+    view = ExchangeView(story.proxy.reader, record)
 
-    assert [item.place for item in scene.sent.items if item.findings] == ["messages.4.content.1"]
+    assert [item.place for item in view.request_pane.items if item.findings] == [
+        "messages.4.content.1"
+    ]
     for text in await renderings(story, viewer):
         opening = text.partition("The conversation")[0]
         assert opening.count(plain(record["rejection"]["cause"])) == 1
@@ -145,10 +147,10 @@ async def test_a_prefill_is_shown_after_the_turn_that_it_follows(story):
     request["messages"].append(b.assistant("There are"))
     await story.send(request, b.response(" four.", id="msg_2"))
 
-    scene = Scene(story.proxy.reader, await story.end())
+    view = ExchangeView(story.proxy.reader, await story.end())
 
-    assert [item.state for item in scene.asked.items] == ["answered"]
-    assert [item.text for item in scene.sent.items] == ["4", "There are"]
+    assert [item.state for item in view.prior_pane.items] == ["answered"]
+    assert [item.text for item in view.request_pane.items] == ["4", "There are"]
 
 
 async def test_a_repaired_request_lists_its_edits(start_story, viewer):

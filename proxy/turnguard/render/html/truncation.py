@@ -10,7 +10,7 @@ from turnguard.explain.values import common_prefix_length
 FIRST_LINES, FIRST_CHARACTERS = 6, 500
 UNFOLDED_CHARACTERS = 6000
 # An offending block, or a page of ten search results, gets this many times the room.
-ROOMY = 4
+ROOMY_SCALE = 4
 
 MOST_DIFF_LINES, MOST_IN_A_ROW = 120, 12
 DIFF_CONTEXT_CHARACTERS = 160
@@ -19,15 +19,15 @@ LONGEST_WORD = 20
 
 
 @dataclass(frozen=True, slots=True)
-class Cut:
+class FoldedText:
     first: str
     folded: str
     beyond: int
     """This counts the characters after `first` and `folded`."""
 
 
-def cut(text: str, roomy: bool = False, whole: bool = False) -> Cut:
-    scale = ROOMY if roomy else 1
+def cut(text: str, roomy: bool = False, whole: bool = False) -> FoldedText:
+    scale = ROOMY_SCALE if roomy else 1
     first = "\n".join(text[: FIRST_CHARACTERS * scale].split("\n")[: FIRST_LINES * scale])
     if len(first) == FIRST_CHARACTERS * scale < len(text):
         # Break at a line or a word, so that half a URL is not mistaken for a whole URL.
@@ -38,9 +38,9 @@ def cut(text: str, roomy: bool = False, whole: bool = False) -> Cut:
     rest = text[len(first) :]
     # A fold would take as much room as it saves.
     if len(rest) < FIRST_CHARACTERS // 5 and rest.count("\n") <= 2:
-        return Cut(text, "", 0)
+        return FoldedText(text, "", 0)
     folded = rest if whole else rest[:UNFOLDED_CHARACTERS]
-    return Cut(first, folded.removeprefix("\n"), len(rest) - len(folded))
+    return FoldedText(first, folded.removeprefix("\n"), len(rest) - len(folded))
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,7 +54,7 @@ class DiffRow:
 
 def diff_rows(lines: list[str]) -> list[DiffRow]:
     lines = shortened(lines, MOST_IN_A_ROW)[:MOST_DIFF_LINES]
-    rows = [DiffRow(line[0], _start(line[1:], DIFF_CHANGE_CHARACTERS)) for line in lines]
+    rows = [DiffRow(line[0], _truncated(line[1:], DIFF_CHANGE_CHARACTERS)) for line in lines]
     signs = " " + "".join(line[0] for line in lines) + " "
     for n in range(len(lines) - 1):
         if signs[n + 1 : n + 3] == "-+" and signs[n] != "-" and signs[n + 3] != "+":
@@ -63,18 +63,20 @@ def diff_rows(lines: list[str]) -> list[DiffRow]:
 
 
 def _replacement(old: str, new: str) -> list[DiffRow]:
-    start = _shared(old, new)
-    end = _shared(old[start:][::-1], new[start:][::-1])
-    before, after = old[:start], _start(old[len(old) - end :], DIFF_CONTEXT_CHARACTERS)
+    start = _common_words_length(old, new)
+    end = _common_words_length(old[start:][::-1], new[start:][::-1])
+    before, after = old[:start], _truncated(old[len(old) - end :], DIFF_CONTEXT_CHARACTERS)
     if start > DIFF_CONTEXT_CHARACTERS:
         before = "…" + before[-DIFF_CONTEXT_CHARACTERS:]
     return [
-        DiffRow(sign, before, _start(line[start : len(line) - end], DIFF_CHANGE_CHARACTERS), after)
+        DiffRow(
+            sign, before, _truncated(line[start : len(line) - end], DIFF_CHANGE_CHARACTERS), after
+        )
         for sign, line in (("-", old), ("+", new))
     ]
 
 
-def _shared(old: str, new: str) -> int:
+def _common_words_length(old: str, new: str) -> int:
     """Returns the length of the common prefix, without splitting a short word."""
     length = common_prefix_length(old, new)
     lead = old[max(length - LONGEST_WORD, 0) : length]
@@ -82,5 +84,5 @@ def _shared(old: str, new: str) -> int:
     return length if word == LONGEST_WORD else length - word
 
 
-def _start(text: str, most: int) -> str:
+def _truncated(text: str, most: int) -> str:
     return text if len(text) <= most else text[:most] + "…"

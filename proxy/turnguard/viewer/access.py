@@ -14,14 +14,14 @@ from turnguard.base.hosts import is_loopback
 TOKEN_PARAMETER = "token"
 
 
-class Gate:
+class AccessControl:
     def __init__(self, token: str, hosts: Iterable[str]) -> None:
-        self._pass = _pass_for(token)
-        self._hosts = {_name_in(host) or host.lower() for host in hosts} - {""}
+        self._cookie = _cookie_value(token)
+        self._hosts = {_host_name(host) or host.lower() for host in hosts} - {""}
 
     def knows_host(self, request: web.Request) -> bool:
         """Checks the Host header, since any web page could reach this machine by DNS rebinding."""
-        name = _name_in(request.headers.get(hdrs.HOST, ""))
+        name = _host_name(request.headers.get(hdrs.HOST, ""))
         # Ports are ignored, because Docker may map the viewer's port to any other.
         return name in self._hosts or is_loopback(name)
 
@@ -33,24 +33,24 @@ class Gate:
         # People paste the whole link, or the token with the spaces around it. And a base64 token
         # that is pasted into the address bar has its "+" read as a space.
         linked = unquote(given.rpartition(f"{TOKEN_PARAMETER}=")[2].partition("&")[0])
-        readings = (given, given.strip(), linked.strip(), given.replace(" ", "+"))
-        return any(self._accepts(_pass_for(token)) for token in readings)
+        candidates = (given, given.strip(), linked.strip(), given.replace(" ", "+"))
+        return any(self._accepts(_cookie_value(token)) for token in candidates)
 
-    def admit(self, request: web.Request) -> web.Response:
+    def sign_in(self, request: web.Request) -> web.Response:
         """Sets the cookie, and redirects to the same URL without the token."""
         target = request.rel_url.without_query_params(TOKEN_PARAMETER)
         # Two leading slashes would name another site.
         location = "/" + str(target).lstrip("/\\")
         response = web.Response(status=303, headers={hdrs.LOCATION: location})
         # SameSite=Strict would break links from a chat or a bug tracker, and no page changes data.
-        response.set_cookie(_cookie_name(request), self._pass, httponly=True, samesite="Lax")
+        response.set_cookie(_cookie_name(request), self._cookie, httponly=True, samesite="Lax")
         return response
 
     def _accepts(self, given: str) -> bool:
-        return given.isascii() and hmac.compare_digest(given, self._pass)
+        return given.isascii() and hmac.compare_digest(given, self._cookie)
 
 
-def _pass_for(token: str) -> str:
+def _cookie_value(token: str) -> str:
     """Returns a hash, because a token may contain characters that a cookie cannot."""
     return hashlib.sha256(token.encode(errors="surrogatepass")).hexdigest()
 
@@ -61,7 +61,7 @@ def _cookie_name(request: web.Request) -> str:
     return f"turnguard_{port if port.isascii() and port.isdigit() else 'default'}"
 
 
-def _name_in(authority: str) -> str:
+def _host_name(authority: str) -> str:
     with suppress(ValueError):
         url = URL(f"//{authority}")
         if "@" not in authority and not (url.raw_path.strip("/") or url.query or url.fragment):

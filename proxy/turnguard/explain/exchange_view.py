@@ -10,22 +10,34 @@ from turnguard.base.process import collector_paused
 from turnguard.base.record import CallRecord, Record, shown_findings
 from turnguard.base.words import SHORT_ID
 from turnguard.explain.causes import causes, narrowed
-from turnguard.explain.faults import REJECTED, faults_of, gravest, has_reply, leading_fault, path_of
+from turnguard.explain.faults import (
+    REJECTED,
+    faults_of,
+    has_reply,
+    leading_fault,
+    most_severe,
+    path_of,
+)
 from turnguard.explain.history import History, headline
 from turnguard.explain.items import (
     RESPONSE,
     Item,
+    has_missing_result,
     history_items,
-    lacks_results,
     mark,
     missing_result,
     response_items,
 )
 from turnguard.explain.origin import Origin, Origins
-from turnguard.explain.pairing import Pairing, answering_rounds, settle, settle_for_now
+from turnguard.explain.pairing import (
+    Pairing,
+    answering_rounds,
+    mark_unresolved,
+    mark_unresolved_so_far,
+)
 from turnguard.explain.place import Pane, items_at
 from turnguard.explain.repairs import Repairs, repairs_of
-from turnguard.explain.words import no_content, outcome, request_size, stopping
+from turnguard.explain.words import no_content, outcome, request_size, stop_summary
 from turnguard.store.contents import NOT_STORED
 from turnguard.store.issues import cache_fault, failure_fault, finding_fault
 from turnguard.store.reader import Incident, Reader
@@ -47,7 +59,7 @@ def as_document(reader: Reader, record: Record) -> Object:
     return {**Origins(history, record).annotated(), **(history.bodies(record["id"]) or NOT_STORED)}
 
 
-class Scene:
+class ExchangeView:
     def __init__(self, reader: Reader, record: Record, choice: int | None = None) -> None:
         """`choice` is the index in `faults` of the fault to show first."""
         self._reader, self._history = reader, History(reader)
@@ -57,7 +69,7 @@ class Scene:
         self.fault = self.faults[choice or 0] if is_chosen else leading_fault(record)
         self.others = [fault for fault in self.faults if fault != self.fault]
         # If the fault has no path, a warning or a note may still point at the right place.
-        self.focus = path_of(self.fault) or path_of(gravest(shown_findings(record)))
+        self.focus = path_of(self.fault) or path_of(most_severe(shown_findings(record)))
         self.is_about_response = self.focus[:1] == RESPONSE
         self.prior = reader.get(record["parent"]) if record["parent"] else None
         with collector_paused():
@@ -72,18 +84,22 @@ class Scene:
         messages = [message for each in rounds for message in each.messages]
         echoed = self._items([m for m in messages if m.role == "assistant"])
         sent = self._items([m for m in messages if m.role != "assistant"] + prefill)
-        self.asked = self._asked_pane(answers_prior, echoed)
-        self.answered = self._answered_pane()
+        self.prior_pane = self._build_prior_pane(answers_prior, echoed)
+        self.response_pane = self._build_response_pane()
         sent += self._pair(rounds[-1], sent)
-        if self.asked.source:
+        if self.prior_pane.source:
             # The rest of the assistant's turn would only repeat the response shown beside it.
             blamed = [item for item in echoed if item.findings or item.is_at(self.focus)]
             sent = sorted(blamed + sent, key=lambda item: item.path[1])
-        self.sent = self._sent_pane(sent)
+        self.request_pane = self._build_request_pane(sent)
 
     @property
     def panes(self) -> list[Pane]:
-        return [pane for pane in (self.asked, self.sent, self.answered) if pane.items or pane.note]
+        return [
+            pane
+            for pane in (self.prior_pane, self.request_pane, self.response_pane)
+            if pane.items or pane.note
+        ]
 
     @cached_property
     def incident(self) -> Incident | None:
@@ -133,8 +149,8 @@ class Scene:
     def changes(self) -> list[Change]:
         """Returns the changes since the prior request, with the fault's likely causes first."""
         changes = self._history.compare(self.record).changes
-        words = self.fault["message"] if self.fault else ""
-        blamed = [narrowed(change, words) for change in self._causes]
+        text = self.fault["message"] if self.fault else ""
+        blamed = [narrowed(change, text) for change in self._causes]
         return blamed + [change for change in changes if change not in self._causes]
 
     @property
@@ -179,7 +195,7 @@ class Scene:
 
     def _pair(self, round: Round, sent: list[Item]) -> list[Item]:
         """Pairs calls with results, and returns a placeholder for each missing result."""
-        asked, answered = self.asked.items, self.answered.items
+        asked, answered = self.prior_pane.items, self.response_pane.items
         # A server call's result can come many turns later.
         later = [
             Item.of(self.record["id"], block.path, message.role, block.data)
@@ -190,20 +206,20 @@ class Scene:
         Pairing().read([*asked, *sent, *later, *answered])
         if self.bodies is None:
             return []
-        settle(asked, is_followed=bool(round.user_messages))
-        settle_for_now(answered)
+        mark_unresolved(asked, is_followed=bool(round.user_messages))
+        mark_unresolved_so_far(answered)
         if has_reply(self.record):
-            settle_for_now(item for item in asked if item.state == "open")
-        if not (sent and lacks_results(self.record)):
+            mark_unresolved_so_far(item for item in asked if item.state == "open")
+        if not (sent and has_missing_result(self.record)):
             return []
         return [missing_result(call, sent[-1]) for call in asked if call.state == "unanswered"]
 
-    def _asked_pane(self, answers_prior: bool, echoed: list[Item]) -> Pane:
+    def _build_prior_pane(self, answers_prior: bool, echoed: list[Item]) -> Pane:
         if self.prior and answers_prior:
             ending = self._reader.endings([self.prior["id"]], 0).get(self.prior["id"])
             items = response_items(self.prior, ending and ending.response)
             note = "" if ending else no_content(self.prior)
-            return Pane(PRIOR, items, (), stopping(self.prior), self.prior["id"], note)
+            return Pane(PRIOR, items, (), stop_summary(self.prior), self.prior["id"], note)
         if echoed:
             return Pane("The assistant's turn, as the request has it", echoed, self.focus)
         if self.record["parent"] and self.prior is None:
@@ -211,7 +227,7 @@ class Scene:
         is_lost = self.record["link"] in ("none", "probable") and self._request.is_thread
         return Pane(PRIOR, note=f"Not found: {self.record['link_reason']}." if is_lost else "")
 
-    def _sent_pane(self, items: list[Item]) -> Pane:
+    def _build_request_pane(self, items: list[Item]) -> Pane:
         pane = Pane("This request", items, self.focus, request_size(self._request))
         if self._body is None:
             note = UNREADABLE if self.bodies else no_content(self.record)
@@ -227,11 +243,11 @@ class Scene:
         note = "" if items else "It ends with the assistant's turn, and adds nothing."
         return replace(pane, items=items, note=note)
 
-    def _answered_pane(self) -> Pane:
+    def _build_response_pane(self) -> Pane:
         items = response_items(self.record, self.bodies and self.bodies["response"]["body"])
         mark(items, self.faults)
-        remark = " · ".join(filter(None, [outcome(self.record), stopping(self.record)]))
-        is_ours = self.record["outcome"] in ("blocked", "no_answer")
+        remark = " · ".join(filter(None, [outcome(self.record), stop_summary(self.record)]))
+        is_from_proxy = self.record["outcome"] in ("blocked", "no_answer")
         return Pane(
-            "turnguard's answer" if is_ours else "The API's answer", items, self.focus, remark
+            "turnguard's answer" if is_from_proxy else "The API's answer", items, self.focus, remark
         )
