@@ -151,12 +151,10 @@ class Checker:
             )
         reply = Reply(request, prior, message, delivery, faulty_blocks(checked.findings, request))
         seen = RuleContext(request, request.last, prior or NO_TURN, self.policy, given_reply=reply)
-        result = self._response_engine.review(seen)
+        run = self._response_engine.review(seen)
         context = context_of(reply, checked.credential, found)
         candidate = Candidate(reply.turn, context, exchange, conversation or exchange)
-        return Answered(
-            reply, result.findings, result.faults, candidate, anchors_of(reply, context)
-        )
+        return Answered(reply, run.findings, run.faults, candidate, anchors_of(reply, context))
 
     def _check_against(self, prior: Turn | None, request: Request, found: Link) -> Checked:
         sent = Conversation(
@@ -193,23 +191,16 @@ class Checker:
     def _engine_for(self, context: RuleContext) -> Engine:
         known = _available_inputs(context)
         if known not in self._engines:
-            given = reduce(or_, compress(_OPTIONAL_INPUTS, known))
+            given = reduce(or_, compress(_INPUTS, known))
             self._engines[known] = Engine([r for r in self._request_rules if r.needs in given])
         return self._engines[known]
 
 
-_OPTIONAL_INPUTS = (
-    Needs.UNREADABLE,
-    Needs.BODY,
-    Needs.HISTORY,
-    Needs.TOOLS,
-    Needs.PRIOR,
-    Needs.SCAN,
-)
+_INPUTS = (Needs.UNREADABLE, Needs.BODY, Needs.HISTORY, Needs.TOOLS, Needs.PRIOR, Needs.SCAN)
 
 
 def _available_inputs(context: RuleContext) -> tuple[bool, ...]:
-    """Returns whether each of _OPTIONAL_INPUTS is available. Combining flags would be slower."""
+    """Returns whether each of _INPUTS is available. Combining flags would be slower."""
     request, unreadable = context.request, context.given_unreadable
     if unreadable and not unreadable.mended:
         return (True,)

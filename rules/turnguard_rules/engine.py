@@ -88,6 +88,8 @@ def _record(rule: Rule, problem: Problem, context: RuleContext, result: RunResul
 
 def _finding(rule: Rule, found: Problem, context: RuleContext) -> Finding | None:
     request, severity, path = context.request, found.severity or rule.severity, found.path
+    if rule.claude_only:
+        found = found._replace(claude_only=True)
     if found.claude_only and not request.is_for_claude:
         severity = Severity.NOTE
     elif severity is Severity.ERROR and request.is_compacted(path):

@@ -8,7 +8,7 @@ from typing import Any
 
 from turnguard_rules.model.finding import Problem, Severity
 
-# An id goes into a header, a URL and `--rule ID=ACTION`.
+# An id must be valid in a header, a URL and `--rule ID=ACTION`.
 _ID = re.compile(r"\w[\w.-]{0,39}/\w[\w.-]{0,59}", re.ASCII)
 
 FindInBody = Callable[[dict[str, Any]], Iterable[Problem] | None]

@@ -105,6 +105,8 @@ class Rule:
     scope: Scope
     find: Find
     source: Source = Source.CLIENT
+    claude_only: bool = False
+    """Applies `Problem.claude_only` to all of the rule's problems."""
 
     @property
     def page(self) -> str:
@@ -127,8 +129,9 @@ def rule(
     needs: Needs = Needs.BODY,
     scope: Scope = Scope.REQUEST,
     source: Source = Source.CLIENT,
+    claude_only: bool = False,
 ) -> Callable[[Find], Rule]:
-    return lambda find: Rule(id, severity, needs, scope, find, source)
+    return lambda find: Rule(id, severity, needs, scope, find, source, claude_only)
 
 
 def skip_if_passed(find: Find) -> Find:

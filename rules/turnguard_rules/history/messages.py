@@ -53,7 +53,7 @@ class MessageChanges:
         )
         start = last.index - count + 1
         run = [entry for n in range(start, last.index + 1) for entry in entries_of(n, new[n])]
-        # A model can say "Done." twice.
+        # One repeated text may be real, as when a model says "Done." twice.
         if count == 1 and not _ids(run):
             return
         summary = f"{self._subject(run)} added as a copy of what was already there"

@@ -1,4 +1,4 @@
-"""Follows a place in one request back to an earlier one."""
+"""Maps a path in one request back to an earlier request."""
 
 from turnguard_rules.history.alignment import Alignment
 from turnguard_rules.history.values import is_same

@@ -12,7 +12,7 @@ from turnguard_rules.model.shape import shown
 
 class Severity(StrEnum):
     ERROR = "error"
-    """The API rejects it, or it changes what an open server call depends on."""
+    """The API rejects the request, or the request changes what an open server call depends on."""
     WARNING = "warning"
     """Accepted or contested, but likely a bug."""
     NOTE = "note"
@@ -20,14 +20,14 @@ class Severity(StrEnum):
 
 
 class Source(StrEnum):
-    """Whose fault it is."""
+    """The party that is at fault."""
 
     CLIENT = "client"
     """The client built the request wrongly."""
     UPSTREAM = "upstream"
     """The API, or a gateway before it, broke a response or changed the request."""
     MODEL = "model"
-    """The traffic is legal and useless, as a loop or an empty reply is."""
+    """The traffic is valid but useless, as a loop or an empty reply is."""
 
 
 RANKS: dict[str, int] = {severity: rank for rank, severity in enumerate(Severity)}

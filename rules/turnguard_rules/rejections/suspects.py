@@ -24,7 +24,7 @@ _IMAGE_AS_TEXT = 6400
 _DEEPEST_SETTING = 4
 _SHORTEST_BARE_ID = 9
 _TYPING_KEYWORDS = frozenset({"type", "$ref", "anyOf", "allOf", "oneOf", "enum", "const"})
-# A message quotes types and names for context, and means another keyword.
+# An error quotes these keywords' values only as context for another keyword.
 _NAMING = frozenset({"type", "required", "name"})
 
 

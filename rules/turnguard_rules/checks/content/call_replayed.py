@@ -15,7 +15,7 @@ _SERVER_CALL = "server_tool_use"
 _PREFIX = "srvtoolu_"
 
 
-@rule("call-replayed", Severity.ERROR, scope=Scope.ROUND)
+@rule("call-replayed", Severity.ERROR, scope=Scope.ROUND, claude_only=True)
 def call_replayed(check: RuleContext) -> Iterator[Problem]:
     """The history holds a call in a form that the API did not give, or does not take back.
 
@@ -72,7 +72,6 @@ def call_replayed(check: RuleContext) -> Iterator[Problem]:
                 Severity.WARNING,
                 subject=call.id,
                 fix=_dropping(call, result, check),
-                claude_only=True,
             )
     if round.server_calls:
         yield from _with_foreign_ids(round)
@@ -85,7 +84,6 @@ def _as_client_call(call: Block, fix: Fix) -> Problem:
         f"Keep its type, {_SERVER_CALL}, and the API's own result. Do not answer it.",
         subject=call.id,
         fix=fix,
-        claude_only=True,
     )
 
 
@@ -114,5 +112,4 @@ def _with_foreign_ids(round: Round) -> Iterator[Problem]:
             "Keep the API's own id. Turn another provider's server calls into text.",
             subject=call.id,
             fix=fix if is_finished and call.name in PROVIDERS and VALID_ID.fullmatch(id) else None,
-            claude_only=True,
         )

@@ -3,7 +3,6 @@ from collections.abc import Iterator
 from turnguard_rules.checks.rule import RuleContext, Scope, rule, skip_if_passed
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.message import Message
-from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import as_list, as_object, shown
 from turnguard_rules.model.vocabulary import ROLES
 
@@ -19,7 +18,7 @@ _BLOCKS = {
 }
 
 
-@rule("foreign-shape", Severity.ERROR, scope=Scope.ROUND)
+@rule("foreign-shape", Severity.ERROR, scope=Scope.ROUND, claude_only=True)
 def foreign_shape(check: RuleContext) -> Iterator[Problem]:
     """A message, block or tool is not in the Messages API's form.
 
@@ -52,12 +51,12 @@ def foreign_shape(check: RuleContext) -> Iterator[Problem]:
         for block in message.blocks:
             if hint := _BLOCKS.get(block.type):
                 what = f"the type {block.type}" if block.type else "no type"
-                yield _problem(block.path, f"The API takes no block with {what}.", hint)
+                yield Problem(block.path, f"The API takes no block with {what}.", hint)
     if check.round is check.request.last:
         yield from _in_tools(check)
         if isinstance(check.request.fields.get("tool_choice"), str):
             hint = 'Send {"type": "auto"}, "any" for "required", or "none".'
-            yield _problem(("tool_choice",), "tool_choice is a string, not an object.", hint)
+            yield Problem(("tool_choice",), "tool_choice is a string, not an object.", hint)
 
 
 def _of_message(message: Message) -> Problem | None:
@@ -72,7 +71,7 @@ def _of_message(message: Message) -> Problem | None:
         what = "This message's content is neither a string nor a list."
     else:
         return None
-    return _problem(("messages", message.index, field), what, hint)
+    return Problem(("messages", message.index, field), what, hint)
 
 
 @skip_if_passed
@@ -80,8 +79,4 @@ def _in_tools(check: RuleContext) -> Iterator[Problem]:
     for index, tool in enumerate(as_list(check.request.fields.get("tools"))):
         if as_object(tool).get("type") == "function":
             hint = "Send name, description and input_schema, with no `type`."
-            yield _problem(("tools", index, "type"), "The API has no function tools.", hint)
-
-
-def _problem(path: Path, message: str, hint: str) -> Problem:
-    return Problem(path, message, hint, claude_only=True)
+            yield Problem(("tools", index, "type"), "The API has no function tools.", hint)

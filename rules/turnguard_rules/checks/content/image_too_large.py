@@ -14,7 +14,7 @@ MANY_IMAGES_REFUSED = 3000
 
 
 # Any other scope would drop the warning, which is usually about an old image.
-@rule("image-too-large", Severity.ERROR, scope=Scope.ANYWHERE)
+@rule("image-too-large", Severity.ERROR, scope=Scope.ANYWHERE, claude_only=True)
 def image_too_large(check: RuleContext) -> Iterator[Problem]:
     """An image has more pixels on a side than the API takes.
 
@@ -59,5 +59,4 @@ def image_too_large(check: RuleContext) -> Iterator[Problem]:
                 f"Scale images to at most {MANY_IMAGES_DOCUMENTED} pixels before they are sent.",
                 None if side > refused else Severity.WARNING,
                 fix=replace_with_note(image),
-                claude_only=True,
             )

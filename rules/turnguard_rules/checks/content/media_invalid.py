@@ -17,7 +17,7 @@ _LENIENT_MODELS = "claude-3"
 
 
 # An old document also fails every request, so its warning and its fix must not be dropped.
-@rule("media-invalid", Severity.ERROR, scope=Scope.ANYWHERE)
+@rule("media-invalid", Severity.ERROR, scope=Scope.ANYWHERE, claude_only=True)
 def media_invalid(check: RuleContext) -> Iterator[Problem]:
     """An image or a PDF is not what its block says it is.
 
@@ -65,7 +65,6 @@ def media_invalid(check: RuleContext) -> Iterator[Problem]:
                 "Take media_type from the bytes, not from the file's name.",
                 Severity.NOTE if is_excused else None,
                 fix=Fix(Safety.SAFE, f"Labelled it {media.actual}.", [Replace(path, media.actual)]),
-                claude_only=True,
             )
 
 
@@ -79,7 +78,6 @@ def _unreadable(media: MediaFacts, request: Conversation) -> Problem:
             f"The data of this {media.kind} is a data: URL.",
             "Send only the base64 after its comma.",
             fix=Fix(Safety.SAFE, "Removed the data: prefix.", [edit]),
-            claude_only=True,
         )
     wanted = "a JPEG, PNG, GIF or WebP image" if media.kind == "image" else "a PDF"
     found = media.actual or ("in no known format" if data else "empty")
@@ -91,7 +89,6 @@ def _unreadable(media: MediaFacts, request: Conversation) -> Problem:
         # The API may learn to read other documents.
         Severity.WARNING if media.kind == "document" and media.declared != PDF else None,
         fix=replace_with_note(media),
-        claude_only=True,
     )
 
 

@@ -12,7 +12,7 @@ _WHITESPACE = " \t\r\n"
 _THINKING_RESUMPTION = "thinking-resumption"
 
 
-@rule("prefill-malformed", Severity.ERROR)
+@rule("prefill-malformed", Severity.ERROR, claude_only=True)
 def prefill_malformed(check: RuleContext) -> Iterator[Problem]:
     """The request ends on an assistant message that the model cannot go on from.
 
@@ -55,7 +55,6 @@ def prefill_malformed(check: RuleContext) -> Iterator[Problem]:
             "The final assistant message ends on a thinking block.",
             "Leave out a reply that was cut off while thinking, or add a user turn after it.",
             Severity.WARNING if may_resume else severity,
-            claude_only=True,
         )
     elif last.type == "text" and last.text.endswith(tuple(_WHITESPACE)):
         yield Problem(
@@ -64,7 +63,6 @@ def prefill_malformed(check: RuleContext) -> Iterator[Problem]:
             "Strip the whitespace from its end.",
             severity,
             fix=_trimming(last),
-            claude_only=True,
         )
 
 

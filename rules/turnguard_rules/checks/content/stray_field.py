@@ -7,7 +7,7 @@ from turnguard_rules.model.finding import Problem, Severity
 _LEFT_BY = {"index": "a stream", "partial_json": "a stream", "parsed_output": "an SDK's parser"}
 
 
-@rule("stray-field", Severity.WARNING)
+@rule("stray-field", Severity.WARNING, claude_only=True)
 def stray_field(check: RuleContext) -> Iterator[Problem]:
     """An echoed block still has a field that a stream or an SDK put there.
 
@@ -54,5 +54,4 @@ def stray_field(check: RuleContext) -> Iterator[Problem]:
                     fix=Fix(
                         safety, f"Removed the stray `{field}`.", [Remove(path)], repeatable=False
                     ),
-                    claude_only=True,
                 )

@@ -9,7 +9,7 @@ from turnguard_rules.model.rounds import Round
 from turnguard_rules.model.vocabulary import TOOL_USE
 
 
-@rule("system-message-misplaced", Severity.ERROR, scope=Scope.ROUND)
+@rule("system-message-misplaced", Severity.ERROR, scope=Scope.ROUND, claude_only=True)
 def system_message_misplaced(check: RuleContext) -> Iterator[Problem]:
     """A system message stands where the API takes none.
 
@@ -56,7 +56,6 @@ def system_message_misplaced(check: RuleContext) -> Iterator[Problem]:
                 ("messages", run[0].index),
                 "The conversation starts with a system message.",
                 "Send the opening instructions in the top-level `system` field.",
-                claude_only=True,
             )
         elif where := _misplacement(before, runs[place + 1][0] if place + 1 < len(runs) else None):
             yield Problem(
@@ -64,7 +63,6 @@ def system_message_misplaced(check: RuleContext) -> Iterator[Problem]:
                 f"This system message {where}.",
                 "Move it to just after the next user turn.",
                 fix=_moving(run, round),
-                claude_only=True,
             )
 
 

@@ -11,7 +11,7 @@ MOST_OPTIONAL = 24
 MOST_UNIONS = 16
 
 
-@rule("strict-schema-limit", Severity.ERROR)
+@rule("strict-schema-limit", Severity.ERROR, claude_only=True)
 @skip_if_passed
 def strict_schema_limit(check: RuleContext) -> Iterator[Problem]:
     """The strict schemas together pass one of the API's totals.
@@ -59,7 +59,6 @@ def strict_schema_limit(check: RuleContext) -> Iterator[Problem]:
             f"{len(tools)} tools are strict, and the API allows {MOST_STRICT_TOOLS}.",
             "Keep `strict` for the tools where a wrong input does harm.",
             subject="tools",
-            claude_only=True,
         )
     totals = (
         ("optional parameters", MOST_OPTIONAL, "List more of them in `required`"),
@@ -75,7 +74,6 @@ def strict_schema_limit(check: RuleContext) -> Iterator[Problem]:
                 f"{max(counts)} of them are in {largest.owner}.",
                 f"{advice}, or make fewer tools strict.",
                 subject=what,
-                claude_only=True,
             )
 
 

@@ -18,7 +18,7 @@ _CONTESTED = ("minLength", "maxLength")
 _REGEX_TOKEN = re.compile(r"(\\[1-9bB]|\(\?<?[=!])|\\.|\[(?:\\.|[^\]\\])*+")
 
 
-@rule("strict-schema-unsupported", Severity.ERROR)
+@rule("strict-schema-unsupported", Severity.ERROR, claude_only=True)
 @skip_if_passed
 def strict_schema_unsupported(check: RuleContext) -> Iterator[Problem]:
     """A strict tool or the output format uses JSON Schema that the API cannot enforce.
@@ -60,7 +60,6 @@ def strict_schema_unsupported(check: RuleContext) -> Iterator[Problem]:
                     hint,
                     Severity.WARNING if keyword in _CONTESTED else None,
                     subject=schema.owner,
-                    claude_only=True,
                 )
 
 

@@ -7,7 +7,7 @@ from turnguard_rules.model.shape import as_object, as_text, listed, shown
 from turnguard_rules.model.vocabulary import CODE_CALLS
 
 
-@rule("tool-choice-unknown", Severity.ERROR, Needs.TOOLS)
+@rule("tool-choice-unknown", Severity.ERROR, Needs.TOOLS, claude_only=True)
 def tool_choice_unknown(check: RuleContext) -> Iterator[Problem]:
     """`tool_choice` names a tool that the request does not have.
 
@@ -46,7 +46,6 @@ def tool_choice_unknown(check: RuleContext) -> Iterator[Problem]:
             "Name a tool that is sent, or add this one to `tools`.",
             Severity.WARNING if _may_come_from_elsewhere(name, request) else None,
             subject=name,
-            claude_only=True,
         )
 
 

@@ -10,7 +10,7 @@ _NAME = re.compile(r"[a-zA-Z0-9_-]{1,128}")
 _PARAMETER = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 
 
-@rule("tool-name-invalid", Severity.ERROR)
+@rule("tool-name-invalid", Severity.ERROR, claude_only=True)
 @skip_if_passed
 def tool_name_invalid(check: RuleContext) -> Iterator[Problem]:
     """A tool or one of its parameters has a name that the API refuses.
@@ -45,7 +45,6 @@ def tool_name_invalid(check: RuleContext) -> Iterator[Problem]:
                 f"The tool name {shown(name)} is not 1 to 128 letters, digits, _ and -.",
                 "Rename it, also in tool_choice and in earlier calls.",
                 subject=name,
-                claude_only=True,
             )
         for key in map(str, as_object(as_object(schema.root).get("properties"))):
             if not _PARAMETER.fullmatch(key):
@@ -55,5 +54,4 @@ def tool_name_invalid(check: RuleContext) -> Iterator[Problem]:
                     "digits, _, . and -.",
                     "Rename it in the schema, and map it back when the tool is called.",
                     subject=name,
-                    claude_only=True,
                 )

@@ -18,7 +18,7 @@ _HINTS: dict[str | int, str] = {
 }
 
 
-@rule("tool-schema-invalid", Severity.ERROR)
+@rule("tool-schema-invalid", Severity.ERROR, claude_only=True)
 @skip_if_passed
 def tool_schema_invalid(check: RuleContext) -> Iterator[Problem]:
     """A tool's input schema is missing, or is not one that the API accepts.
@@ -55,7 +55,6 @@ def tool_schema_invalid(check: RuleContext) -> Iterator[Problem]:
                 f"The input_schema of {schema.owner} {what}.",
                 hint,
                 subject=as_text(as_object(schema.tool).get("name")),
-                claude_only=True,
             )
 
 

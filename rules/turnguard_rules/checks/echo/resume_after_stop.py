@@ -50,7 +50,7 @@ def resume_after_stop(check: RuleContext) -> Iterator[Problem]:
     if reason in REFUSED | CUT_OFF:
         calls = {call.id: call for call in prior.client_calls}
         for result in last.results:
-            # Saying that the call did not run is the right answer to it.
+            # An error result is the right answer to such a call.
             if result.id in calls and not result.is_failed:
                 yield Problem(
                     result.path,

@@ -9,7 +9,7 @@ from turnguard_rules.model.shape import listed
 MOST_MARKERS = 4
 
 
-@rule("cache-control-limit", Severity.ERROR)
+@rule("cache-control-limit", Severity.ERROR, claude_only=True)
 def cache_control_limit(check: RuleContext) -> Iterator[Problem]:
     """The request has more than four cache markers.
 
@@ -57,5 +57,4 @@ def cache_control_limit(check: RuleContext) -> Iterator[Problem]:
         "Remove the markers of older turns when you add one.",
         subject="markers",
         fix=Fix(Safety.SAFE, "Removed the oldest cache markers.", edits),
-        claude_only=True,
     )

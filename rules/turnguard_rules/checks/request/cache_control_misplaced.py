@@ -9,7 +9,7 @@ from turnguard_rules.model.shape import Object, as_text
 from turnguard_rules.model.vocabulary import THINKING
 
 
-@rule("cache-control-misplaced", Severity.ERROR)
+@rule("cache-control-misplaced", Severity.ERROR, claude_only=True)
 def cache_control_misplaced(check: RuleContext) -> Iterator[Problem]:
     """A cache marker is out of order, or on thinking or a deferred tool.
 
@@ -52,7 +52,6 @@ def cache_control_misplaced(check: RuleContext) -> Iterator[Problem]:
                 f"Mark the last one that is not {what}.",
                 subject=what,
                 fix=Fix(Safety.SAFE, f"Removed a cache marker from {what}.", [Remove(marker)]),
-                claude_only=True,
             )
         elif ttl == "5m":
             short = short or path
@@ -65,7 +64,6 @@ def cache_control_misplaced(check: RuleContext) -> Iterator[Problem]:
                 "Give the earlier markers a ttl of 1h too, or take it off this one.",
                 subject="ttl",
                 fix=Fix(Safety.SAFE, "Shortened a cache marker to five minutes.", [edit]),
-                claude_only=True,
             )
 
 

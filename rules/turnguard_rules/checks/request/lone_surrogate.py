@@ -7,7 +7,7 @@ from turnguard_rules.model.paths import Path, value_at
 from turnguard_rules.model.shape import Object, as_object
 
 
-@rule("lone-surrogate", Severity.ERROR, Needs.UNREADABLE, Scope.ANYWHERE)
+@rule("lone-surrogate", Severity.ERROR, Needs.UNREADABLE, Scope.ANYWHERE, claude_only=True)
 def lone_surrogate(check: RuleContext) -> Iterator[Problem]:
     """A string holds half of a character.
 
@@ -41,7 +41,6 @@ def lone_surrogate(check: RuleContext) -> Iterator[Problem]:
             f"{holder} holds a lone surrogate: half of a character, such as a cut emoji.",
             "Cut text at whole characters. In JavaScript, call toWellFormed() on it.",
             fix=_fix(body, path),
-            claude_only=True,
         )
 
 

@@ -9,7 +9,7 @@ VERSION_WITHOUT_SAMPLING = "2026-10-21"
 _UNSET = -1
 
 
-@rule("sampling-invalid", Severity.ERROR)
+@rule("sampling-invalid", Severity.ERROR, claude_only=True)
 def sampling_invalid(check: RuleContext) -> Iterator[Problem]:
     """A sampling setting is out of range, or gone from this version of the API.
 
@@ -39,7 +39,6 @@ def sampling_invalid(check: RuleContext) -> Iterator[Problem]:
                 f"temperature is {value}, and the API takes 0 to 1.",
                 "Scale it to that range, or leave it out.",
                 subject=field,
-                claude_only=True,
             )
         elif headers and headers.version == VERSION_WITHOUT_SAMPLING:
             yield Problem(
@@ -48,7 +47,6 @@ def sampling_invalid(check: RuleContext) -> Iterator[Problem]:
                 "Leave it out, or send anthropic-version: 2023-06-01.",
                 Severity.WARNING,
                 subject=field,
-                claude_only=True,
             )
 
 

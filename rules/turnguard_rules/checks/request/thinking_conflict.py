@@ -12,7 +12,7 @@ LEAST_TOP_P = 0.95
 _INTERLEAVED = "interleaved-thinking"
 
 
-@rule("thinking-conflict", Severity.ERROR)
+@rule("thinking-conflict", Severity.ERROR, claude_only=True)
 def thinking_conflict(check: RuleContext) -> Iterator[Problem]:
     """Thinking is on, beside a setting that rules it out.
 
@@ -51,7 +51,6 @@ def thinking_conflict(check: RuleContext) -> Iterator[Problem]:
                 f"{field} is {value}, which the API refuses while thinking is on.",
                 f"Leave {field} out when thinking is on.",
                 subject=field,
-                claude_only=True,
             )
     if thinking["type"] != "enabled":
         return
@@ -61,7 +60,6 @@ def thinking_conflict(check: RuleContext) -> Iterator[Problem]:
             "tool_choice forces a tool while thinking is enabled.",
             'Use {"type": "auto"} and ask for the tool in the prompt, or turn thinking off.',
             subject="tool_choice",
-            claude_only=True,
         )
     if isinstance(budget := thinking.get("budget_tokens"), int):
         yield from _budget_problems(budget, check.request)
@@ -75,7 +73,6 @@ def _budget_problems(budget: int, request: Conversation) -> Iterator[Problem]:
             f"budget_tokens is {budget}, and the least that the API takes is {LEAST_BUDGET}.",
             "Raise it, or turn thinking off.",
             subject="budget",
-            claude_only=True,
         )
     elif isinstance(most, int) and budget >= most and _INTERLEAVED not in request.betas:
         may_be = request.headers is None and (request.is_thread or request.fields.get("tools"))
@@ -85,5 +82,4 @@ def _budget_problems(budget: int, request: Conversation) -> Iterator[Problem]:
             "Raise max_tokens: it must hold both the thinking and the answer.",
             Severity.WARNING if may_be else None,
             subject="budget",
-            claude_only=True,
         )

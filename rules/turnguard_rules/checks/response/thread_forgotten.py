@@ -4,7 +4,7 @@ from turnguard_rules.checks.rule import Needs, RuleContext, rule
 from turnguard_rules.model.finding import Problem, Severity, Source
 from turnguard_rules.model.shape import as_object
 
-# Below this, a prompt can halve for small reasons, such as a gateway's rough count.
+# A smaller prompt can halve for harmless reasons, such as a gateway's rough count.
 LEAST_TOKENS = 200
 
 

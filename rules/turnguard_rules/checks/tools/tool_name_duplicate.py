@@ -5,7 +5,7 @@ from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.shape import as_list, as_object, as_text, shown
 
 
-@rule("tool-name-duplicate", Severity.ERROR, Needs.TOOLS)
+@rule("tool-name-duplicate", Severity.ERROR, Needs.TOOLS, claude_only=True)
 @skip_if_passed
 def tool_name_duplicate(check: RuleContext) -> Iterator[Problem]:
     """Two tools share a name.
@@ -42,5 +42,4 @@ def tool_name_duplicate(check: RuleContext) -> Iterator[Problem]:
                 f"The name {shown(name)} is already taken by tools.{first[name]}.",
                 "Remove one, or prefix each name with its source.",
                 subject=name,
-                claude_only=True,
             )
