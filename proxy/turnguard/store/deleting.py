@@ -30,6 +30,8 @@ T = TypeVar("T")
 
 # SQLite has one writer, and requests wait on it. Each step holds it for hundredths of a second.
 ROWS_PER_STEP = 400
+# Removing a piece from SQLite's search index writes several times its size to the log.
+PIECES_PER_STEP = 50
 
 
 @dataclass(slots=True)
@@ -141,7 +143,7 @@ class Deleter:
 
     def _unused_pieces(self) -> None:
         unused = select(pieces.c.id).where(~exists().where(uses.c.piece == pieces.c.id))
-        for connection, step in self._steps(self._keys(unused)):
+        for connection, step in self._steps(self._keys(unused), PIECES_PER_STEP):
             # A writer may have begun to use one of them since they were listed.
             ids = connection.scalars(unused.where(pieces.c.id.in_(step))).all()
             self._index.remove(connection, ids)
