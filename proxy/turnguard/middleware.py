@@ -1,6 +1,6 @@
-"""The proxy's checks as middleware for the `anthropic` SDK. See docs/testing.md."""
+"""The proxy's checks as middleware for the `anthropic` SDK. See docs/library.md."""
 
-# So that this file loads on an SDK that lacks the names in its annotations.
+# This lets the file load on an SDK that lacks the names in its annotations.
 from __future__ import annotations
 
 import json
@@ -31,7 +31,7 @@ else:
 
 __all__ = ["Guard"]
 
-# Earlier middleware is not shown the client's own headers, so a beta would seem to be missing.
+# Older SDKs hide the client's own headers from middleware, so a beta would seem to be missing.
 LOWEST_SDK = (2, 10)
 
 Response = TypeVar("Response", APIResponse[Any], AsyncAPIResponse[Any])
@@ -52,7 +52,8 @@ class Guard(Middleware):
     the `BadRequestError` that the proxy would cause. The arguments are the proxy's settings.
     `on_record` gets the record of each exchange, as the proxy would log it.
 
-    List it last, so that it sees what other middleware sends. Clients and threads may share one.
+    List the guard last, so that it sees what other middleware sends. Clients and threads may share
+    one guard.
     """
 
     def __init__(
@@ -125,11 +126,11 @@ class Guard(Middleware):
 
 
 def _as_json(body: object) -> bytes:
-    """The body as the API would get it, which is also a copy that nobody else can change."""
+    """Serializes the body as the SDK would. The result is a copy that nobody else can change."""
     try:
         return orjson.dumps(body)
     except orjson.JSONEncodeError:
-        # It has half a character, a key that is a number, or an object from another middleware.
+        # The body has a lone surrogate, a numeric key, or an object from another middleware.
         return json.dumps(plain(body), default=str).encode()
 
 
@@ -141,7 +142,11 @@ def _log_findings(exchange: Exchange, findings: Sequence[Finding]) -> None:
 
 
 def _in_place_of_the_api(kind: type[Response], request: APIRequest, error: OwnError) -> Response:
-    """Not raised: the SDK words its own errors, and other middleware expects a 400 as a value."""
+    """Returns the error as a response.
+
+    It is not raised, because the SDK builds its own exceptions and other middleware expects a 400
+    as a value.
+    """
     import httpx2  # Here, since an old SDK does not bring it.
 
     unsent = httpx2.Request(request.method, request.url)

@@ -1,1 +1,1 @@
-"""The checks in another program's process: for the SDK's hook, the pytest plugin and the mock."""
+"""Runs the checks inside another program, for the SDK middleware and the pytest plugin."""

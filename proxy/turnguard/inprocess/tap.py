@@ -12,7 +12,7 @@ OnBreak = Callable[[Exception], None]
 
 
 def tap(response: "httpx2.Response", see: See, on_break: OnBreak) -> None:
-    """`see` gets each decoded chunk before the caller does, and whether it is the last."""
+    """Calls `on_chunk` with each decoded chunk, and whether it is the last, before the caller."""
     try:
         whole = response.content
     except RuntimeError:  # Each library's ResponseNotRead is one.

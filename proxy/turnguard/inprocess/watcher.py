@@ -1,4 +1,4 @@
-"""Feeds a client's requests and responses to the pipeline. No fault leaves this module."""
+"""Feeds a client's requests and responses to the pipeline. No exception leaves this module."""
 
 import logging
 import traceback
@@ -37,7 +37,7 @@ class Watcher:
     def check(
         self, method: str, target: str, headers: Mapping[str, object], body: Callable[[], bytes]
     ) -> Exchange | None:
-        """None for a request that holds no conversation."""
+        """Checks a request. Returns None for a request that holds no conversation."""
         if (route := match(method, target)) is None:
             return None
         pairs = [(name, value) for name, value in headers.items() if isinstance(value, str)]
@@ -70,9 +70,9 @@ class Watcher:
                 copy.upstream_broke(type(error).__name__)
                 self.finish(exchange)
 
-        # A test's stand-in may lack any part of a response.
+        # A test's fake response may lack any attribute.
         with self.pipeline.step("the response"):
-            # A mock may give a stream no type, and the SDK reads it all the same.
+            # A mock may send a stream without a content type, and the SDK reads it all the same.
             is_stream = exchange.checked and exchange.checked.conversation.fields.get("stream")
             kind = sse.CONTENT_TYPE if is_stream and response.is_success else ""
             copy, exchange.first_byte_seconds = exchange.response, exchange.elapsed()
@@ -92,7 +92,7 @@ def log_fault(part: str, fault: Exception) -> None:
     if isinstance(fault, CustomRuleError):
         log.warning("turnguard: %s, and was skipped", fault)
         return
-    # Neither its text nor its frames' variables, which can quote the request.
+    # The exception's message and variables can quote the request, so only its place is logged.
     where = traceback.extract_tb(fault.__traceback__)[-1]
     kind = type(fault).__name__
     log.warning("turnguard: a fault in %s: %s at %s:%s", part, kind, where.filename, where.lineno)

@@ -19,7 +19,7 @@ Stream = IO[bytes] | int | None
 
 
 class Child:
-    """From its start until the event loop closes, signals are the command's and never end us."""
+    """A running command. Until the event loop closes, it gets our signals and they never end us."""
 
     def __init__(
         self, command: Sequence[str], environment: Mapping[str, str], *streams: Stream
@@ -34,7 +34,7 @@ class Child:
         self._process = _start(command, environment, *streams)
 
     async def wait(self) -> int:
-        """The exit status, as a shell gives it."""
+        """Returns the exit status, as a shell reports it."""
         status = await asyncio.to_thread(self._process.wait)
         return 128 - status if status < 0 else status
 
@@ -69,7 +69,7 @@ def _start(
 
 
 def _inherited_files() -> list[int]:
-    """What our caller left open, such as a shell's <(...). Our own files are not inheritable."""
+    """Returns the descriptors that our caller left open, such as those of a shell's <(...)."""
     numbers = []
     for path in Path("/dev/fd").glob("*"):
         with suppress(OSError):

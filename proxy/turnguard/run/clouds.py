@@ -1,7 +1,7 @@
-"""Which of the clouds' clients a run can take, and the base URL that each needs.
+"""Decides which cloud clients a run points at the proxy, and the base URL that each needs.
 
-The proxy has one upstream. A client that is led there with another service's credential would
-leak it and fail, so each is left alone unless the upstream can be its own.
+The proxy has one upstream. A client that is sent there with another service's credential would leak
+it and fail, so a client is redirected only if the upstream is its own endpoint.
 """
 
 import re
@@ -19,13 +19,13 @@ class Cloud:
     name: str
     variable: str
     hosts: str
-    """A pattern for its own endpoints."""
+    """A pattern for the cloud's own host names."""
     path: str = ""
-    """What its client takes a base URL to end in."""
+    """The path that the cloud's client expects at the end of a base URL."""
     signs: tuple[str, ...] = ()
-    """Further variables that show its client to be in use."""
+    """Further variables which show that the cloud's client is in use."""
     excludes: tuple[str, ...] = ()
-    """Variables that its client refuses beside a base URL."""
+    """Variables that the cloud's client refuses together with a base URL."""
 
 
 _BEDROCK = r"bedrock-runtime(-fips)?\..*(amazonaws\.com(\.cn)?|api\.aws)"
@@ -72,7 +72,7 @@ CLOUDS = (
         signs=("CLAUDE_CODE_USE_FOUNDRY", "ANTHROPIC_FOUNDRY_API_KEY"),
         excludes=("ANTHROPIC_FOUNDRY_RESOURCE",),
     ),
-    # No cloud, but LangChain reads it before ANTHROPIC_BASE_URL.
+    # This is not a cloud, but LangChain reads the variable before ANTHROPIC_BASE_URL.
     Cloud("LangChain's base URL", "ANTHROPIC_API_URL", hosts=""),
 )
 
@@ -80,14 +80,14 @@ _OFF = ("", "0", "false", "no", "off")
 
 
 def base_paths(upstream: str, environment: Mapping[str, str]) -> dict[Cloud, str]:
-    """For each cloud that the upstream serves: what its client adds to the proxy's URL."""
+    """Returns the path to add to the proxy's URL, for each cloud that the upstream serves."""
     url = URL(upstream)
     paths = {cloud: _base_path(cloud, url, environment) for cloud in CLOUDS}
     return {cloud: path for cloud, path in paths.items() if path is not None}
 
 
 def bypassing(upstream: str, environment: Mapping[str, str]) -> dict[str, str]:
-    """The clouds that seem to be in use and go past the proxy, each with the sign of that."""
+    """Returns the clouds that seem to bypass the proxy, each with the variable that shows it."""
     served = base_paths(upstream, environment)
     found: dict[str, str] = {}
     for cloud in (cloud for cloud in CLOUDS if cloud not in served):
@@ -101,8 +101,8 @@ def _base_path(cloud: Cloud, upstream: URL, environment: Mapping[str, str]) -> s
     prefix, own = upstream.raw_path.rstrip("/"), environment.get(cloud.variable, "").strip()
     if (rest := _beyond(upstream, own)) is not None:
         return rest
-    # A stand-in on this machine can play any cloud. A gateway that the environment names for
-    # the API itself is no stand-in, and a client that is told of another endpoint stays there.
+    # A fake API on loopback can serve any cloud's client, unless that client has another endpoint
+    # set. A gateway that the environment names for the Anthropic API is not a fake.
     is_gateway = _beyond(upstream, environment.get(BASE_URL, "")) is not None
     is_stand_in = is_loopback(upstream.host) and not is_gateway
     if re.fullmatch(cloud.hosts, upstream.host or "") or (is_stand_in and not own):
@@ -113,7 +113,7 @@ def _base_path(cloud: Cloud, upstream: URL, environment: Mapping[str, str]) -> s
 
 
 def _beyond(upstream: URL, base_url: str) -> str | None:
-    """The rest of a base URL's path. None unless it leads to the upstream."""
+    """Returns the base URL's path after the upstream's, or None if the URL leads elsewhere."""
     try:
         url = URL(base_url)
         is_there = (url.host, url.port) == (upstream.host, upstream.port)
@@ -124,7 +124,7 @@ def _beyond(upstream: URL, base_url: str) -> str | None:
 
 
 def _filled(path: str, environment: Mapping[str, str]) -> str:
-    """Google Cloud's path names a workspace. Where no variable does, only the upstream can."""
+    """Fills in Google Cloud's path. If a variable is missing, the upstream must hold the path."""
     get = environment.get
     names = {
         "project": get("ANTHROPIC_GOOGLE_CLOUD_PROJECT") or get("GOOGLE_CLOUD_PROJECT"),

@@ -1,4 +1,4 @@
-"""The variables that lead a command's clients to the proxy."""
+"""The environment variables that point a command's clients at the proxy."""
 
 from collections.abc import Mapping
 
@@ -30,7 +30,7 @@ def pointed_at(proxy_url: str, upstream: str, environment: Mapping[str, str]) ->
 
 
 def for_a_mock(environment: Mapping[str, str], key: str) -> dict[str, str]:
-    """No client is left with an endpoint of its own, or without a key to start with."""
+    """Removes every client's own endpoint, and sets a dummy key if there is none."""
     endpoints = {BASE_URL, *(cloud.variable for cloud in CLOUDS)}
     changed = {name: value for name, value in environment.items() if name not in endpoints}
     if not any(map(environment.get, _KEYS)):

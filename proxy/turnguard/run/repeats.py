@@ -1,4 +1,4 @@
-"""Runs the command on the mock as often as it takes to judge every kind of turn."""
+"""Runs the command against the mock as often as it takes to test every kind of turn."""
 
 import itertools
 import os
@@ -14,14 +14,14 @@ from turnguard.run.child import Child
 from turnguard.testing.mock.improviser import Improviser
 
 CHUNK_BYTES = 1 << 16
-# Half a reply is looked for in this much of the end of the output.
+# This much of the end of the output is searched for an unfinished reply.
 MOST_OUTPUT_BYTES = 16 << 20
 
 
 async def run_every_kind(
     improviser: Improviser, command: Sequence[str], environment: Mapping[str, str]
 ) -> int:
-    """The command's first status that is not 0, apart from failing on an unfinished reply.
+    """Returns the first exit status that is not 0, apart from failures on an unfinished reply.
 
     Only the first run's output is shown, since the others would repeat it and its faults.
     """
@@ -34,11 +34,11 @@ async def run_every_kind(
             source = hidden if os.isatty(0) else stack.enter_context(stdin.opened())
             output = stack.enter_context(TemporaryFile()) if is_unfinished else None
             scorecard.printed = partial(_printed, output) if output else str
-            # So that text which was printed as it arrived is told from text in the answer.
+            # Unbuffered output tells text that was printed on arrival from the final answer.
             own = {"PYTHONUNBUFFERED": "1"} if output else {}
             child = Child(command, {**environment, **own}, source, output or hidden, hidden)
             status = await child.wait()
-            # In a later run, whole replies have already had their say on the status.
+            # Failing is correct on an unfinished reply, and earlier runs tested the rest.
             is_excused = is_unfinished and (not is_first or scorecard.ended_on_half_a_reply())
             if not child.was_told_to_stop:
                 scorecard.end_run(status)
@@ -52,7 +52,7 @@ async def run_every_kind(
 
 
 def _printed(output: IO[bytes]) -> str:
-    # Not `read`, which would move the position that the command writes at.
+    # `read` would move the position at which the command writes.
     size = os.fstat(output.fileno()).st_size
     start = max(0, size - MOST_OUTPUT_BYTES)
     return os.pread(output.fileno(), size - start, start).decode(errors="replace")

@@ -1,4 +1,4 @@
-"""What a run saw, as results. A request has no line of its own, so they stand at the command's."""
+"""Turns a run's tally into results. A request has no source line, so they point at the command."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -68,12 +68,12 @@ def _blocks(policy: Policy, result: Result) -> bool:
 
 
 def _file_of(command: Sequence[str], root: Path) -> str:
-    """The first of the repository's files that the command names, or else its GitHub workflow."""
-    # As in owner/repo/.github/workflows/ci.yml@refs/heads/main.
+    """Returns the first repository file that the command names, or else its GitHub workflow."""
+    # The variable looks like owner/repo/.github/workflows/ci.yml@refs/heads/main.
     workflow = os.environ.get("GITHUB_WORKFLOW_REF", "").partition("@")[0].split("/", 2)[-1]
     # A program in a bin folder, such as a virtual environment's, is not the user's code.
     words = command[1:] if Path(command[0]).parent.name in ("bin", ".bin") else command
     names = [*(word.partition("::")[0] for word in words), str(root / workflow)]
-    # Not Path.is_file, which raises for a word that is too long to be a name.
+    # Path.is_file would raise for an argument that is too long to be a file name.
     files = filter(os.path.isfile, names)
     return next((file for file in files if Path(file).resolve().is_relative_to(root)), str(root))

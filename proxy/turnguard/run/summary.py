@@ -1,4 +1,4 @@
-"""Tells what a run saw, once the command has ended."""
+"""Prints the summary of a run, once the command has ended."""
 
 from collections.abc import Iterator
 
@@ -41,7 +41,7 @@ def print_summary(screen: Screen, tally: Tally, store_flags: str) -> None:
     screen.line((f"turnguard: {conclusion(tally)}", style))
     stored = [r for r in tally.broken.exchanges() + tally.others.exchanges() if r["link"]]
     if stored:
-        # Not wrapped, so that it can be copied.
+        # The line is not wrapped, so that it can be copied.
         command = f"turnguard show {stored[0]['id'][:SHORT_ID]}{store_flags}"
         screen.console.out(f"  Look closer: {command}", style="dim", highlight=False)
 
@@ -79,7 +79,7 @@ def _print_incidents(screen: Screen, incidents: Incidents, store_flags: str) -> 
 
 
 def gaps(tally: Tally) -> Iterator[str]:
-    """What the run can say nothing about."""
+    """Describes the traffic that the run did not check."""
     for path, count in tally.unchecked.most_common():
         yield f"{counted(count, 'model request')} to {path}."
     for cloud, variable in tally.bypassing.items():

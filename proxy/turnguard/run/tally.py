@@ -1,4 +1,4 @@
-"""What one run saw, in a fixed amount of memory."""
+"""Counts the requests and findings of one run, in a fixed amount of memory."""
 
 import re
 from collections import Counter
@@ -12,7 +12,7 @@ from turnguard.testing.mock.verdicts import Verdict
 from turnguard_rules.checker import UNREAD
 from turnguard_rules.wire.other_apis import other_api
 
-# Of each sort. More than this is no summary, and the store has the rest.
+# The summary shows this many incidents or warnings of each kind. The store has the rest.
 MOST_KEPT = 20
 
 
@@ -46,20 +46,20 @@ class Tally:
     batches: int = 0
     repaired: int = 0
     unchecked: Counter[str] = field(default_factory=Counter)
-    """Model requests, by path."""
+    """The model requests that were not checked, by path."""
     failures: Counter[Outcome] = field(default_factory=Counter)
-    """Of model requests."""
-    # Apart, so that a flood of warnings cannot crowd out the reason for a failed run.
+    """The model requests that failed, by outcome."""
+    # These are kept apart, so that many warnings cannot crowd out the reason for a failed run.
     broken: Incidents = field(default_factory=Incidents)
     others: Incidents = field(default_factory=Incidents)
     proxy_warnings: dict[str, EventDict] = field(default_factory=dict)
     verdicts: list[Verdict] = field(default_factory=list)
-    """The mock's, if there is one."""
+    """The mock's verdicts, if the run used the mock."""
     lost_records: int = 0
-    """Of requests that the run can therefore say nothing about."""
+    """The number of requests whose records were lost."""
     is_on_mock: bool = False
     cache_misses: dict[str, CacheMissRecord] = field(default_factory=dict)
-    """The first of each cause, with the tokens of all."""
+    """The first miss of each cause, with the tokens of all misses of that cause."""
 
     @property
     def not_survived(self) -> list[str]:
@@ -101,7 +101,7 @@ class Tally:
         ids = incidents_of(record)
         if record["would_block"]:
             self.broken.add(record, ids)
-        # A 404 on another path, such as Claude Code's greeting, is no news.
+        # A 404 on another path, such as Claude Code's connection test, is not worth showing.
         elif ids and (is_for_a_model or record["failure"]):
             self.others.add(record, ids)
 
@@ -109,13 +109,13 @@ class Tally:
         for event in events:
             if event["event"] == "records_lost":
                 self.lost_records += max(1, event["count"])
-            # `unchecked` says that better.
+            # The count in `unchecked` already covers the `not_checked` event.
             if len(self.proxy_warnings) < MOST_KEPT and event["event"] != "not_checked":
                 self.proxy_warnings.setdefault(repr({**event, "time": None}), event)
 
 
 def _without_the_mocks_part(record: Record) -> Record:
-    """What is wrong with the mock's reply is on purpose, and its refusal only repeats a finding."""
+    """Removes the mock's deliberate faults, and its refusal, which only repeats a finding."""
     if record["outcome"] == "stream_error":
         record = record | {"outcome": "answered", "incident": None, "api_error": None}
     if record["would_block"]:
@@ -124,7 +124,7 @@ def _without_the_mocks_part(record: Record) -> Record:
 
 
 def _with_one_incident_per_fault(record: Record) -> Record:
-    """On the mock, one bug shows in several conversations, with other calls and at other turns."""
+    """Groups findings by rule and field, since on the mock one bug shows in many conversations."""
 
     def fault(rule: str, path: str) -> str:
         return f"{rule} at {re.sub(r'^messages[.].*', 'messages', path)}"

@@ -23,13 +23,13 @@ class Entry:
 
 class Archive:
     def __init__(self, database: Database, on_fault: Callable[[Exception], None]) -> None:
-        """`on_fault` hears of contents that could not be redacted, and so were left out."""
+        """`on_fault` is called for contents that could not be redacted, and so were left out."""
         self._database = database
         self._on_fault = on_fault
         self._segments = SegmentWriter()
 
     def write(self, entries: Sequence[Entry], more: Counts | None = None) -> None:
-        """Writes all of the entries or none. `more` counts records that are not kept."""
+        """Writes all of the entries or none. `dropped` counts records that are not kept."""
         while True:
             additions = list(map(self._prepare, entries))
             touched = {addition.segment for addition in additions if addition}

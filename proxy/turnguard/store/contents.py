@@ -15,9 +15,9 @@ from turnguard.store.tables import exchanges, manifests, pieces, uses
 from turnguard_rules.model.shape import Json
 from turnguard_rules.wire.integers import loads_exactly
 
-# Of JSON, which takes about four times as much once parsed. Beyond this, a reader starts afresh.
+# A reader clears its cache beyond this much JSON, which takes four times as much once parsed.
 MOST_HELD_BYTES = 64 << 20
-# A query costs as much as reading this many pieces, and the next exchange's lie beside these.
+# A query costs as much as reading this many pieces, and the next exchange needs the adjacent ones.
 READ_AHEAD = 16
 
 _MANIFEST = select(exchanges.c.segment, manifests.c.data).where(
@@ -49,12 +49,12 @@ class Ending:
     """The request, with null for its messages, system prompt and tools."""
     skipped: int
     messages: list[Json]
-    """The last ones, without cache markers. `skipped` more come before them."""
+    """The last messages, without cache markers. `skipped` more come before them."""
     response: Json
 
 
 class ContentReader:
-    """Reads no piece twice, so what it gives is shared, and must not be changed.
+    """Caches the pieces that it reads, so its results are shared and must not be changed.
 
     Its methods raise KeyError for contents that were not stored, or have been pruned.
     """

@@ -1,7 +1,7 @@
 """Counts of exchanges, which stay exact when their records are pruned or dropped.
 
 Each table has a row for each period and each combination of its key columns. To count by something
-new, add a column to a table in `tables` and to `rows.shared_columns`, or add a table to COUNTED.
+new, add a column in `tables` and in `rows.shared_columns`, or add a table to COUNT_SPECS.
 """
 
 import math
@@ -22,11 +22,11 @@ from turnguard.store.losses import Loss, save_loss
 from turnguard.store.rows import shared_columns
 from turnguard_rules.model.usage import Tokens
 
-# A week is a thousand of these. The records themselves fill in a period that a window cuts.
+# A week has a thousand periods. A period that a window cuts is counted from the records.
 PERIOD_SECONDS = 600
-# Requests are counted a second time in these, so that a week is read from a tenth of the rows.
+# Requests are also counted in longer periods, so that a week is read from far fewer rows.
 LONG_PERIOD_SECONDS = 3 * 3600
-# About 60 MB. Only the counts of records that are dropped while the store is away come near it.
+# This is about 60 MB. Only records that are dropped while the store is down come near the limit.
 MOST_ROWS_IN_MEMORY = 100_000
 
 Row = dict[str, Any]
@@ -38,7 +38,8 @@ _SUMS = ("requests", "cache_tokens", *tables.USAGE)
 class Counted:
     table: Table
     rows_of: Callable[[Record], Iterable[Row]]
-    """A row for each time that the record counts, with the keys that are not shared columns."""
+    """Yields a row for each time that a record counts, with the keys that are not shared columns.
+    """
     seconds: int | None = PERIOD_SECONDS
     """The length of a period. With None, a row lasts until it is unchanged for the retention."""
     long: "Counted | None" = None
@@ -80,7 +81,7 @@ def period_of(moment: float, seconds: int = PERIOD_SECONDS) -> int:
 
 
 class Counts:
-    """Records, added up in memory."""
+    """Adds up records in memory, until the sums are written."""
 
     def __init__(self) -> None:
         self._rows: dict[Counted, dict[tuple[int, int], Row]] = {c: {} for c in COUNTED}
@@ -117,7 +118,7 @@ class Counts:
             changes["first"] = case((new.first < old.first, new.first), else_=old.first)
             changes["last"] = case((new.last > old.last, new.last), else_=old.last)
             upsert = adding.on_conflict_do_update(index_elements=["period", "key"], set_=changes)
-            # In one order, or two replicas could each wait for a row that the other has locked.
+            # Rows are sorted, or two replicas could deadlock.
             connection.execute(upsert, [rows[key] for key in sorted(rows)])
         if self._uncounted:
             save_loss(connection, self._uncounted)

@@ -39,7 +39,7 @@ from turnguard.store.tables import SCHEMA_VERSION, create_special_indexes, metad
 T = TypeVar("T")
 
 FILE_NAME = "turnguard.db"
-# Any number that other users of the same PostgreSQL database are unlikely to lock.
+# An arbitrary number, which other users of the same PostgreSQL database are unlikely to lock.
 MIGRATION_LOCK = 0x7475726E67756172
 CONTENTS_LOCK = MIGRATION_LOCK + 1
 KEYS_PER_QUERY = 1000
@@ -79,7 +79,7 @@ def display_name(url: URL) -> str:
 
 
 def reason_of(error: BaseException) -> str:
-    """One line about a failed store call, without the statement or its values."""
+    """Describes a failed store call in one line, without the statement or its values."""
     cause = error.orig if isinstance(error, DBAPIError) else error
     return str(cause).partition("\n")[0] or type(cause).__name__
 
@@ -96,14 +96,14 @@ def in_steps(
     key: ColumnElement[T],
     keys: Iterable[T],
 ) -> Iterator[Row[*tuple[Any, ...]]]:
-    """The rows that have one of any number of keys."""
+    """Yields the rows whose `key` is among `keys`, in as many queries as that takes."""
     narrowed = query.where(key.in_(bindparam("keys", expanding=True)))
     for chunk in chunks(keys):
         yield from connection.execute(narrowed, {"keys": chunk}).all()
 
 
 def insert(connection: Connection | Engine, table: Table) -> sqlite.Insert:
-    """An INSERT with ON CONFLICT, which both engines spell alike."""
+    """Returns an INSERT that supports ON CONFLICT, which is the same on both engines."""
     if connection.dialect.name == "sqlite":
         return sqlite.insert(table)
     from sqlalchemy.dialects import postgresql
@@ -119,19 +119,19 @@ class Database:
         self._migrates = migrates
         self.name = display_name(url)
         self.generation = 0
-        """Rises when the file is replaced, after which older connections write to nowhere."""
+        """Increases when the file is replaced. Older connections still write to the old file."""
         self._sqlite = SqliteFile(self.file) if self.file else None
         self._migrated = False
         self._migrating = threading.Lock()
         options: dict[str, Any] = {"max_overflow": -1}
         if self._sqlite:
-            # A read-only file may be opened as one that never changes, which is true only briefly.
+            # A read-only file may be opened as immutable, which is safe only for a short time.
             options = {"poolclass": NullPool} if self._sqlite.is_read_only else options
             options |= {"creator": self._sqlite.connect}
         else:
-            # Without the second, a server that vanishes holds its connections for many minutes.
+            # Without tcp_user_timeout, a connection to a server that vanished hangs for minutes.
             arguments = {"connect_timeout": POSTGRES_CONNECT_SECONDS, "tcp_user_timeout": 10_000}
-            # Or a SQL_ASCII database would give its text as bytes.
+            # Otherwise a SQL_ASCII database would return its text as bytes.
             options["client_encoding"] = "utf8"
             options |= {"connect_args": arguments, "paramstyle": "pyformat", "pool_pre_ping": True}
         try:
@@ -151,9 +151,9 @@ class Database:
         return self.file is None or self.file.exists()
 
     def prepare(self) -> None:
-        """Create the store, or migrate it.
+        """Creates the store, or migrates it.
 
-        Raises OperationalError for what may pass, such as a lock, and UserError for what won't.
+        Raises OperationalError for a temporary failure, such as a lock, and otherwise UserError.
         """
         with self._migrating:
             if self._migrated:
@@ -176,18 +176,19 @@ class Database:
                 self._sqlite.was_filled = True
 
     def doubt_schema(self, error: BaseException | None = None) -> None:
-        """After a failure: the database may have been dropped and made again, or be damaged."""
+        """Checks the schema again on next use, since a failure may mean damage or a new database.
+        """
         self._migrated = False
         if self._sqlite and error:
             self._sqlite.note(error)
 
     def set_aside_if_damaged(self) -> tuple[Path, str] | None:
-        """Where the file now is, and what was wrong with it."""
+        """Renames a damaged SQLite file. Returns its new path and what was wrong with it."""
         with self._migrating:
             return self._sqlite.set_aside_if_damaged() if self._sqlite else None
 
     def reopen_if_replaced(self) -> bool:
-        """For when someone deletes the records under a running proxy."""
+        """Drops the connections to a file that was deleted or replaced. Returns whether it was."""
         if not (self._sqlite and self._sqlite.was_replaced()):
             return False
         self._engine.dispose()
@@ -250,7 +251,7 @@ class Database:
         return self._engine.connect()
 
     def connect_for_requests(self) -> Driver:
-        """Its commits never wait for the disk."""
+        """Opens a driver connection whose commits never wait for the disk."""
         self.prepare()
         pooled = self._engine.raw_connection()
         driver: Driver = pooled.driver_connection
@@ -261,7 +262,7 @@ class Database:
         return driver
 
     def sql(self, statement: ClauseElement) -> str:
-        """For a Driver. Its values go by name."""
+        """Compiles a statement for a driver connection, with named parameters."""
         dialect = sqlite.dialect(paramstyle="named") if self.file else self._engine.dialect
         return str(statement.compile(dialect=dialect))
 
@@ -274,7 +275,7 @@ class Database:
     def writing(self, alone: bool = False) -> Iterator[Connection]:
         """A transaction in which no piece can be deleted or rewritten by anyone else.
 
-        Whoever deletes or rewrites pieces must ask to be `alone`.
+        A transaction that deletes or rewrites pieces must be `exclusive`.
         """
         lock = f"SELECT pg_advisory_xact_lock{'' if alone else '_shared'}({CONTENTS_LOCK})"
         with self.connect() as connection:
@@ -286,14 +287,14 @@ class Database:
         return insert(self._engine, table)
 
     def upsert(self, table: Table, column: str) -> sqlite.Insert:
-        """An INSERT that renews one column of a row that is already there."""
+        """Returns an INSERT that updates one column if the row already exists."""
         adding = self.insert(table)
         return adding.on_conflict_do_update(
             index_elements=list(table.primary_key), set_={column: adding.excluded[column]}
         )
 
     def size(self) -> int:
-        """The bytes that the store takes on disk, with its indexes."""
+        """Returns the store's size on disk in bytes, with its indexes."""
         if self._sqlite:
             return self._sqlite.size()
         sizes = (f"pg_total_relation_size('{name}')" for name in (*metadata.tables, "said"))
@@ -314,15 +315,15 @@ class Database:
     def release_space(self, fully: bool, with_turns: bool) -> None:
         """Gives the space of deleted rows back to the disk.
 
-        PostgreSQL has to lock and rewrite its tables for that. Unless it is asked to do so
-        `fully`, it only reuses the space.
+        PostgreSQL must lock and rewrite its tables for that, which it does only with `fully`.
+        Otherwise it marks the space for reuse.
         """
         with self.connect() as connection:
             if self.file is None:
                 _vacuum_postgres(connection, fully, with_turns)
                 return
             driver: Any = connection.connection.driver_connection
-            # In steps, so that a save never waits long for the write lock.
+            # Small steps keep a request from waiting long for the write lock.
             (free_pages,) = driver.execute("PRAGMA freelist_count").fetchone()
             for _ in range(0, free_pages, PAGES_PER_VACUUM):
                 driver.executescript(f"PRAGMA incremental_vacuum({PAGES_PER_VACUUM})")
@@ -330,7 +331,7 @@ class Database:
             driver.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def delete_file(self) -> None:
-        """For a disk so full that SQLite has no room to log the deletion of rows."""
+        """Deletes the whole store, for a disk so full that SQLite cannot log a deletion of rows."""
         if self._sqlite:
             self._engine.dispose()
             self._sqlite.delete()

@@ -1,4 +1,4 @@
-"""Deletes each kind of thing that the store holds, and never a piece that something kept needs."""
+"""Deletes rows of each kind from the store, but never a piece that is still in use."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -38,14 +38,14 @@ PIECES_PER_STEP = 50
 class Pruned:
     exchanges: int = 0
     contents: int = 0
-    """Exchanges whose record was kept without them."""
+    """The number of exchanges that lost their contents and kept their record."""
     flagged: int = 0
-    """Flagged records that the size cap took."""
+    """The number of flagged records that were deleted to meet the size cap."""
     turns: int = 0
 
 
 class Deleter:
-    """Each step is a transaction that leaves the store whole, so it can be interrupted."""
+    """Deletes in steps. Each is a transaction that leaves the store consistent."""
 
     def __init__(self, database: Database, pause: Callable[[], None] | None = None) -> None:
         """`pause` is called between the steps, and may raise to interrupt the work."""
@@ -67,7 +67,7 @@ class Deleter:
             connection.execute(delete(segments).where(c.id.in_(step)))
         self.turns(self._keys(select(turns.c.id).where(turns.c.id < first_id_at(cutoff))))
         self._counts_before(cutoff, kind)
-        # Pieces that an interrupted run left behind.
+        # An interrupted run may have left unused pieces behind.
         self._unused_pieces()
         return bool(old or ended or self.pruned.turns)
 
@@ -102,7 +102,7 @@ class Deleter:
         self.pruned.flagged += len(sequences)
 
     def turns(self, ids: Sequence[int]) -> None:
-        """`ids` are the oldest turns."""
+        """Deletes turns. `ids` must be the oldest turns, with no gaps."""
         # Anchors have no index by turn, so each step reads them all, and the steps are long.
         for connection, step in self._steps(sorted(ids), 50 * ROWS_PER_STEP):
             connection.execute(delete(anchors).where(anchors.c.turn <= step[-1]))
@@ -123,7 +123,7 @@ class Deleter:
         self._counts_before(max(periods) + PERIOD_SECONDS, "uncounted")
 
     def compact(self, fully: bool) -> None:
-        """Leaves no trace of what was deleted. PostgreSQL shrinks its files only if `fully`."""
+        """Erases what was deleted from the files. PostgreSQL shrinks them only with `fully`."""
         self._index.scrub(self._pause)
         self._database.release_space(fully, with_turns=self._has_deleted_turns)
         self._has_deleted_turns = False

@@ -1,4 +1,4 @@
-"""Which exchanges a reader is asked for."""
+"""The conditions by which a reader selects exchanges."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -23,8 +23,11 @@ class Filter:
     would_block: bool = False
     """Only forwarded requests that block mode would have refused."""
     accepted: bool = False
-    """Only those that got a 2xx status and no error in the stream. With `would_block`, only those
-    that a built-in rule would have refused, since a team's own rules are meant to be stricter."""
+    """Only exchanges with a 2xx status and no error in the stream.
+
+    With `would_block`, only built-in rules count, since a team's own rules are meant to be stricter
+    than the API.
+    """
     rule: str | None = None
     severity: str | None = None
     """A rejected or failed exchange counts as an error."""
@@ -36,7 +39,7 @@ class Filter:
     model: str | None = None
     cache_cause: str | None = None
     call: str | None = None
-    """Only those whose response calls the tool of this name."""
+    """Only exchanges whose response calls the tool of this name."""
     conversation: str | None = None
     incident: str | None = None
     issue: str | None = None
@@ -44,16 +47,16 @@ class Filter:
     before: float | None = None
     """Both ends of the window are included."""
     after: int | None = None
-    """Only those stored since `latest_sequence` gave this number."""
+    """Only exchanges stored after `latest_sequence` returned this number."""
     until: int | None = None
-    """Only those that were stored by the time it gave this one."""
+    """Only exchanges stored before `latest_sequence` returned this number."""
     search: str = ""
-    """Words that must all occur in the record, or in what the exchange said. See `words`."""
+    """Words that must all occur in the record or in its new contents. See `search.words`."""
 
     def on_columns(
         self, table: Table, only: Collection[str] = (*_ON_EXCHANGES, *_ON_FINDINGS)
     ) -> list[ColumnElement[bool]]:
-        """A condition for each field that is set and has a column of its name in the table."""
+        """Returns a condition for each field that is set and has a column in the table."""
         wanted = {name: getattr(self, name) for name in (*_ON_EXCHANGES, *_ON_FINDINGS)}
         return [
             table.c[name] == (value or None)
@@ -65,7 +68,7 @@ class Filter:
         return self.on_columns(findings)
 
     def on_exchanges(self) -> list[ColumnElement[bool]]:
-        """All but the search, which needs the store, and the time, which findings have too."""
+        """Returns the conditions on exchanges, except for the search and the time window."""
         c, conditions = exchanges.c, self.on_columns(exchanges)
         if self.checked:
             conditions.append(c.link.is_not(None))

@@ -16,7 +16,7 @@ class Follower:
         self._given: set[str] = set()
 
     def skip(self, record: Record) -> None:
-        """For one that the caller has already come by."""
+        """Leaves a record that the caller already has out of the next poll."""
         self._given.add(record["id"])
 
     def poll(self) -> list[Record]:

@@ -3,9 +3,9 @@
 import random
 import time
 
-# Room for replicas to pick the same microsecond.
+# Random low bits keep replicas apart when they make an id in the same microsecond.
 _RANDOM_BITS = 10
-# Its own, which no program that embeds the proxy has seeded.
+# A program that embeds the proxy may have seeded the global generator.
 _chance = random.Random()
 
 

@@ -1,4 +1,4 @@
-"""Sorts a record's faults into issues. An issue is what one change of code would mend."""
+"""Sorts a record's faults into issues. An issue is what one change of code would fix."""
 
 import re
 from hashlib import sha256
@@ -15,7 +15,7 @@ CACHE_MISS = "cache-miss"
 KINDS = (REJECTED, OUTAGE, BROKE_OFF, BLOCKED, CACHE_MISS)
 
 _WORD = re.compile(r"[\w-]+")
-# Counts, indexes and ids differ between two sightings of one fault.
+# Counts, indexes and ids differ between two occurrences of one fault.
 _VARIES = re.compile(r"\d|^(\w*toolu|call|msg|req|file|container|thread)_|_[a-z]*[A-Z]")
 
 
@@ -35,7 +35,7 @@ def faults_by_issue(record: Record) -> dict[str, Fault]:
 
 
 def finding_fault(record: Record, finding: FindingRecord) -> Fault | None:
-    """None for a note, unless the API refused the request for it."""
+    """Returns the finding's issue. A note has none, unless the API refused the request for it."""
     rule, rejection = finding["rule"], record["rejection"]
     severity = "error" if rejection and rejection["rule"] == rule else finding["severity"]
     if severity == "note":
@@ -44,7 +44,7 @@ def finding_fault(record: Record, finding: FindingRecord) -> Fault | None:
 
 
 def failure_fault(record: Record) -> Fault | None:
-    """None unless the exchange failed in a way that no finding accounts for."""
+    """Returns the issue of a failure that no finding explains, or None."""
     if not record["incident"]:
         return None
     outcome, rejection = record["outcome"], record["rejection"]
@@ -69,6 +69,6 @@ def cache_fault(record: Record) -> Fault | None:
 def _fault(
     record: Record, rule: str, subject: str, source: str, severity: str, *words: list[str]
 ) -> Fault:
-    """`words` are the API's. They tell apart two refusals of the same field."""
+    """`words` come from the API's error message, and tell apart two refusals of one field."""
     issue = sha256(orjson.dumps([record["tag"], rule, subject, source, *words])).hexdigest()[:12]
     return Fault(issue, rule, subject.replace("\0", " "), source, severity)

@@ -1,4 +1,4 @@
-"""Keeps the store between the recorder's writes: replaces, prunes and indexes it."""
+"""Maintains the store between the recorder's writes: replaces, prunes and indexes it."""
 
 import math
 import time
@@ -60,7 +60,7 @@ def open_for_serving(database: Database, watch: Watch) -> None:
 
 
 class Janitor:
-    """A chore that fails is reported, and tried again on the next tick."""
+    """Runs the maintenance tasks. A task that fails is reported, and retried on the next tick."""
 
     def __init__(
         self, database: Database, settings: Settings, key: bytes, is_server: bool, replies: Replies
@@ -134,7 +134,7 @@ class Janitor:
                 self._replies.send("say", "warning", "store_replaced", said)
         path = self._settings.data_folder / KEY_FILE
         if not self._settings.secret and not path.exists():
-            # Or the turns that are stored from now on would not link after a restart.
+            # Without the key, turns that are stored from now on would not link after a restart.
             create_private_file(path, self._key)
 
     def _prune(self) -> None:

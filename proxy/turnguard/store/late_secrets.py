@@ -1,4 +1,4 @@
-"""Secrets that an exchange's own redactor did not know: named elsewhere, or named later."""
+"""Masks secrets that were recognised in another exchange, or only after they were stored."""
 
 import time
 from collections.abc import Iterable, MutableMapping, Sequence
@@ -26,9 +26,9 @@ from turnguard.store.tables import exchanges
 # Another replica stores a record within a second or two, once the store answers.
 HOLD_SECONDS = 5
 MOST_CONVERSATIONS, MOST_VALUES = 2000, 20_000
-# To test a megabyte's words takes a third of a second, so what a part holds is kept a while.
+# Testing the words of one megabyte takes a third of a second, so the result is cached by part.
 MOST_PARTS, PART_SECONDS = 100_000, 600
-# To read this many takes a few tenths of a second, once.
+# Reading this many records takes a few tenths of a second, and happens once.
 MOST_RECORDS_READ = 20_000
 # Replicas commit out of order, so the newest records are read again.
 RECORDS_READ_AGAIN = 200
@@ -40,16 +40,16 @@ class RecordedEntry(Entry):
 
     redactor: Redactor
     new_secrets: Sequence[bytes] = ()
-    """Those that the conversation shows for the first time, and the store may hold in clear."""
+    """Secrets that are new to the conversation, and that the store may hold unmasked."""
     awaits_parent: bool = False
-    """Its parent's fingerprints could not be read, so it must not be stored yet."""
+    """The parent's fingerprints could not be read, so the entry must not be stored yet."""
     is_unsure: bool = False
-    """Its words have not been tested against all of its fingerprints."""
+    """The entry's words have not been tested against all of its fingerprints."""
     held_since: float = field(default_factory=time.monotonic)
 
 
 class LateSecrets:
-    """For the writer's thread. Any of its methods can be tried again if the store fails."""
+    """Used only by the writer's thread. Each method can be retried if the store fails."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -81,7 +81,7 @@ class LateSecrets:
             entry.awaits_parent = False
 
     def before_writing(self, batch: Iterable[Entry]) -> None:
-        """Masks in each entry what has come to light since it was redacted."""
+        """Masks in each entry the secrets that were recognised since it was redacted."""
         entries = [entry for entry in batch if isinstance(entry, RecordedEntry)]
         if any(INCOMPLETE in entry.record.get("fingerprints", ()) for entry in entries):
             self._read_fingerprints()
@@ -108,13 +108,14 @@ class LateSecrets:
         redactor = entry.redactor.remembering(Known(secrets), ())
         unsearched = [secret for secret in secrets if secret not in self._searched]
         conversations = conversations_holding(self._database, redactor, unsearched)
-        # A search misses a value that is glued to other letters, so this one is read through.
+        # A search misses a value inside a longer word, so the entry's conversation is always
+        # scanned.
         if record["conversation"] != record["id"]:
             conversations.add(record["conversation"])
         for conversation in conversations:
             if mask_conversation(self._database, conversation, redactor):
                 self._has_old_copies = True
-                # It may be another caller's, whose later turns would show the value again.
+                # The conversation may be another caller's, whose next turn sends the value again.
                 self._remember(conversation, secrets)
         self._searched.update(dict.fromkeys(unsearched, True))
 

@@ -1,4 +1,4 @@
-"""How much a store keeps. It remembers its limits, and no command's defaults replace them."""
+"""The limits of a store. The store remembers them, and no command's defaults replace them."""
 
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ class Limits(NamedTuple):
 
 
 def chosen(settings: Settings) -> dict[str, float]:
-    """The limits that the user gave."""
+    """Returns the limits that the user set explicitly."""
     values, defaults = ({n: getattr(s, n) for n in Limits._fields} for s in (settings, Settings()))
     return {n: value for n, value in values.items() if n in settings.given or value != defaults[n]}
 
@@ -27,7 +27,7 @@ def remembered(database: Database) -> dict[str, float]:
 def remember(database: Database, settings: Settings, is_server: bool) -> None:
     """Saves the limits that were given, and the defaults for those that the store lacks.
 
-    Stores of formats 1 and 2 remember none, and only `serve` can be taken to know them.
+    Stores of formats 1 and 2 remember no limits, and only `serve` can be assumed to know them.
     """
     with database.writing() as connection:
         is_empty = connection.scalar(select(exchanges.c.id).limit(1)) is None

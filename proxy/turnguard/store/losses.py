@@ -1,4 +1,4 @@
-"""What the store no longer holds, or never got, so that a report can say what it lacks."""
+"""Records the spans of time in which data was lost, so that a report can say it is incomplete."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -15,8 +15,10 @@ NOTE_FILE = "lost-records"
 
 class Loss(NamedTuple):
     kind: Literal["records", "uncounted", "expired"]
-    """`records` are gone, but still counted. What is `uncounted` is missing from the counts too,
-    and so is what has `expired`, which was older than the store's retention.
+    """With `records`, the records are gone but still counted.
+
+    With `uncounted`, the counts are missing too. `expired` is like `uncounted`, for data that was
+    older than the retention.
     """
     first: float
     last: float
@@ -28,12 +30,12 @@ class Loss(NamedTuple):
 
 
 def uncounted_until(found: Iterable[Loss]) -> float | None:
-    """The time of the last exchange that is missing from the counts too."""
+    """Returns the time of the last exchange that is missing from the counts."""
     return max((loss.last for loss in found if loss.kind != "records"), default=None)
 
 
 def save_loss(connection: Connection, loss: Loss) -> None:
-    """A loss of the same kind that begins at the same time is extended."""
+    """Saves a loss, or extends a saved loss with the same kind and start."""
     adding = insert(connection, losses).values(loss._asdict())
     later = case((losses.c.last > loss.last, losses.c.last), else_=loss.last)
     connection.execute(
@@ -46,7 +48,7 @@ def read_losses(database: Database) -> list[Loss]:
 
 
 def leave_note(folder: Path, loss: Loss) -> None:
-    """For a proxy that stops while its store is away. The next one moves the note to the store."""
+    """Saves a loss in a file while the store is down. The next recorder moves it to the store."""
     with suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with (folder / NOTE_FILE).open("a") as file:
@@ -64,7 +66,7 @@ def read_notes(folder: Path | None) -> list[Loss]:
         with suppress(ValueError):
             lines = map(bytes.split, text.splitlines())
             return [Loss("uncounted", float(first), float(last)) for first, last in lines]
-    # A full disk cut the note short, so anything before it may be lost.
+    # A full disk cut the file short, so anything before that time may be lost.
     return [Loss("uncounted", 0, modified)]
 
 

@@ -1,4 +1,4 @@
-"""Gives the records of older formats the fields that came later."""
+"""Adds the fields of later formats to the records of older formats."""
 
 from typing import Any, cast
 
@@ -38,7 +38,7 @@ def unpack_record(packed: bytes, contents_lost: str | None = None) -> Record:
 
 
 def restate_failures(connection: Connection) -> None:
-    """Gives each exchange that got no whole answer its outcome, and today's incidents."""
+    """Sets the outcome and the incidents of each exchange that got no complete response."""
     c = exchanges.c
     cut = (c.words.contains(words) for words in (_LEFT, *_CUT))
     suspects = select(c.sequence, c.record).where(or_(c.flagged, c.status.is_(None), *cut))
@@ -61,7 +61,7 @@ def restate_failures(connection: Connection) -> None:
 
 
 def restate_records(connection: Connection) -> None:
-    """Works out the columns, the findings' rows and the counts of format 3 from each record."""
+    """Computes format 3's columns, findings and counts from each record."""
     c = exchanges.c
     page, last = select(c.sequence, c.record).order_by(c.sequence).limit(ROWS_PER_STEP), 0
     connection.execute(delete(findings))
@@ -80,7 +80,7 @@ def restate_records(connection: Connection) -> None:
 
 
 def save_earlier_pruning(connection: Connection) -> None:
-    """Formats 1 and 2 pruned without a trace, except for a gap in the sequence numbers."""
+    """Saves a loss if the old store had pruned, which shows only in its sequence numbers."""
     c = exchanges.c
     first, oldest = connection.execute(select(func.min(c.sequence), func.min(c.time))).one()
     if first and first > 1:
@@ -101,7 +101,7 @@ def _outcome(stored: dict[str, Any]) -> Outcome:
         return "blocked"
     if status is None:
         return "client_left"
-    # Format 1 kept these apart only in words.
+    # Format 1 told these outcomes apart only by the text of the failure.
     if status >= 400:
         return "no_answer" if stored["timings"]["first_byte_ms"] is None else "refused"
     if stored["api_error"]:

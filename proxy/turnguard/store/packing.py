@@ -1,4 +1,4 @@
-"""How JSON is compressed for the store."""
+"""Compresses JSON for the store."""
 
 import sys
 import threading

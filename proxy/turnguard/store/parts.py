@@ -1,4 +1,4 @@
-"""An exchange's contents on their way to the store, cut into the parts that clients send again."""
+"""Splits an exchange's contents into the parts that clients send again, such as messages."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,9 +18,10 @@ from turnguard_rules.model.shape import Json, Object, as_list, as_object
 from turnguard_rules.wire.integers import loads_exactly
 
 Marker = tuple[Path, Json]
-"""The place of a block, and its `cache_control`."""
+"""The path of a block, and its `cache_control`."""
 
-# Replicas and the migration must agree on it, so it has no key. A piece holds what it digests.
+# The digest has no key, since replicas and the migration must agree on it. That reveals nothing,
+# because the text is stored beside its digest.
 DIGEST_BYTES = 16
 
 
@@ -70,7 +71,7 @@ def message_parts(
 
 
 def field_part(field: Object, redactor: Redactor, cache: Cache) -> Part:
-    """`field` is a value under its name, which tells the redactor where in a request it stands."""
+    """Makes a part of `{name: value}`. The name tells the redactor which field the value is."""
     text = storable_json(field)
     return cache.memo(
         digest_of(text),
@@ -145,13 +146,13 @@ class Contents(NamedTuple):
     response_headers: Collection[tuple[str, str]]
     response: Json
     size: int = 0
-    """The bytes that it holds and earlier exchanges did not."""
+    """The number of bytes that earlier exchanges did not hold."""
 
 
 def joined(
     envelope: Json, system: Json, tools: Json, messages: Json, markers: Sequence[Marker]
 ) -> Json:
-    """A request, from the values of its parts."""
+    """Assembles a request from the values of its parts."""
     fields = {} if messages is None else {"messages": messages}
     if isinstance(system, list):
         fields["system"] = [as_list(as_object(block).get("system"))[0] for block in system]
@@ -169,7 +170,7 @@ def _value(part: Part | None) -> Json:
 
 
 def _marked(node: Json, path: Path, marker: Json) -> Json:
-    """A copy, since a message that is sent twice may be marked only once."""
+    """Returns a marked copy, since a message that is sent twice may be marked only once."""
     if not path:
         return node | {"cache_control": marker}
     copy = node.copy()

@@ -18,7 +18,7 @@ def has_prices() -> bool:
 
 
 def cost_of(record: Record) -> float | None:
-    """In dollars. None if there is no usage, or if any model that took part has no price."""
+    """Returns the cost in dollars, or None if there is no usage or a model has no price."""
     usage = record["usage"]
     if not (usage and record["model"] and has_prices()):
         return None
@@ -29,7 +29,7 @@ def cost_of(record: Record) -> float | None:
 
 
 def _billed_parts(usage: Object) -> list[Object]:
-    """The totals leave out compactions, advisors and the attempts before a fallback."""
+    """Returns each billed usage. The totals omit compactions, advisors and fallback attempts."""
     iterations = [as_object(each) for each in as_list(usage.get("iterations"))]
     if not iterations:
         return [usage]
@@ -41,7 +41,7 @@ def _billed_parts(usage: Object) -> list[Object]:
 
 
 def _price(record: Record, usage: Object, part: Object) -> float:
-    # Imported here, because it takes longer than all the rest of a reading command.
+    # This import takes longer than all the rest of a command that only reads.
     from genai_prices import Usage, calc_price
 
     tokens = Tokens.of(part)
@@ -70,7 +70,7 @@ def _price(record: Record, usage: Object, part: Object) -> float:
 
 
 def _provider(model: str, path: str) -> str | None:
-    """None lets the package choose by the model's name."""
+    """Returns the provider's id, or None to let the package choose by the model's name."""
     if "anthropic." in model:
         return "aws"
     return "google" if "/publishers/anthropic/" in path else None

@@ -12,7 +12,7 @@ KEY_FILE = "digest.key"
 
 
 def create_private_file(path: Path, content: bytes = b"") -> None:
-    """Create the file unless it exists. Of two processes that try at once, one wins."""
+    """Creates the file unless it exists. Of two processes that try at once, one wins."""
     try:
         if not path.exists():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -27,7 +27,7 @@ def create_private_file(path: Path, content: bytes = b"") -> None:
 
 
 def digest_key(data_dir: Path) -> bytes:
-    """This machine's key. It stays out of the database, whose digests it protects."""
+    """Returns this machine's key, which stays out of the database whose digests it protects."""
     path = data_dir / KEY_FILE
     create_private_file(path, secrets.token_hex(32).encode())
     try:

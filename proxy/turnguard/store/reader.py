@@ -1,4 +1,4 @@
-"""Every question that the commands and the viewer ask of the archive."""
+"""The queries of the commands and the viewer."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -41,14 +41,14 @@ class Incident:
 
 class Reader:
     def __init__(self, database: Database, keeps_contents: bool = False) -> None:
-        """One that keeps contents reads none twice, and so suits only one command or page."""
+        """`keeps_contents` caches the contents, which suits only a single command or page."""
         self._database = database
         self._kept = ContentReader(database) if keeps_contents else None
         self._rows = database.rows
         self._index = SearchIndex(database)
 
     def _on_exchanges(self, where: Filter, widely: bool = False) -> list[ColumnElement[bool]]:
-        """`widely` lets a search match what was said anywhere in the conversation."""
+        """With `by_conversation`, a search matches text from anywhere in the conversation."""
         if not (where.search.strip() and self._database.exists):
             return where.on_exchanges()
         return [*where.on_exchanges(), self._index.matching(where.search, widely)]
@@ -62,15 +62,15 @@ class Reader:
         return conditions
 
     def _on_sightings(self, where: Filter, few: bool = False) -> list[ColumnElement[bool]]:
-        """The conditions on exchanges, for a query of findings, with no join unless it is due.
+        """Returns the conditions for a query of findings, joined to exchanges only if needed.
 
-        For a `few` findings it is faster to look up the exchange of each than to scan them all.
+        With `few`, each finding's exchange is looked up, which is then faster than a scan.
         """
         conditions = where.on_time(findings)
         if narrowed := self._on_exchanges(where, widely=True):
             matching = select(exchanges.c.id).where(*narrowed)
             own = matching.where(exchanges.c.id == findings.c.exchange)
-            # Not EXISTS, which newer SQLite turns into a join that tries every match of a search.
+            # Newer SQLite would turn EXISTS into a join that tries every match of a search.
             is_own = own.scalar_subquery().is_not(None)
             conditions.append(is_own if few else findings.c.exchange.in_(matching))
         return conditions

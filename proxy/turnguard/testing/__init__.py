@@ -1,1 +1,1 @@
-"""Stand-ins for the API, and the pytest plugin. See docs/testing.md."""
+"""Fake Messages APIs, and the pytest plugin. See docs/testing.md."""

@@ -1,4 +1,4 @@
-"""The scripted API's server."""
+"""A fake API that answers from a script."""
 
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
@@ -54,7 +54,7 @@ async def stream(
 
 
 class ScriptedAPI:
-    """Accepts any request. `MockAPI` is the strict one."""
+    """Accepts any request, unlike `MockAPI`, which rejects broken turns."""
 
     def __init__(self) -> None:
         self.url = ""

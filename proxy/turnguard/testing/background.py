@@ -1,4 +1,4 @@
-"""A stand-in for the API on a thread of its own, for code that has no event loop."""
+"""Runs a fake API on a thread of its own, for code that has no event loop."""
 
 import asyncio
 import threading

@@ -1,4 +1,4 @@
-"""Responses in the API's own shapes."""
+"""Builds messages and event streams in the API's format."""
 
 import secrets
 from collections.abc import Iterable, Iterator
@@ -59,9 +59,9 @@ def message(
 
 
 def events(reply: Object, piece_length: int = 16, repeats_usage: bool = True) -> Iterator[bytes]:
-    """The reply as a stream, with the pings and the empty deltas that the API sends.
+    """Yields the reply as events, with the pings and the empty deltas that the API sends.
 
-    Unless it `repeats_usage`, the stream's end counts only the output, as the clouds' streams do.
+    Without `repeats_usage`, the last usage counts only the output, as in the clouds' streams.
     """
     ending = {key: reply.get(key) for key in ("stop_reason", "stop_sequence", "container")}
     if "stop_details" in reply:
@@ -92,7 +92,7 @@ def _split_usage(reply: Object, repeats: bool) -> tuple[Object, Object]:
 
 
 def _split(block: Object, length: int) -> tuple[Object, list[Object]]:
-    """A block's start, and its deltas."""
+    """Returns a block as it starts, and the deltas that complete it."""
 
     def pieces(whole: str) -> list[str]:
         return [whole[at : at + length] for at in range(0, len(whole), length)]

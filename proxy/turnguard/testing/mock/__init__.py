@@ -1,1 +1,1 @@
-"""A Messages API that rejects broken turns, and plays a script or the turns that break loops."""
+"""A Messages API that rejects broken turns. Its replies are scripted, or made to break loops."""

@@ -1,4 +1,4 @@
-"""Makes up a value that fits a JSON Schema. A validator has the last word on each guess."""
+"""Generates a value that fits a JSON Schema, by guessing until a validator accepts a guess."""
 
 import math
 import re
@@ -16,9 +16,9 @@ from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_tex
 
 # A guess picks at random among branches, so a schema with `not` or `oneOf` can need several.
 MOST_GUESSES = 30
-# Characters and values in one guess. No model would write more for a call.
+# The limit on characters and values in one guess. No model would write more for a call.
 MOST_SIZE = 20_000
-# Beyond the least that a pattern asks for.
+# A part of a pattern repeats at most this many times more than its minimum.
 MOST_MORE_REPEATS = 64
 
 # The client really runs its tools on these, so no name or address here leads anywhere.
@@ -37,7 +37,7 @@ _FORMATS = {
     "uuid": "00000000-0000-4000-8000-000000000000",
 }
 _IMPLIED_TYPES = {"properties": "object", "required": "object", "items": "array"}
-# What a schema that is malformed, endless or impossible makes a guess raise.
+# A guess raises these if the schema is malformed, infinite or impossible.
 _BAD_GUESS = (ArithmeticError, LookupError, RecursionError, TypeError, ValueError, re.error)
 
 
@@ -46,7 +46,7 @@ def _fetch_nothing(uri: str) -> Json:
 
 
 def example_of(schema: Json, random: Random, given: Sequence[Json] = ()) -> Object | None:
-    """The first of `given` that fits, or else a made-up object. None if none was found."""
+    """Returns the first of `given` that fits, or else a generated object, or else None."""
     try:
         fits = jsonschema_rs.validator_for(schema, retriever=_fetch_nothing).is_valid
     except ValueError:
@@ -63,11 +63,11 @@ class _Guess:
     def __init__(self, root: Json, random: Random, number: int) -> None:
         self._root, self._random = root, random
         self._is_first = number == 0
-        """The first takes the schema's own examples and the plainest values."""
+        """The first guess uses the schema's own examples and the simplest values."""
         self._room = MOST_SIZE
 
     def of(self, given: Json, place: int = 0) -> Json:
-        """`place` tells the items of one list apart."""
+        """Returns a guess for a schema. `place` is a list index, which makes the items differ."""
         self._spend(1)
         schema = self._flat(as_object(given))
         if "const" in schema:
@@ -91,7 +91,7 @@ class _Guess:
         return self._string(schema, place)
 
     def _flat(self, schema: Object) -> Object:
-        """With its reference followed, all of `allOf` merged in, and one branch of each choice."""
+        """Returns the schema with `$ref` and `allOf` merged in, and one branch of each choice."""
         self._spend(1)
         parts = list(as_list(schema.get("allOf")))
         if reference := as_text(schema.get("$ref")):
@@ -129,7 +129,7 @@ class _Guess:
     def _object(self, schema: Object, place: int, is_root: bool) -> Object:
         known = as_object(schema.get("properties"))
         names = dict.fromkeys(as_list(schema.get("required")))
-        # Optional fields switch on more of a real tool, so they come only where nothing else does.
+        # Optional fields enable more of a real tool, so they are added only to reach a minimum.
         least = schema.get("minProperties", is_root and self._is_first and bool(known))
         self._spend(least)
         for name in (*known, *(f"{_WORD}{number}" for number in range(least))):
@@ -144,7 +144,7 @@ class _Guess:
         fixed = as_list(schema.get("prefixItems")) or as_list(schema.get("items"))
         if "contains" in schema and not fixed:
             fixed = [{"allOf": [schema["contains"], schema.get("items")]}]
-        # Sometimes empty, or a schema that holds a list of itself would never end.
+        # The list is sometimes empty, or a schema that holds a list of itself would never end.
         wanted = len(fixed) or int(self._is_first or self._coin())
         count = max(schema.get("minItems", 0), min(wanted, schema.get("maxItems", wanted)))
         rest = schema.get("items")
@@ -199,7 +199,7 @@ class _Tame(Random):
         self._spend = spend
 
     def randint(self, a: int, b: int) -> int:
-        """How often a part of the pattern repeats."""
+        """Chooses how often a part of the pattern repeats."""
         self._spend(count := super().randint(a, min(b, a + MOST_MORE_REPEATS)))
         return count
 

@@ -1,4 +1,5 @@
-"""Plays each kind of turn once in a conversation, and then ends it."""
+"""Generates the mock's replies: each kind of turn once in a conversation, and then a final reply.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -34,14 +35,14 @@ class Improviser:
         self._by_message = LRUCache[str, Play](MOST_PLAYS)
         self._by_opening = LRUCache[bytes, Play](MOST_PLAYS)
         self._interrupted = LRUCache[str | bytes, list[Play]](MOST_PLAYS)
-        """By what the request followed, since its retry follows the same."""
+        """Unfinished replies, by their request's `_parent_key`, which a retry shares."""
 
     def rejected(self, asked: Exchange, checked: Checked, fault: Fault) -> None:
         self.scorecard.carried_on(self._play_before(checked), asked, fault)
 
     def answer(self, asked: Exchange, checked: Checked) -> tuple[Performance, Kind | None]:
         request, before = checked.conversation, self._play_before(checked)
-        # The API accepts this, so it is only a warning. But the tool ran on half of its input.
+        # The API accepts this, so it is only a warning, but the tool ran on incomplete input.
         misread = (f for f in asked.findings if f.rule == resume_after_stop.id and f.subject)
         faults = (Fault(asked.say(finding), finding.rule) for finding in misread)
         self.scorecard.carried_on(before, asked, next(faults, None))
@@ -71,7 +72,7 @@ class Improviser:
         return performance, kind
 
     def _rank(self, kind: Kind) -> tuple[bool, int, bool]:
-        """What may end a loop comes last. The next conversation starts with what this missed."""
+        """The sort key: kinds that may end a loop come last, and the least played come first."""
         return kind.interrupts, self._times[kind], kind is not SINGLE_CALL
 
     def _play_before(self, checked: Checked) -> Play:
@@ -97,7 +98,7 @@ class Improviser:
 
 
 def _followed(checked: Checked) -> str | bytes:
-    """The id of the reply that the request links to, or else its first message."""
+    """Returns the id of the reply that the request links to, or else its first message's digest."""
     return checked.link.candidate.exchange if checked.link.candidate else _opening(checked)
 
 

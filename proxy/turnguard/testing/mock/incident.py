@@ -11,7 +11,7 @@ KIND = "recorded-rejection"
 
 # Any other status is about the account or the service, which no change to a request can cure.
 _STATUSES = (400, 413, 422)
-# A rerun has other times and other tool output in these, though its fault is the same.
+# A rerun has other times and other tool output in these fields, though its fault is the same.
 _FREE_TEXT = {"content", "text", "system", "description", "user_id"}
 _SLACK_CHARACTERS, _SLACK_SHARE = 100, 0.1
 _MASK = "[redacted:"
@@ -20,7 +20,7 @@ _MASK = "[redacted:"
 @dataclass(frozen=True, slots=True)
 class Incident:
     rule: str | None
-    """The rule that accounts for the rejection."""
+    """The rule that explains the rejection, if any does."""
     path: Path
     body: Json
 
@@ -37,8 +37,8 @@ class Incident:
     def recurs_in(self, asked: Exchange) -> bool:
         if self.rule:
             return any(finding.rule == self.rule for finding in asked.findings)
-        # With no rule to ask, the place that the API named must be as it was. A field that is
-        # missing there must still be missing, so the nearest place that exists is compared.
+        # No rule explains the rejection, so the value that the API named must be unchanged. A
+        # missing field must still be missing, so its nearest existing parent is compared.
         path = self.path
         while path and value_at(self.body, path) is None:
             path = path[:-1]

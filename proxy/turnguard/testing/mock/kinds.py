@@ -1,4 +1,4 @@
-"""The kinds of turn that break loops. Each gives None where the request rules it out."""
+"""The kinds of turn that break loops. Each builder returns None if the request rules it out."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ class Draft:
     blocks: list[Object]
     stop_reason: str = "tool_use"
     marks: tuple[str, ...] = ()
-    """Words by which an unfinished reply is known again, first in its text and then its call."""
+    """Unique strings that identify an unfinished reply: one in its text, and its call's id."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +23,7 @@ class Kind:
     write: Callable[[Stage], Draft | None]
     needs: str
     interrupts: bool = False
-    """A loop may rightly give up here, or send the same request again."""
+    """The reply is unfinished, so a correct loop may give up or send the same request again."""
     breaks_off: bool = False
     is_default: bool = True
 
@@ -79,7 +79,7 @@ def _unfinished(stage: Stage, stop_reason: str) -> Draft:
 
 
 def ending(stage: Stage) -> Draft:
-    """What is left once every kind has been played."""
+    """Returns the reply that ends a conversation, once every kind has been played."""
     if stage.output_call:
         return Draft([stage.output_call])
     done = stage.answer("This is the mock's last word.")

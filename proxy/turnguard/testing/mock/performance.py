@@ -1,4 +1,4 @@
-"""Turns a draft into a whole message, and a message into the stream that goes out."""
+"""Builds a complete message from a reply's plan, and the event stream for that message."""
 
 from dataclasses import dataclass
 
@@ -13,10 +13,10 @@ from turnguard_rules.wire.errors import envelope
 
 OVERLOADED = envelope(529, "Overloaded")
 
-# An unfinished stream comes in short pieces and lacks the last few, so it ends inside a value.
+# An unfinished stream has short deltas and lacks the last few, so it ends inside a value.
 _SHORT_PIECE, _LOST_PIECES = 3, 2
 _DELTA = b"event: content_block_delta"
-# From a stream's end: message_stop, message_delta, and then this.
+# The last content_block_stop comes before message_delta and message_stop.
 _LAST_BLOCK_STOP = -3
 
 
@@ -30,7 +30,7 @@ class Performance:
 
     @property
     def received(self) -> Object:
-        """The message as a client has it in the end."""
+        """The message that a client assembles from the stream."""
         if not self.cuts_call:
             return self.message
         *before, call = self.message["content"]
@@ -48,7 +48,7 @@ class Performance:
 
 
 def perform(draft: Draft, stage: Stage, request: Conversation, breaks_off: bool) -> Performance:
-    """Adds what the request is owed, whatever the kind of turn."""
+    """Adds what any reply to the request needs: server results, thinking and a container."""
     waiting = [call for call in request.waiting if call.name in SERVER_TOOLS]
     results = [
         server_result({"id": call.id, "name": call.name}, SERVER_TOOLS[call.name].result)
@@ -68,7 +68,7 @@ def perform(draft: Draft, stage: Stage, request: Conversation, breaks_off: bool)
     if request.resumption == "enabled" and draft.stop_reason in ("max_tokens", "pause_turn"):
         token = {"type": "available", "token": stage.new_id("resume")}
         reply["stop_details"] = {"type": draft.stop_reason, "resumption": token}
-        # The API keeps an unfinished block to itself, and writes it anew on resuming.
+        # The API withholds an unfinished block, and sends it whole when the turn is resumed.
         reply["content"], cuts_call = [b for b in blocks if b["type"] != TOOL_USE], False
     return Performance(reply, breaks_off, cuts_call, repeats_usage=stage.turn % 2 == 0)
 

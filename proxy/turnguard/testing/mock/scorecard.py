@@ -10,9 +10,10 @@ from turnguard.testing.mock.kinds import PAUSE_TURN, Kind
 from turnguard.testing.mock.verdicts import Verdict
 from turnguard_rules.model.shape import Json
 
-# Finding one costs a run, and a loop that only ever takes one step seems to end on every tool.
+# Finding an output tool costs a run, and a loop that takes only one step seems to end on every
+# tool.
 MOST_OUTPUT_TOOLS = 3
-# Each request is searched for each of these.
+# Each request is searched for this many of the latest unfinished replies.
 MOST_HALF_REPLIES = 20
 
 _IN_REQUEST = "A later request holds the unfinished reply as if it were whole. Drop that reply."
@@ -26,20 +27,20 @@ _NOT_RESUMED = "The turn was only paused. Send the reply back as it is, to resum
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Play:
-    """One reply, and where it leaves its conversation."""
+    """A reply that the mock sent, and the state of its conversation after that reply."""
 
     kind: Kind | None = None
     played: frozenset[Kind] = frozenset()
     turn: int = 0
-    """Counted from 1."""
+    """The reply's number in its conversation, counted from 1."""
     opening: bytes = b""
-    """The conversation's first message."""
+    """The digest of the conversation's first message."""
     tools: Json = None
-    """Kept for a thread, whose later requests leave them out."""
+    """The tools of a thread, whose later requests leave them out."""
     called: frozenset[str] = frozenset()
     """The client tools that the reply calls."""
     marks: tuple[str, ...] = ()
-    """Words that only this reply holds, if it is unfinished."""
+    """Strings that only this reply holds, if it is unfinished."""
 
 
 class Fault(NamedTuple):
@@ -50,7 +51,7 @@ class Fault(NamedTuple):
 class Scorecard:
     def __init__(self, kinds: Sequence[Kind], are_named: bool) -> None:
         self.printed: Callable[[], str] = str
-        """What the command has printed so far in this run, where that is known."""
+        """Returns what the command has printed so far in this run, if its output is captured."""
         self.output_tools: set[str] = set()
         """Tools whose call ended the loop, as a tool for structured output does."""
         self._kinds, self._are_named = kinds, are_named
@@ -59,7 +60,7 @@ class Scorecard:
         self._answered_tools: set[str] = set()
         self._faults: dict[Kind | None, Fault] = {}
         self._earlier: dict[Kind, Verdict] = {}
-        """From the runs before this one."""
+        """The verdicts of earlier runs."""
         self._settled: set[Kind] = set()
         self._begin_run()
 
@@ -78,7 +79,7 @@ class Scorecard:
             self._halves.append(play)
 
     def carried_on(self, before: Play, asked: Exchange, fault: Fault | None) -> None:
-        """`asked` follows the reply `before`, and is sound unless there is a `fault`."""
+        """Notes a request that follows the reply `before`. `fault` says what is wrong with it."""
         self._followed.add(before.kind)
         self._answered_tools |= before.called
         self.output_tools -= before.called
@@ -92,10 +93,10 @@ class Scorecard:
                 self._faults.setdefault(half.kind, Fault(_IN_REQUEST))
 
     def runs(self) -> Iterator[list[Kind]]:
-        """The kinds for each run of the command. The caller ends each with `end_run`.
+        """Yields the kinds for each run of the command. The caller ends each run with `end_run`.
 
-        An unfinished reply gets a run of its own, in which failing is sound. That could
-        otherwise hide a failure on whole replies.
+        Each kind of unfinished reply gets a run of its own, because failing is correct there and
+        could hide a failure on a complete reply.
         """
         whole = kinds = [kind for kind in self._kinds if not kind.interrupts]
         while kinds:
@@ -118,7 +119,8 @@ class Scorecard:
         for kind, play in self._latest.items():
             if kind:
                 self._earlier[kind] = self._judge(kind, status)
-                # Otherwise the loop may have ended for its limit on steps, or for that tool.
+                # A later reply may have ended the loop only through its step limit or an output
+                # tool.
                 is_clear = play.turn == 1 and not found_output_tool
                 if is_clear or kind in self._followed or kind in self._faults:
                     self._settled.add(kind)

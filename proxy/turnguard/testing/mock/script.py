@@ -1,4 +1,4 @@
-"""Replies as people write them, or as a recorder saved them, made whole."""
+"""Reads the mock's script, whether written by hand or recorded, and fills in missing fields."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -30,7 +30,7 @@ class RecordedStep(dict[str, Json]):
     incident: Incident | None = None
     """Set for a rejection, which is skipped unless the request has the same fault."""
     turn: int | None = None
-    """Set for a reply from a history, which is skipped if the request holds that many."""
+    """The number of a reply from a history. It is skipped if the request has that many replies."""
 
 
 _LISTS = ("replies", "responses", "messages")
@@ -40,13 +40,13 @@ _NEEDED_TEXT = {"text": "text", "thinking": "thinking", **dict.fromkeys(_ID_PREF
 
 
 def read_script(file: str | Path) -> list[Object]:
-    """Raises UserError, with the line at fault."""
+    """Returns the steps of a script file. Raises UserError, which names the line at fault."""
     checker = FileChecker(Settings())
     try:
         with opened(str(file)) as source:
             data = read_whole(source)
         items = [item for document in _documents(data) for item in _written(document)]
-        # A cassette, a HAR file or an export.
+        # The file may be a recording, such as a cassette, a HAR file or an export.
         results = (found for found in checker.check(BytesIO(data)) if isinstance(found, Result))
         steps = list(_recording(results))
         if not (steps := steps or [_checked(item.value, item.position.line_of) for item in items]):
@@ -75,7 +75,7 @@ def _recording(results: Iterable[Result]) -> Iterator[Object]:
 
 
 def _history_before(incident: Incident, found: Result) -> Iterator[Object]:
-    """A recording of one rejected request has the replies that led to it only in its history."""
+    """Yields the replies that led to a rejected request, which only its history holds."""
     messages = map(as_object, as_list(as_object(incident.body).get("messages")))
     for turn, message in enumerate((m for m in messages if m.get("role") == "assistant"), 1):
         step = RecordedStep(_checked(message, found.line))
@@ -84,7 +84,7 @@ def _history_before(incident: Incident, found: Result) -> Iterator[Object]:
 
 
 def _blocked(found: Result) -> RecordedStep | None:
-    """An export has no response to a request that turnguard blocked, only the findings."""
+    """Makes an error step from the findings of a blocked request, which has no response."""
     findings = map(as_object, found.recorded.findings)
     if (worst := next((f for f in findings if f.get("severity") != "note"), None)) is None:
         return None
@@ -109,7 +109,7 @@ def _written(document: Document) -> Iterator[Document]:
     if key := next((k for k in _LISTS if isinstance(as_object(value).get(k), list)), None):
         document = Document(value[key], Position(lambda path: line_of((key, *path))))
     for item in document.items() if isinstance(document.value, list) else [document]:
-        # A saved history plays its assistant's part.
+        # Of a saved history, only the assistant's messages are replies.
         if item.value is not None and as_object(item.value).get("role") not in ("user", "system"):
             yield item
 
@@ -122,7 +122,7 @@ def _checked(step: Json, line_of: Callable[[tuple[()]], int]) -> Object:
 
 
 def whole_step(given: object) -> Object:
-    """A message with every field but its model, or an error. Raises ValueError."""
+    """Returns an error step, or a message with every field but its model. Raises ValueError."""
     try:
         value = orjson.loads(json.dumps(plain(given)))
     except (TypeError, ValueError):

@@ -27,11 +27,11 @@ from turnguard_rules.wire.errors import own_error
 from turnguard_rules.wire.route import Endpoint
 
 DUMMY_KEY = "mock"
-"""Any key will do, but clients want one."""
+"""The mock accepts any key, but clients refuse to start without one."""
 
 # The API's own limit.
 MOST_BYTES = 128 << 20
-# Near enough for English and for code.
+# This estimate is close enough for English and for code.
 BYTES_TO_A_TOKEN = 4
 
 _TOO_LARGE = f"The body is over {MOST_BYTES >> 20} MB, the API's limit."
@@ -79,30 +79,30 @@ class MockAPI(ScriptedAPI):
         self._has_replied = False
         self._pipeline = LocalPipeline((settings or Settings()).in_block_mode(), _ignore)
         self._incident: Verdict | None = None
-        """On the rejections in a recording, if it has any."""
+        """The verdict on a recording's rejections, if it has any."""
         self.will_answer(*script)
 
     def will_answer(self, *steps: object) -> None:
-        """Each is a step of a script file, or one that `ScriptedAPI` takes."""
+        """Appends steps to the script, in the form of a script file's or of `ScriptedAPI`'s."""
         for step in steps:
             is_ready = callable(step) or isinstance(step, web.StreamResponse | RecordedStep)
             super().will_answer(step if is_ready else whole_step(step))  # type: ignore[arg-type]
             self.is_scripted = True
             if isinstance(step, RecordedStep):
-                # A mended loop may need more replies than the recorded one got.
+                # A fixed loop may need more replies than the recorded loop got.
                 self.otherwise = self.otherwise or _last_word
                 if step.incident:
                     self._incident = _NOT_REACHED
 
     def verdicts(self, status: int = 0) -> list[Verdict]:
-        """One for each kind of turn. `status` is the client's exit.
+        """Returns a verdict for each kind of turn. `status` is the client's exit status.
 
-        With a script, there is one only if that is a recording of a rejection.
+        With a script, there is a verdict only if the script is a recording of a rejection.
         """
         if not self.is_scripted:
             return self.improviser.scorecard.verdicts(status)
         is_next = self._script and getattr(self._script[0], "incident", None)
-        # The cure may be not to send that request at all.
+        # The fix may be not to send that request at all.
         if self._incident is _NOT_REACHED and is_next and self._has_replied:
             return [_NOT_SENT]
         return [self._incident] if self._incident else []
@@ -202,7 +202,7 @@ class MockAPI(ScriptedAPI):
         self.on_answer(200, summary)
         self._has_replied = True
         received = performance.received
-        # The reply is named as the improviser knows it, since a follow-up links to that name.
+        # A follow-up links to the exchange's id, and the generator knows replies by message id.
         asked.id = received["id"]
         asked.response.begin(200, (), sse.CONTENT_TYPE)
         asked.response.feed(b"".join(chunks := performance.chunks()), last=True)

@@ -20,11 +20,11 @@ CITATION = {
 @dataclass(frozen=True, slots=True)
 class ServerTool:
     input: Object | None
-    """None for one that only ever calls the client's tools."""
+    """None for a tool that the mock uses only to call the client's tools."""
     result: Json
 
 
-# By the name of the call.
+# The server tools that the mock can pretend to run, by the name of the call.
 SERVER_TOOLS = {
     "web_search": ServerTool({"query": "example"}, [_HIT]),
     "web_fetch": ServerTool(

@@ -1,4 +1,4 @@
-"""What a model could legally write in answer to one request."""
+"""The blocks that a model could validly write in reply to one request."""
 
 from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from turnguard.testing.replies import text
 from turnguard_rules.model.shape import Object, as_list, as_object, as_text
 from turnguard_rules.model.vocabulary import CODE_PREFIX, DIRECT_CALLER, PROVIDERS
 
-# The client tools that the API defines, by how their type starts. Each input only looks.
+# Read-only inputs for the client tools that the API defines, by the prefix of their type.
 _DEFINED_INPUTS: dict[str, Object] = {
     "bash_2": {"command": "echo example"},
     "text_editor_2": {"command": "view", "path": "example"},
@@ -22,20 +22,20 @@ _DEFINED_INPUTS: dict[str, Object] = {
     "computer_2": {"action": "cursor_position"},
 }
 _ID_BITS = 88
-# How frameworks name the tool that takes the answer, as in final_result and final_answer.
+# Frameworks name the tool that takes the answer like final_result and final_answer.
 _OUTPUT_PREFIX = "final_"
 
 
 @dataclass(frozen=True)
 class Stage:
     body: Object
-    """With the tools that a thread holds."""
+    """The request's body, including the tools that its thread holds."""
     choices: Random
     ids: Random
     turn: int
-    """How many replies the conversation has had. Each starts from another tool."""
+    """The number of replies so far. Each reply starts from another tool."""
     output_tools: Set[str] = frozenset()
-    """Those whose call is known to end the loop."""
+    """The tools whose call is known to end the loop."""
     last_called: Set[str] = frozenset()
     """The client tools that the reply before this one called."""
 
@@ -83,14 +83,14 @@ class Stage:
         """A call of a tool that takes no arguments."""
         bare = [tool for tool in self._tools if not _takes_arguments(tool)]
         if not any(call["input"] for call in self.calls):
-            # Every call is like this already, so it is a kind only if the schema says so outright.
+            # No call has arguments, so this kind needs a schema that explicitly lists none.
             bare = [tool for tool in bare if "properties" in as_object(tool["input_schema"])]
         calls = self._direct_calls(tool for tool in bare if not self._is_output(tool))
         return self._with_id(next((call for call in calls if not call["input"]), None))
 
     @cached_property
     def output_call(self) -> Object | None:
-        """A call that may end the loop. Forced to call, the mock tries each tool in turn."""
+        """A call that may end the loop. If a call is forced, the mock tries each tool in turn."""
         outputs = [tool for tool in self._tools if self._is_output(tool)]
         if any(as_text(tool["name"]) in self.last_called for tool in outputs):
             outputs = []  # The loop went on after that call.
@@ -99,7 +99,8 @@ class Stage:
 
     @cached_property
     def code_and_call(self) -> list[Object]:
-        """Code, and the call that it waits for. Empty if code may call no tool."""
+        """A code execution call and the client call that it makes. Empty if code may call no tool.
+        """
         call = next(self._client_calls(self._tools, CODE_PREFIX), None)
         if call is None or self.is_forced or not self.allows_several:
             return []
@@ -117,11 +118,11 @@ class Stage:
         return None
 
     def words(self, words: str) -> list[Object]:
-        """What comes before a call. A forced call has nothing before it."""
+        """Returns the text that precedes a call. A forced call has none."""
         return [] if self.is_forced else [text(words)]
 
     def answer(self, words: str) -> Object:
-        """The last word, in the format that the request asks for."""
+        """Returns the final text block, in the output format that the request asks for."""
         asked = as_object(self.body.get("output_config")).get("format")
         schema = as_object(asked or self.body.get("output_format")).get("schema")
         value = example_of(schema, self.choices) if schema else None
@@ -159,6 +160,6 @@ def _takes_arguments(tool: Object) -> bool:
 
 
 def _caller(tool: Object, start: str) -> str | None:
-    """The first of the tool's allowed callers whose name starts so."""
+    """Returns the first of the tool's allowed callers whose name has this prefix."""
     allowed = map(as_text, as_list(tool.get("allowed_callers")) or [DIRECT_CALLER])
     return next((caller for caller in allowed if caller.startswith(start)), None)

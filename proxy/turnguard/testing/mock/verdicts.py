@@ -20,11 +20,11 @@ class Verdict:
     rule: str = ""
     """The rule that the loop broke, if `detail` is a finding."""
     is_required: bool = False
-    """It was not played, though the user named it or the loop's requests allow it."""
+    """The kind was not played, though the user named it or the loop's requests allow it."""
 
 
 def print_verdicts(screen: "Screen", verdicts: Sequence[Verdict]) -> None:
-    """The findings must have been printed already, since this only names their rules."""
+    """Prints the verdicts. Call it after the findings are printed, as it only names their rules."""
     if verdicts:
         screen.heading("The mock's turns")
     width = max((len(verdict.kind) for verdict in verdicts), default=0)

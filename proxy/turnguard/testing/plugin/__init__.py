@@ -1,6 +1,6 @@
 """The pytest plugin. Every pytest run loads this file, so the rest is imported only when used."""
 
-# So that an older pytest, which lacks some of these names, still starts.
+# This lets an older pytest start, though it lacks some of the names in the annotations.
 from __future__ import annotations
 
 from collections.abc import Iterator
@@ -56,7 +56,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.fixture
 def turnguard_mock(request: pytest.FixtureRequest) -> Iterator[MockAPI]:
-    """A strict stand-in for the API. A client made during the test goes to it, with no key."""
+    """A fake API that rejects broken turns. Clients made during the test use it, with no key."""
     from turnguard.testing.plugin.fixture import mock_for
 
     with mock_for(request) as mock:

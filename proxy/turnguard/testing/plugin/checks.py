@@ -1,7 +1,7 @@
 """`pytest --turnguard`: fails each test that sent a broken turn.
 
-The request goes on as it would without us, and the verdict comes after the test. So no `except`
-can swallow it, and no fixture is left half made.
+Each request is sent unchanged, and the test fails only after it has run. So no `except` can swallow
+the failure, and no fixture is left half set up.
 """
 
 import os
@@ -50,13 +50,13 @@ def install(config: pytest.Config) -> None:
 
 @dataclass
 class Seen:
-    """Since the last verdict."""
+    """What the requests since the last test report have shown."""
 
     requests: int = 0
     faults: dict[str, tuple[str, str]] = field(default_factory=dict)
-    """Each finding's words, with its rule and the lines that first sent it."""
+    """The rule and the source lines that first sent the request, by the finding's message."""
     remarks: dict[str, str] = field(default_factory=dict)
-    """What failed no test, such as a warning: the words for the summary, with their rule."""
+    """The rule of each warning or skipped check, by its line in the summary."""
 
 
 class Checks:
@@ -69,7 +69,7 @@ class Checks:
         self._lock = threading.Lock()
 
     def watcher(self) -> Watcher:
-        """One for each test, since mocks give the same ids to all of them."""
+        """Returns the test's own watcher, since mocks give the same ids to every test."""
         with self._lock:
             self._watcher = self._watcher or Watcher(self._settings, self._note, None, self._skip)
             return self._watcher
@@ -112,7 +112,8 @@ class Checks:
     ) -> Generator[None, object, object]:
         if fixturedef.scope == "function":
             return (yield)
-        # Or only the test that happens to come first would be checked against its responses.
+        # A shared fixture gets its own watcher. Otherwise only the first test to use the fixture
+        # would be checked against its responses.
         tests_own, self._watcher = self._watcher, None
         try:
             return (yield)
@@ -130,7 +131,7 @@ class Checks:
         broken = _verdict(seen, allowed)
         verdict = (_unknown_rule(allowed) if call.when == "call" else "") or broken
         failure = pytest.fail.Exception(verdict, pytrace=False)
-        # Before the report is made, so that xfail and other plugins see an ordinary failure.
+        # Raise before the report is made, so that xfail and other plugins see an ordinary failure.
         if verdict and call.excinfo is None:
             with pytest.raises(pytest.fail.Exception) as call.excinfo:
                 raise failure
@@ -145,7 +146,7 @@ class Checks:
     def pytest_make_collect_report(
         self,
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
-        """A module can send requests as it is imported."""
+        """Checks the requests that a module sends while it is imported."""
         report = yield
         seen, self._seen, self._watcher = self._seen, Seen(), None
         if (verdict := _verdict(seen, set())) and report.passed:
@@ -165,7 +166,7 @@ def _unknown_rule(allowed: set[str]) -> str:
 
 
 def _verdict(seen: Seen, allowed: set[str]) -> str:
-    # A copy, since a thread that the test left running may add to it.
+    # Copy the dict, since a thread that the test left running may add to it.
     faults = {words: f for words, f in dict(seen.faults).items() if f[0] not in allowed}
     told = [f"turnguard: {words}\nSent by:\n{lines}" for words, (_, lines) in faults.items()]
     if rest := told[MOST_FAULTS_SHOWN:]:

@@ -1,4 +1,4 @@
-"""The mock, for one test."""
+"""Starts the mock for one test, and points the environment at it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -29,14 +29,14 @@ def intercept(patch: pytest.MonkeyPatch, current_watcher: Callable[[], Watcher])
         exchange = watcher.check(request.method, target, request.headers, lambda: data)
         return partial(watcher.follow, exchange)
 
-    # A set, since a program can make `httpx` another name for `httpx2`.
+    # This is a set because a program can make `httpx` an alias of `httpx2`.
     for library in {import_module(name) for name in HTTP_LIBRARIES if find_spec(name)}:
         patch.setattr(library.Client, "send", _watched(library.Client.send, begin))
         patch.setattr(library.AsyncClient, "send", _watched_async(library.AsyncClient.send, begin))
 
 
 def _messages_body(request: "httpx2.Request") -> bytes | None:
-    """None unless the request is for the Messages API, and its body can be read unnoticed."""
+    """Returns the body of a Messages API request, unless reading it would consume a stream."""
     try:
         route, data = match(request.method, request.url.raw_path.decode()), request.content
     except (AttributeError, RuntimeError, TypeError):  # It is a test's stand-in, or it streams.

@@ -1,4 +1,4 @@
-"""pytest's flags as turnguard's settings."""
+"""Converts pytest's flags to turnguard's settings."""
 
 import pytest
 
@@ -8,7 +8,7 @@ from turnguard.pipeline.custom.loading import load_custom_rules
 
 
 def settings_of(config: pytest.Config) -> Settings:
-    """As for `turnguard check`: a flag, then TURNGUARD_<NAME>, then the TOML file."""
+    """Reads each setting from its flag, or else from TURNGUARD_<NAME>, or else the TOML file."""
     flags = {
         name: config.getoption(f"turnguard_{name}") for name in ("strict", "rule", "rule_files")
     }

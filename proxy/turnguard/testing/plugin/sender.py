@@ -13,7 +13,7 @@ from types import FrameType
 
 from turnguard.testing.plugin.interception import HTTP_LIBRARIES
 
-# The test, the loop and a few helpers between them.
+# Enough for the test, the loop and a few helpers between them.
 MOST_LINES = 5
 
 _PLUMBING = {"anthropic", "contextlib", "turnguard", *HTTP_LIBRARIES}
@@ -21,7 +21,7 @@ _INSTALLED = {"site-packages", "dist-packages"}
 
 
 def sending_lines(test_thread: int) -> list[FrameSummary]:
-    """Outermost first. The last is the SDK's caller, even if that is a library."""
+    """Returns the frames, outermost first. The last is the SDK's caller, even in a library."""
     stack = _stack(inspect.currentframe())
     caller = next((f for f in stack if not _is_plumbing(f)), None)
     # A framework may send from a task or a thread of its own, while the user's code waits.
@@ -33,7 +33,7 @@ def sending_lines(test_thread: int) -> list[FrameSummary]:
 
 
 def _stack(innermost: FrameType | None) -> list[FrameType]:
-    """Up to pytest's own frames."""
+    """Returns the frames from the innermost up to pytest's own."""
     frames = (frame for frame, _ in walk_stack(innermost)) if innermost else ()
     return list(takewhile(lambda f: f.f_globals.get("__package__") != "pluggy", frames))
 

@@ -1,4 +1,4 @@
-"""What `pytest --turnguard` says at the end. The counts travel on reports, as xdist needs."""
+"""The final summary of `pytest --turnguard`. Counts are attached to reports, as xdist needs."""
 
 from collections import defaultdict
 from collections.abc import Iterable
