@@ -18,7 +18,7 @@ from turnguard.base.record import Record, iso_time
 from turnguard.explain.issues import list_issues, with_examples
 from turnguard.explain.report import build_report, traffic_by_tag
 from turnguard.explain.trends import releases_by_tag, step_for, traffic_over_time
-from turnguard.store.counts import COUNTED, LONG_PERIOD_SECONDS, Counts, period_of
+from turnguard.store.counts import COUNT_SPECS, LONG_PERIOD_SECONDS, Counts, period_of
 from turnguard.store.database import Database, store_url
 from turnguard.store.filter import Filter
 from turnguard.store.reader import Reader
@@ -61,7 +61,7 @@ def fill(database: Database, tags: int) -> None:
         counts.add(record)
     with database.writing() as connection:
         counts.write(connection)
-        for table in (counted.table for counted in COUNTED if counted.seconds):
+        for table in (counted.table for counted in COUNT_SPECS if counted.seconds):
             for span in range(1, SPANS):
                 later = literal(span * SPAN, BigInteger)
                 copy = {name: table.c[name] + later for name in ("period", "first", "last")}

@@ -17,7 +17,7 @@ from turnguard.config.settings import Settings
 from turnguard.middleware import Guard
 from turnguard.testing.background import in_background
 from turnguard.testing.mock.server import MockAPI
-from turnguard.testing.plugin.checks import Checks
+from turnguard.testing.plugin.checks import CheckPlugin
 from turnguard.testing.plugin.interception import intercept
 
 ROUNDS, FOLLOW_UPS = 4, 8
@@ -54,7 +54,7 @@ def through_the_sdk(size: dict[str, int], *middleware: Guard) -> Iterator[float]
 
 
 def under_the_plugin(size: dict[str, int]) -> Iterator[float]:
-    checks, each = Checks(Settings(mode="block")), through_the_sdk(size)
+    checks, each = CheckPlugin(Settings(mode="block")), through_the_sdk(size)
     for _ in range(1 + FOLLOW_UPS):
         with pytest.MonkeyPatch.context() as patch:
             intercept(patch, checks.watcher)

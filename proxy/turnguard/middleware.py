@@ -90,21 +90,21 @@ class Guard(Middleware):
             raise ValueError(str(error)) from None
 
     def handle(self, request: APIRequest, call_next: CallNext) -> APIResponse[Any]:
-        asked, refusal = self._admit(request)
+        exchange, refusal = self._admit(request)
         if refusal:
-            return _in_place_of_the_api(APIResponse, request, refusal)
+            return _error_response(APIResponse, request, refusal)
         response = call_next(request)
-        self._follow(asked, response)
+        self._follow(exchange, response)
         return response
 
     async def handle_async(
         self, request: APIRequest, call_next: AsyncCallNext
     ) -> AsyncAPIResponse[Any]:
-        asked, refusal = self._admit(request)
+        exchange, refusal = self._admit(request)
         if refusal:
-            return _in_place_of_the_api(AsyncAPIResponse, request, refusal)
+            return _error_response(AsyncAPIResponse, request, refusal)
         response = await call_next(request)
-        self._follow(asked, response)
+        self._follow(exchange, response)
         return response
 
     def _admit(self, request: APIRequest) -> tuple[Exchange | None, OwnError | None]:
@@ -119,10 +119,10 @@ class Guard(Middleware):
             return None, exchange.own_answer()
         return exchange, None
 
-    def _follow(self, asked: Exchange | None, response: object) -> None:
+    def _follow(self, exchange: Exchange | None, response: object) -> None:
         # Middleware after us may answer with a finished value, which has no body to read.
         if (raw := getattr(response, "http_response", None)) is not None:
-            self._watcher.follow(asked, raw)
+            self._watcher.follow(exchange, raw)
 
 
 def _as_json(body: object) -> bytes:
@@ -141,7 +141,7 @@ def _log_findings(exchange: Exchange, findings: Sequence[Finding]) -> None:
             log.log(level, "turnguard: %s", exchange.say(finding), extra=fields)
 
 
-def _in_place_of_the_api(kind: type[Response], request: APIRequest, error: OwnError) -> Response:
+def _error_response(kind: type[Response], request: APIRequest, error: OwnError) -> Response:
     """Returns the error as a response.
 
     It is not raised, because the SDK builds its own exceptions and other middleware expects a 400

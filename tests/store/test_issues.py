@@ -185,7 +185,7 @@ def test_retention_deletes_every_count_but_keeps_a_live_releases_first_sight(
     assert (release.name, round(release.last - release.first, -2)) == ("live", 8000)
 
     retention.prune(database, Limits(0, 1e9))
-    assert not any(database.rows(counted.table.select()) for counted in counts.COUNTED)
+    assert not any(database.rows(counted.table.select()) for counted in counts.COUNT_SPECS)
 
 
 def write_many(writer, reader, database, fields):
@@ -197,7 +197,7 @@ def write_many(writer, reader, database, fields):
 def test_cheap_conversations_give_way_before_a_flagged_record(
     writer, reader, database, monkeypatch
 ):
-    monkeypatch.setattr(retention, "DEAREST_KEPT", 3)
+    monkeypatch.setattr(retention, "COSTLIEST_KEPT", 3)
     flagged, empty = writer.write(request(), findings=[finding()]), database.size()
     fields = [{"conversation": f"{n:0200}", "usage": {"input_tokens": n + 1}} for n in range(2000)]
     write_many(writer, reader, database, fields)

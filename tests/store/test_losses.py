@@ -25,7 +25,7 @@ from turnguard.store.database import FILE_NAME, Database, store_url
 from turnguard.store.deleting import Deleter
 from turnguard.store.filter import Filter
 from turnguard.store.limits import Limits
-from turnguard.store.losses import NOTE_FILE
+from turnguard.store.losses import LOSS_FILE
 from turnguard.store.reader import Reader
 from turnguard.store.retention import history_held, prune
 
@@ -42,7 +42,7 @@ def segment_ids(database):
 
 def test_the_first_fault_after_a_conversation_lost_its_contents_is_stored(database, writer, reader):
     conversation(writer, 0)
-    Deleter(database).give_up_segments(segment_ids(database))
+    Deleter(database).evict_segments(segment_ids(database))
 
     assert reader.bodies(conversation(writer, 0, **CONTRADICTED))
 
@@ -50,7 +50,7 @@ def test_the_first_fault_after_a_conversation_lost_its_contents_is_stored(databa
 def test_free_space_does_not_count_against_the_cap(database, writer, reader):
     conversation(writer, 0, size=1_500_000)
     kept = [conversation(writer, number, size=1000) for number in range(1, 4)]
-    Deleter(database).give_up_segments(segment_ids(database)[:1])
+    Deleter(database).evict_segments(segment_ids(database)[:1])
 
     prune(database, Limits(DAY, 1_000_000))
 
@@ -133,7 +133,7 @@ def test_a_record_that_cannot_be_written_is_missed_at_its_own_time(database, rea
     assert (report.requests, report.safe_to_block) == (1, None)
 
 
-@pytest.mark.parametrize("file", [FILE_NAME, NOTE_FILE])
+@pytest.mark.parametrize("file", [FILE_NAME, LOSS_FILE])
 def test_blocking_is_not_called_safe_after_a_damaged_file(data_dir, file):
     data_dir.mkdir()
     (data_dir / file).write_text("neither a database nor a whole note" * 10)

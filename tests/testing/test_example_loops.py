@@ -1,4 +1,4 @@
-"""What docs/testing.md says of the two example loops."""
+"""What docs/clients.md says of the two example loops."""
 
 import runpy
 from contextlib import suppress

@@ -54,7 +54,7 @@ class Watcher:
         if exchange is None:
             return
 
-        def see(chunk: bytes, last: bool) -> None:
+        def on_chunk(chunk: bytes, last: bool) -> None:
             if not copy.is_finished:
                 with self.pipeline.step("the response"):
                     try:
@@ -77,7 +77,7 @@ class Watcher:
             kind = sse.CONTENT_TYPE if is_stream and response.is_success else ""
             copy, exchange.first_byte_seconds = exchange.response, exchange.elapsed()
             copy.begin(response.status_code, response.headers.multi_items(), kind)
-            tap(response, see, on_break)
+            tap(response, on_chunk, on_break)
 
     def finish(self, exchange: Exchange) -> None:
         with self.pipeline.step("the record"):

@@ -13,7 +13,7 @@ from turnguard.base.errors import UserError
 
 _FROM_KEYBOARD = (signal.SIGINT, signal.SIGQUIT)
 _STOPPING = (*_FROM_KEYBOARD, signal.SIGTERM, signal.SIGHUP)
-_PASSED_ON = (*_STOPPING, signal.SIGUSR1, signal.SIGUSR2)
+_FORWARDED = (*_STOPPING, signal.SIGUSR1, signal.SIGUSR2)
 
 Stream = IO[bytes] | int | None
 
@@ -25,12 +25,12 @@ class Child:
         self, command: Sequence[str], environment: Mapping[str, str], *streams: Stream
     ) -> None:
         """`streams` replace standard input, output and error, in that order."""
-        self.was_told_to_stop = False
+        self.was_stopped = False
         loop = asyncio.get_running_loop()
-        for number in _PASSED_ON:
+        for number in _FORWARDED:
             # A handler would undo `nohup` for the command.
             if signal.getsignal(number) is not signal.SIG_IGN:
-                loop.add_signal_handler(number, self._pass_on, number)
+                loop.add_signal_handler(number, self._forward_signal, number)
         self._process = _start(command, environment, *streams)
 
     async def wait(self) -> int:
@@ -38,8 +38,8 @@ class Child:
         status = await asyncio.to_thread(self._process.wait)
         return 128 - status if status < 0 else status
 
-    def _pass_on(self, number: int) -> None:
-        self.was_told_to_stop |= number in _STOPPING
+    def _forward_signal(self, number: int) -> None:
+        self.was_stopped |= number in _STOPPING
         # The terminal signals the whole group, and many programs take a second Ctrl-C as "abort".
         if not (number in _FROM_KEYBOARD and _is_in_foreground()):
             self._process.send_signal(number)

@@ -22,7 +22,7 @@ class Cloud:
     """A pattern for the cloud's own host names."""
     path: str = ""
     """The path that the cloud's client expects at the end of a base URL."""
-    signs: tuple[str, ...] = ()
+    indicators: tuple[str, ...] = ()
     """Further variables which show that the cloud's client is in use."""
     excludes: tuple[str, ...] = ()
     """Variables that the cloud's client refuses together with a base URL."""
@@ -34,7 +34,7 @@ CLOUDS = (
         "Bedrock",
         "ANTHROPIC_BEDROCK_BASE_URL",
         _BEDROCK,
-        signs=("CLAUDE_CODE_USE_BEDROCK", "AWS_BEARER_TOKEN_BEDROCK"),
+        indicators=("CLAUDE_CODE_USE_BEDROCK", "AWS_BEARER_TOKEN_BEDROCK"),
     ),
     Cloud("Bedrock through an AWS SDK", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME", _BEDROCK),
     Cloud(
@@ -42,34 +42,37 @@ CLOUDS = (
         "ANTHROPIC_BEDROCK_MANTLE_BASE_URL",
         r"bedrock-mantle\..*(amazonaws\.com|api\.aws)",
         "/anthropic",
-        signs=("CLAUDE_CODE_USE_MANTLE",),
+        indicators=("CLAUDE_CODE_USE_MANTLE",),
     ),
     Cloud(
         "Claude Platform on AWS",
         "ANTHROPIC_AWS_BASE_URL",
         r"aws-external-anthropic\..*(amazonaws\.com|api\.aws)",
-        signs=("CLAUDE_CODE_USE_ANTHROPIC_AWS", "ANTHROPIC_AWS_WORKSPACE_ID"),
+        indicators=("CLAUDE_CODE_USE_ANTHROPIC_AWS", "ANTHROPIC_AWS_WORKSPACE_ID"),
     ),
     Cloud(
         "Vertex",
         "ANTHROPIC_VERTEX_BASE_URL",
         r"([\w-]+-)?aiplatform\.(.*\.)?googleapis\.com",
         "/v1",
-        signs=("CLAUDE_CODE_USE_VERTEX", "ANTHROPIC_VERTEX_PROJECT_ID", "CLOUD_ML_REGION"),
+        indicators=("CLAUDE_CODE_USE_VERTEX", "ANTHROPIC_VERTEX_PROJECT_ID", "CLOUD_ML_REGION"),
     ),
     Cloud(
         "Claude Platform on Google Cloud",
         "ANTHROPIC_GOOGLE_CLOUD_BASE_URL",
         r"claude\.googleapis\.com",
         "/v1/projects/{project}/locations/{location}/workspaces/{workspace}/invoke",
-        signs=("CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD", "ANTHROPIC_GOOGLE_CLOUD_WORKSPACE_ID"),
+        indicators=(
+            "CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD",
+            "ANTHROPIC_GOOGLE_CLOUD_WORKSPACE_ID",
+        ),
     ),
     Cloud(
         "Foundry",
         "ANTHROPIC_FOUNDRY_BASE_URL",
         r".*\.azure\.com",
         "/anthropic",
-        signs=("CLAUDE_CODE_USE_FOUNDRY", "ANTHROPIC_FOUNDRY_API_KEY"),
+        indicators=("CLAUDE_CODE_USE_FOUNDRY", "ANTHROPIC_FOUNDRY_API_KEY"),
         excludes=("ANTHROPIC_FOUNDRY_RESOURCE",),
     ),
     # This is not a cloud, but LangChain reads the variable before ANTHROPIC_BASE_URL.
@@ -91,7 +94,7 @@ def bypassing(upstream: str, environment: Mapping[str, str]) -> dict[str, str]:
     served = base_paths(upstream, environment)
     found: dict[str, str] = {}
     for cloud in (cloud for cloud in CLOUDS if cloud not in served):
-        for name in (cloud.variable, *cloud.excludes, *cloud.signs):
+        for name in (cloud.variable, *cloud.excludes, *cloud.indicators):
             if environment.get(name, "").strip().lower() not in _OFF:
                 found.setdefault(cloud.name, name)
     return found
@@ -99,20 +102,20 @@ def bypassing(upstream: str, environment: Mapping[str, str]) -> dict[str, str]:
 
 def _base_path(cloud: Cloud, upstream: URL, environment: Mapping[str, str]) -> str | None:
     prefix, own = upstream.raw_path.rstrip("/"), environment.get(cloud.variable, "").strip()
-    if (rest := _beyond(upstream, own)) is not None:
+    if (rest := _path_after(upstream, own)) is not None:
         return rest
     # A fake API on loopback can serve any cloud's client, unless that client has another endpoint
     # set. A gateway that the environment names for the Anthropic API is not a fake.
-    is_gateway = _beyond(upstream, environment.get(BASE_URL, "")) is not None
-    is_stand_in = is_loopback(upstream.host) and not is_gateway
-    if re.fullmatch(cloud.hosts, upstream.host or "") or (is_stand_in and not own):
-        path = _filled(cloud.path, environment)
+    is_gateway = _path_after(upstream, environment.get(BASE_URL, "")) is not None
+    is_fake = is_loopback(upstream.host) and not is_gateway
+    if re.fullmatch(cloud.hosts, upstream.host or "") or (is_fake and not own):
+        path = _fill_path(cloud.path, environment)
         is_in_upstream = f"{path}/" in f"{prefix}/" or prefix.endswith("/invoke")
         return "" if is_in_upstream else path
     return None
 
 
-def _beyond(upstream: URL, base_url: str) -> str | None:
+def _path_after(upstream: URL, base_url: str) -> str | None:
     """Returns the base URL's path after the upstream's, or None if the URL leads elsewhere."""
     try:
         url = URL(base_url)
@@ -123,7 +126,7 @@ def _beyond(upstream: URL, base_url: str) -> str | None:
     return path.removeprefix(prefix) if is_there and f"{path}/".startswith(f"{prefix}/") else None
 
 
-def _filled(path: str, environment: Mapping[str, str]) -> str:
+def _fill_path(path: str, environment: Mapping[str, str]) -> str:
     """Fills in Google Cloud's path. If a variable is missing, the upstream must hold the path."""
     get = environment.get
     names = {

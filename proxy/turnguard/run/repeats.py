@@ -11,7 +11,7 @@ from tempfile import TemporaryFile
 from typing import IO
 
 from turnguard.run.child import Child
-from turnguard.testing.mock.improviser import Improviser
+from turnguard.testing.mock.generator import ReplyGenerator
 
 CHUNK_BYTES = 1 << 16
 # This much of the end of the output is searched for an unfinished reply.
@@ -19,15 +19,15 @@ MOST_OUTPUT_BYTES = 16 << 20
 
 
 async def run_every_kind(
-    improviser: Improviser, command: Sequence[str], environment: Mapping[str, str]
+    generator: ReplyGenerator, command: Sequence[str], environment: Mapping[str, str]
 ) -> int:
     """Returns the first exit status that is not 0, apart from failures on an unfinished reply.
 
     Only the first run's output is shown, since the others would repeat it and its faults.
     """
-    scorecard, stdin, first_failure = improviser.scorecard, RepeatedInput(), 0
+    scorecard, stdin, first_failure = generator.scorecard, RepeatedInput(), 0
     for number, kinds in enumerate(scorecard.runs()):
-        improviser.begin_run(kinds)
+        generator.begin_run(kinds)
         is_first, is_unfinished = number == 0, kinds[0].interrupts
         with ExitStack() as stack:
             hidden = None if is_first else subprocess.DEVNULL
@@ -39,15 +39,15 @@ async def run_every_kind(
             child = Child(command, {**environment, **own}, source, output or hidden, hidden)
             status = await child.wait()
             # Failing is correct on an unfinished reply, and earlier runs tested the rest.
-            is_excused = is_unfinished and (not is_first or scorecard.ended_on_half_a_reply())
-            if not child.was_told_to_stop:
+            may_fail = is_unfinished and (not is_first or scorecard.ended_on_unfinished_reply())
+            if not child.was_stopped:
                 scorecard.end_run(status)
             if output and is_first:
                 _show(output)
         scorecard.printed = str
-        if child.was_told_to_stop:
+        if child.was_stopped:
             return status or first_failure
-        first_failure = first_failure or (0 if is_excused else status)
+        first_failure = first_failure or (0 if may_fail else status)
     return first_failure
 
 

@@ -11,7 +11,7 @@ from turnguard.config.settings import Settings
 from turnguard.explain.words import what_happened
 from turnguard.render.results import Result, Results
 from turnguard.run.summary import conclusion, gaps
-from turnguard.run.tally import Incidents, Tally
+from turnguard.run.tally import IncidentCounts, Tally
 from turnguard_rules import Finding, Severity
 from turnguard_rules.policy import Policy
 
@@ -44,7 +44,7 @@ def results_of(tally: Tally, settings: Settings, command: Sequence[str], status:
     return results
 
 
-def _of_incidents(incidents: Incidents, settings: Settings) -> Iterator[Result]:
+def _of_incidents(incidents: IncidentCounts, settings: Settings) -> Iterator[Result]:
     for id, record in incidents.first.items():
         policy = settings.policy_for(record["tag"]).in_block_mode()
         if id == record["incident"]:

@@ -9,7 +9,7 @@ from turnguard.config.gateway import BASE_URL
 from turnguard.render.terminal.events import EventPrinter
 from turnguard.render.terminal.feed import print_exchange
 from turnguard.render.terminal.screen import Screen
-from turnguard.run.tally import Incidents, Tally
+from turnguard.run.tally import IncidentCounts, Tally
 from turnguard.testing.mock.verdicts import print_verdicts
 
 _FAILURES: dict[Outcome, str] = {
@@ -69,7 +69,7 @@ def json_summary(tally: Tally) -> Iterator[bytes]:
     )
 
 
-def _print_incidents(screen: Screen, incidents: Incidents, store_flags: str) -> None:
+def _print_incidents(screen: Screen, incidents: IncidentCounts, store_flags: str) -> None:
     for record in incidents.exchanges():
         own = {id: incidents.counts[id] for id, first in incidents.first.items() if first is record}
         remarks = {id: f"{count:,} times" for id, count in own.items() if count > 1}

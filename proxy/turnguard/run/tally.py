@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from structlog.typing import EventDict
 
 from turnguard.base.record import CacheMissRecord, Outcome, Record, has_failed, incidents_of
-from turnguard.testing.mock.verdicts import Verdict
+from turnguard.testing.mock.verdicts import LoopVerdict
 from turnguard_rules.checker import UNREAD
 from turnguard_rules.wire.other_apis import other_api
 
@@ -17,7 +17,7 @@ MOST_KEPT = 20
 
 
 @dataclass
-class Incidents:
+class IncidentCounts:
     """Each incident's first exchange, and how often it was seen."""
 
     first: dict[str, Record] = field(default_factory=dict)
@@ -50,10 +50,10 @@ class Tally:
     failures: Counter[Outcome] = field(default_factory=Counter)
     """The model requests that failed, by outcome."""
     # These are kept apart, so that many warnings cannot crowd out the reason for a failed run.
-    broken: Incidents = field(default_factory=Incidents)
-    others: Incidents = field(default_factory=Incidents)
+    broken: IncidentCounts = field(default_factory=IncidentCounts)
+    others: IncidentCounts = field(default_factory=IncidentCounts)
     proxy_warnings: dict[str, EventDict] = field(default_factory=dict)
-    verdicts: list[Verdict] = field(default_factory=list)
+    verdicts: list[LoopVerdict] = field(default_factory=list)
     """The mock's verdicts, if the run used the mock."""
     lost_records: int = 0
     """The number of requests whose records were lost."""
@@ -80,7 +80,7 @@ class Tally:
 
     def add(self, record: Record) -> None:
         if self.is_on_mock:
-            record = _with_one_incident_per_fault(_without_the_mocks_part(record))
+            record = _with_one_incident_per_fault(_without_mock_faults(record))
         method, path = record["method"], record["path"].partition("?")[0]
         is_checked = record["link"] is not None and record["link_reason"] != UNREAD.reason
         is_batch = method == "POST" and path.rstrip("/").endswith("/messages/batches")
@@ -114,7 +114,7 @@ class Tally:
                 self.proxy_warnings.setdefault(repr({**event, "time": None}), event)
 
 
-def _without_the_mocks_part(record: Record) -> Record:
+def _without_mock_faults(record: Record) -> Record:
     """Removes the mock's deliberate faults, and its refusal, which only repeats a finding."""
     if record["outcome"] == "stream_error":
         record = record | {"outcome": "answered", "incident": None, "api_error": None}

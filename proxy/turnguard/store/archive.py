@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 
 from turnguard.base.record import ContentsLost, Record
 from turnguard.store.counts import Counts
-from turnguard.store.database import Database, in_steps
+from turnguard.store.database import Database, rows_by_keys
 from turnguard.store.parts import Contents
 from turnguard.store.rows import exchange_row, finding_rows
 from turnguard.store.segments import Addition, SegmentWriter, still_stored, write_additions
@@ -28,7 +28,7 @@ class Archive:
         self._on_fault = on_fault
         self._segments = SegmentWriter()
 
-    def write(self, entries: Sequence[Entry], more: Counts | None = None) -> None:
+    def write(self, entries: Sequence[Entry], dropped: Counts | None = None) -> None:
         """Writes all of the entries or none. `dropped` counts records that are not kept."""
         while True:
             additions = list(map(self._prepare, entries))
@@ -39,7 +39,7 @@ class Archive:
                     is_repeat = bool(_sequences(connection, entries[:1]))
                     is_current = not is_repeat and still_stored(connection, touched)
                     if is_current:
-                        _insert(connection, entries, additions, more or Counts())
+                        _insert(connection, entries, additions, dropped or Counts())
             except BaseException:
                 self._segments.forget(touched)
                 raise
@@ -65,7 +65,7 @@ def _insert(
     connection: Connection,
     entries: Sequence[Entry],
     additions: Sequence[Addition | None],
-    more: Counts,
+    dropped: Counts,
 ) -> None:
     pairs = list(zip(entries, additions, strict=True))
     rows = [
@@ -79,7 +79,7 @@ def _insert(
     sequences = _sequences(connection, entries)
     connection.execute(unindexed.insert(), [{"document": -n} for n in sequences.values()])
     write_additions(connection, {sequences[e.record["id"]]: added for e, added in pairs if added})
-    more.write(connection)
+    dropped.write(connection)
     counts = Counts()
     for entry, row in zip(entries, rows, strict=True):
         counts.add(entry.record, row)
@@ -88,4 +88,4 @@ def _insert(
 
 def _sequences(connection: Connection, entries: Sequence[Entry]) -> dict[str, int]:
     query, ids = select(exchanges.c.id, exchanges.c.sequence), (e.record["id"] for e in entries)
-    return dict(iter(in_steps(connection, query, exchanges.c.id, ids)))
+    return dict(iter(rows_by_keys(connection, query, exchanges.c.id, ids)))

@@ -7,9 +7,9 @@ from typing import TypedDict
 
 from sqlalchemy import bindparam, select
 
-from turnguard.store.database import Database, in_steps
+from turnguard.store.database import Database, rows_by_keys
 from turnguard.store.packing import unpack
-from turnguard.store.parts import joined
+from turnguard.store.parts import join_parts
 from turnguard.store.segments import Manifest
 from turnguard.store.tables import exchanges, manifests, pieces, uses
 from turnguard_rules.model.shape import Json
@@ -68,7 +68,7 @@ class ContentReader:
     def whole(self, id: str) -> Bodies:
         segment, manifest = self._manifest(id)
         system, ranges = manifest["system"], manifest["messages"]
-        body = joined(
+        body = join_parts(
             manifest["envelope"],
             self._all(segment, system) if isinstance(system, list) else self._one(segment, system),
             self._one(segment, manifest["tools"]),
@@ -111,7 +111,7 @@ class ContentReader:
     def _fetch(self, segment: int, positions: Iterable[int]) -> None:
         with self._database.connect() as connection:
             query = _PIECES.params(segment=segment)
-            for position, id, data in in_steps(connection, query, uses.c.position, positions):
+            for position, id, data in rows_by_keys(connection, query, uses.c.position, positions):
                 if id not in self._by_id:
                     self._bytes += len(text := unpack(data))
                     self._by_id[id] = loads_exactly(text)

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
-from typing import Any
 
 import orjson
 from sqlalchemy import Connection, Table, case
@@ -19,7 +18,7 @@ from turnguard.store import tables
 from turnguard.store.database import insert
 from turnguard.store.issues import faults_by_issue
 from turnguard.store.losses import Loss, save_loss
-from turnguard.store.rows import shared_columns
+from turnguard.store.rows import Row, shared_columns
 from turnguard_rules.model.usage import Tokens
 
 # A week has a thousand periods. A period that a window cuts is counted from the records.
@@ -29,20 +28,19 @@ LONG_PERIOD_SECONDS = 3 * 3600
 # This is about 60 MB. Only records that are dropped while the store is down come near the limit.
 MOST_ROWS_IN_MEMORY = 100_000
 
-Row = dict[str, Any]
 
 _SUMS = ("requests", "cache_tokens", *tables.USAGE)
 
 
 @dataclass(frozen=True)
-class Counted:
+class CountSpec:
     table: Table
     rows_of: Callable[[Record], Iterable[Row]]
     """Yields a row for each time that a record counts, with the keys that are not shared columns.
     """
     seconds: int | None = PERIOD_SECONDS
     """The length of a period. With None, a row lasts until it is unchanged for the retention."""
-    long: "Counted | None" = None
+    long: "CountSpec | None" = None
     """The same counts in longer periods."""
 
     @cached_property
@@ -64,16 +62,16 @@ def _issues(record: Record) -> Iterator[Row]:
     return (fault._asdict() for fault in faults_by_issue(record).values())
 
 
-_LONG_REQUESTS = Counted(tables.long_request_counts, lambda _: [{}], LONG_PERIOD_SECONDS)
-REQUESTS = Counted(tables.request_counts, lambda _: [{}], long=_LONG_REQUESTS)
-RULES = Counted(tables.rule_counts, _rules)
-ISSUES = Counted(tables.issue_counts, _issues)
-CONVERSATIONS = Counted(
+_LONG_REQUESTS = CountSpec(tables.long_request_counts, lambda _: [{}], LONG_PERIOD_SECONDS)
+REQUESTS = CountSpec(tables.request_counts, lambda _: [{}], long=_LONG_REQUESTS)
+RULES = CountSpec(tables.rule_counts, _rules)
+ISSUES = CountSpec(tables.issue_counts, _issues)
+CONVERSATIONS = CountSpec(
     tables.conversation_counts, lambda r: [{}] if any(Tokens.of(r["usage"] or {})) else []
 )
-RELEASES = Counted(tables.release_counts, lambda _: [{}], seconds=None)
-ISSUE_RELEASES = Counted(tables.issue_release_counts, _issues, seconds=None)
-COUNTED = (REQUESTS, _LONG_REQUESTS, RULES, ISSUES, CONVERSATIONS, RELEASES, ISSUE_RELEASES)
+RELEASES = CountSpec(tables.release_counts, lambda _: [{}], seconds=None)
+ISSUE_RELEASES = CountSpec(tables.issue_release_counts, _issues, seconds=None)
+COUNT_SPECS = (REQUESTS, _LONG_REQUESTS, RULES, ISSUES, CONVERSATIONS, RELEASES, ISSUE_RELEASES)
 
 
 def period_of(moment: float, seconds: int = PERIOD_SECONDS) -> int:
@@ -84,7 +82,7 @@ class Counts:
     """Adds up records in memory, until the sums are written."""
 
     def __init__(self) -> None:
-        self._rows: dict[Counted, dict[tuple[int, int], Row]] = {c: {} for c in COUNTED}
+        self._rows: dict[CountSpec, dict[tuple[int, int], Row]] = {c: {} for c in COUNT_SPECS}
         self._uncounted: Loss | None = None
 
     def add(self, record: Record, columns: Row | None = None) -> None:
@@ -95,26 +93,26 @@ class Counts:
             self._uncounted = Loss("uncounted", min(first, moment), max(last, moment))
             return
         columns = (columns or shared_columns(record)) | {"requests": 1}
-        for counted, rows in self._rows.items():
-            period = period_of(moment, counted.seconds) if counted.seconds else 0
-            for own in counted.rows_of(record):
+        for spec, rows in self._rows.items():
+            period = period_of(moment, spec.seconds) if spec.seconds else 0
+            for own in spec.rows_of(record):
                 given = columns | own
-                keys = {name: given[name] for name in counted.keys}
+                keys = {name: given[name] for name in spec.keys}
                 # The keys can be null, so a digest of them is the primary key.
                 digest = int.from_bytes(sha256(orjson.dumps(keys)).digest()[:8], signed=True)
                 empty = {"period": period, "key": digest, "first": moment, "last": moment}
                 row = rows.setdefault((period, digest), empty | keys)
                 row["first"], row["last"] = min(row["first"], moment), max(row["last"], moment)
-                for name in counted.sums:
+                for name in spec.sums:
                     row[name] = row.get(name, 0) + given[name]
 
     def write(self, connection: Connection) -> None:
-        for counted, rows in self._rows.items():
+        for spec, rows in self._rows.items():
             if not rows:
                 continue
-            adding, old = insert(connection, counted.table), counted.table.c
+            adding, old = insert(connection, spec.table), spec.table.c
             new = adding.excluded
-            changes: Row = {name: old[name] + new[name] for name in counted.sums}
+            changes: Row = {name: old[name] + new[name] for name in spec.sums}
             changes["first"] = case((new.first < old.first, new.first), else_=old.first)
             changes["last"] = case((new.last > old.last, new.last), else_=old.last)
             upsert = adding.on_conflict_do_update(index_elements=["period", "key"], set_=changes)

@@ -90,7 +90,7 @@ def chunks(items: Iterable[T], size: int = KEYS_PER_QUERY) -> Iterator[list[T]]:
         yield chunk
 
 
-def in_steps(
+def rows_by_keys(
     connection: Connection,
     query: Select[*tuple[Any, ...]],
     key: ColumnElement[T],
@@ -173,11 +173,10 @@ class Database:
                 raise self._unusable(reason_of(error)) from error
             self._migrated = True
             if self._sqlite:
-                self._sqlite.was_filled = True
+                self._sqlite.had_schema = True
 
     def doubt_schema(self, error: BaseException | None = None) -> None:
-        """Checks the schema again on next use, since a failure may mean damage or a new database.
-        """
+        """Has the schema checked again, since a failure may mean damage or a new database."""
         self._migrated = False
         if self._sqlite and error:
             self._sqlite.note(error)
@@ -272,12 +271,12 @@ class Database:
             yield connection
 
     @contextmanager
-    def writing(self, alone: bool = False) -> Iterator[Connection]:
+    def writing(self, exclusive: bool = False) -> Iterator[Connection]:
         """A transaction in which no piece can be deleted or rewritten by anyone else.
 
         A transaction that deletes or rewrites pieces must be `exclusive`.
         """
-        lock = f"SELECT pg_advisory_xact_lock{'' if alone else '_shared'}({CONTENTS_LOCK})"
+        lock = f"SELECT pg_advisory_xact_lock{'' if exclusive else '_shared'}({CONTENTS_LOCK})"
         with self.connect() as connection:
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.file else lock)
             yield connection
@@ -288,7 +287,7 @@ class Database:
 
     def upsert(self, table: Table, column: str) -> sqlite.Insert:
         """Returns an INSERT that updates one column if the row already exists."""
-        adding = self.insert(table)
+        adding = insert(self._engine, table)
         return adding.on_conflict_do_update(
             index_elements=list(table.primary_key), set_={column: adding.excluded[column]}
         )

@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 
 from sqlalchemy import Connection, Select, delete, exists, func, select, update
 
-from turnguard.store.counts import CONVERSATIONS, COUNTED, PERIOD_SECONDS
+from turnguard.store.counts import CONVERSATIONS, COUNT_SPECS, PERIOD_SECONDS
 from turnguard.store.database import Database, chunks
 from turnguard.store.ids import first_id_at
 from turnguard.store.losses import Loss, save_loss
@@ -60,9 +60,9 @@ class Deleter:
         old = self._keys(select(exchanges.c.sequence).where(exchanges.c.time < cutoff))
         self.records(old, kind)
         c = segments.c
-        is_over = c.given_up & (c.written < time.time() - LIFETIME_SECONDS)
+        is_over = c.evicted & (c.written < time.time() - LIFETIME_SECONDS)
         ended = self._keys(select(c.id).where((c.written < cutoff) | is_over))
-        self.give_up_segments(ended)
+        self.evict_segments(ended)
         for connection, step in self._steps(ended):
             connection.execute(delete(segments).where(c.id.in_(step)))
         self.turns(self._keys(select(turns.c.id).where(turns.c.id < first_id_at(cutoff))))
@@ -71,7 +71,7 @@ class Deleter:
         self._unused_pieces()
         return bool(old or ended or self.pruned.turns)
 
-    def give_up_segments(self, ids: Sequence[int]) -> None:
+    def evict_segments(self, ids: Sequence[int]) -> None:
         for connection, step in self._steps(ids, ROWS_PER_STEP // 20):
             own = exchanges.c.segment.in_(step)
             sequences = select(exchanges.c.sequence).where(own)
@@ -79,8 +79,8 @@ class Deleter:
             emptied = update(exchanges).where(own).values(segment=None, contents_lost="pruned")
             self.pruned.contents += connection.execute(emptied).rowcount
             connection.execute(delete(uses).where(uses.c.segment.in_(step)))
-            given_up = update(segments).values(given_up=True, bytes=0)
-            connection.execute(given_up.where(segments.c.id.in_(step)))
+            evicted = update(segments).values(evicted=True, bytes=0)
+            connection.execute(evicted.where(segments.c.id.in_(step)))
         if ids:
             self._unused_pieces()
 
@@ -109,7 +109,7 @@ class Deleter:
             connection.execute(delete(turns).where(turns.c.id <= step[-1]))
         if ids:
             used = select(turns.c.tools).where(turns.c.tools.is_not(None))
-            with self._database.writing(alone=True) as connection:
+            with self._database.writing(exclusive=True) as connection:
                 connection.execute(delete(toolsets).where(toolsets.c.key.not_in(used)))
             self.pruned.turns += len(ids)
             self._has_deleted_turns = True
@@ -129,8 +129,8 @@ class Deleter:
         self._has_deleted_turns = False
 
     def _counts_before(self, cutoff: float, kind: Literal["expired", "uncounted"]) -> None:
-        with self._database.writing(alone=True) as connection:
-            for table in (counted.table for counted in COUNTED):
+        with self._database.writing(exclusive=True) as connection:
+            for table in (spec.table for spec in COUNT_SPECS):
                 old = (table.c.period <= cutoff) & (table.c.last < cutoff)
                 if last := connection.scalar(select(func.max(table.c.last)).where(old)):
                     connection.execute(delete(table).where(old))
@@ -156,6 +156,6 @@ class Deleter:
         self, keys: Sequence[T], size: int = ROWS_PER_STEP
     ) -> Iterator[tuple[Connection, list[T]]]:
         for step in chunks(keys, size):
-            with self._database.writing(alone=True) as connection:
+            with self._database.writing(exclusive=True) as connection:
                 yield connection, step
             self._pause()

@@ -6,11 +6,11 @@ import time
 # Random low bits keep replicas apart when they make an id in the same microsecond.
 _RANDOM_BITS = 10
 # A program that embeds the proxy may have seeded the global generator.
-_chance = random.Random()
+_random = random.Random()
 
 
 def new_id() -> int:
-    return time.time_ns() // 1000 << _RANDOM_BITS | _chance.getrandbits(_RANDOM_BITS)
+    return time.time_ns() // 1000 << _RANDOM_BITS | _random.getrandbits(_RANDOM_BITS)
 
 
 def first_id_at(moment: float) -> int:

@@ -19,7 +19,7 @@ _WORD = re.compile(r"[\w-]+")
 _VARIES = re.compile(r"\d|^(\w*toolu|call|msg|req|file|container|thread)_|_[a-z]*[A-Z]")
 
 
-class Fault(NamedTuple):
+class IssueKey(NamedTuple):
     issue: str
     """The issue's id. It is the same in every store."""
     rule: str
@@ -28,13 +28,13 @@ class Fault(NamedTuple):
     severity: str
 
 
-def faults_by_issue(record: Record) -> dict[str, Fault]:
+def faults_by_issue(record: Record) -> dict[str, IssueKey]:
     found = [finding_fault(record, finding) for finding in record["findings"]]
     found += failure_fault(record), cache_fault(record)
     return {fault.issue: fault for fault in found if fault}
 
 
-def finding_fault(record: Record, finding: FindingRecord) -> Fault | None:
+def finding_fault(record: Record, finding: FindingRecord) -> IssueKey | None:
     """Returns the finding's issue. A note has none, unless the API refused the request for it."""
     rule, rejection = finding["rule"], record["rejection"]
     severity = "error" if rejection and rejection["rule"] == rule else finding["severity"]
@@ -43,7 +43,7 @@ def finding_fault(record: Record, finding: FindingRecord) -> Fault | None:
     return _fault(record, rule, finding["subject"], finding["source"], severity)
 
 
-def failure_fault(record: Record) -> Fault | None:
+def failure_fault(record: Record) -> IssueKey | None:
     """Returns the issue of a failure that no finding explains, or None."""
     if not record["incident"]:
         return None
@@ -61,14 +61,14 @@ def failure_fault(record: Record) -> Fault | None:
     return _fault(record, rule, str(record["status"]), "client", "error", words)
 
 
-def cache_fault(record: Record) -> Fault | None:
+def cache_fault(record: Record) -> IssueKey | None:
     miss = record["cache_miss"]
     return _fault(record, CACHE_MISS, miss["cause"], "client", "warning") if miss else None
 
 
 def _fault(
     record: Record, rule: str, subject: str, source: str, severity: str, *words: list[str]
-) -> Fault:
+) -> IssueKey:
     """`words` come from the API's error message, and tell apart two refusals of one field."""
     issue = sha256(orjson.dumps([record["tag"], rule, subject, source, *words])).hexdigest()[:12]
-    return Fault(issue, rule, subject.replace("\0", " "), source, severity)
+    return IssueKey(issue, rule, subject.replace("\0", " "), source, severity)

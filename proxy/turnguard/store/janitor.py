@@ -12,11 +12,11 @@ from turnguard.config.settings import Settings
 from turnguard.store import limits
 from turnguard.store.database import Database
 from turnguard.store.limits import Limits
-from turnguard.store.losses import Loss, leave_note, save_notes
+from turnguard.store.losses import Loss, import_loss_file, leave_note
 from turnguard.store.private import KEY_FILE, create_private_file
 from turnguard.store.retention import history_held, prune
 from turnguard.store.search.index import SearchIndex
-from turnguard.store.watch import Replies, Watch
+from turnguard.store.watch import RecorderCallbacks, Watch
 
 log = structlog.get_logger()
 
@@ -63,7 +63,12 @@ class Janitor:
     """Runs the maintenance tasks. A task that fails is reported, and retried on the next tick."""
 
     def __init__(
-        self, database: Database, settings: Settings, key: bytes, is_server: bool, replies: Replies
+        self,
+        database: Database,
+        settings: Settings,
+        key: bytes,
+        is_server: bool,
+        replies: RecorderCallbacks,
     ) -> None:
         self._database, self._settings, self._replies = database, settings, replies
         self._key, self._is_server = key, is_server
@@ -76,7 +81,7 @@ class Janitor:
         self._ticked = self._expired = self._reported = -math.inf
 
     def start(self) -> None:
-        self._do("prune", self._start)
+        self._run_task("prune", self._start)
 
     def interrupt(self) -> None:
         """Ends a pruning that is under way, so that the last records are written in time."""
@@ -84,26 +89,26 @@ class Janitor:
 
     def stop(self) -> None:
         self._prune_until = time.monotonic() + FINAL_PRUNE_SECONDS
-        self._do("prune", self._prune)
+        self._run_task("prune", self._prune)
 
     def has_written(self, size: int) -> None:
         self._written += size
 
     def after_failure(self) -> None:
-        self._do("reopen", self._replace)
+        self._run_task("reopen", self._replace)
 
     def tick(self, is_idle: bool) -> None:
         if time.monotonic() - self._ticked >= TICK_SECONDS:
-            self._do("reopen", self._replace)
-            self._do("prune", self._prune)
-            self._do("index", lambda: self._catch_up(TICK_SECONDS if is_idle else 0))
+            self._run_task("reopen", self._replace)
+            self._run_task("prune", self._prune)
+            self._run_task("index", lambda: self._catch_up(TICK_SECONDS if is_idle else 0))
             self._ticked = time.monotonic()
         elif self._written > self._limits.max_size * MEASURED_SHARE:
-            self._do("prune", self._prune)
+            self._run_task("prune", self._prune)
 
-    def _do(self, name: str, chore: Callable[[], None]) -> None:
+    def _run_task(self, name: str, task: Callable[[], None]) -> None:
         try:
-            chore()
+            task()
         except _PruningInterruptedError:
             pass
         except Exception as error:  # noqa: BLE001
@@ -119,7 +124,7 @@ class Janitor:
     def _start(self) -> None:
         if not self._has_started:
             limits.remember(self._database, self._settings, self._is_server)
-            save_notes(self._database)
+            import_loss_file(self._database)
             self._has_started = True
 
     def _replace(self) -> None:
@@ -130,8 +135,8 @@ class Janitor:
             if damage:
                 self._replies.send("say", "warning", "store_damaged", damage)
             else:
-                said = {"effect": "Its file was deleted. A new one is begun."}
-                self._replies.send("say", "warning", "store_replaced", said)
+                fields = {"effect": "Its file was deleted. A new one is begun."}
+                self._replies.send("say", "warning", "store_replaced", fields)
         path = self._settings.data_folder / KEY_FILE
         if not self._settings.secret and not path.exists():
             # Without the key, turns that are stored from now on would not link after a restart.
@@ -149,8 +154,8 @@ class Janitor:
             if pruned.turns:
                 self._replies.send("turns_lost")
             if pruned.exchanges or pruned.contents:
-                said = {"exchanges": pruned.exchanges, "contents": pruned.contents}
-                self._replies.send("say", "info", "pruned", said)
+                fields = {"exchanges": pruned.exchanges, "contents": pruned.contents}
+                self._replies.send("say", "info", "pruned", fields)
                 self._reported = -math.inf
             if pruned.flagged:
                 reason = "max_size is too small even for the records of what went wrong"

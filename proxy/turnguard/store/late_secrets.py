@@ -13,13 +13,13 @@ from turnguard.redaction.clues import with_fingerprints
 from turnguard.redaction.known import Known
 from turnguard.redaction.memory import INCOMPLETE, latest
 from turnguard.store.archive import Entry
-from turnguard.store.database import Database, in_steps
+from turnguard.store.database import Database, rows_by_keys
 from turnguard.store.rewriting import (
     conversations_holding,
     erase_old_copies,
     mask_conversation,
     masked_record,
-    unless_damaged,
+    unpack_or_empty,
 )
 from turnguard.store.tables import exchanges
 
@@ -64,7 +64,7 @@ class LateSecrets:
         """Ends the wait of each entry whose parent is now stored, or is overdue."""
         query, ids = select(exchanges.c.id, exchanges.c.record), {e.record["parent"] for e in held}
         with self._database.connect() as connection:
-            rows = in_steps(connection, query, exchanges.c.id, ids)
+            rows = rows_by_keys(connection, query, exchanges.c.id, ids)
             parents = {id: _fingerprints_of(record) for id, record in rows}
         for entry in held:
             record = entry.record
@@ -153,4 +153,4 @@ class LateSecrets:
 
 
 def _fingerprints_of(record: bytes) -> list[str]:
-    return list(orjson.loads(unless_damaged(record)).get("fingerprints", ()))
+    return list(orjson.loads(unpack_or_empty(record)).get("fingerprints", ()))

@@ -10,7 +10,7 @@ from sqlalchemy import Connection, case
 from turnguard.store.database import Database, insert
 from turnguard.store.tables import losses
 
-NOTE_FILE = "lost-records"
+LOSS_FILE = "lost-records"
 
 
 class Loss(NamedTuple):
@@ -44,22 +44,22 @@ def save_loss(connection: Connection, loss: Loss) -> None:
 
 
 def read_losses(database: Database) -> list[Loss]:
-    return [Loss(*row) for row in database.rows(losses.select())] + read_notes(database.folder)
+    return [Loss(*row) for row in database.rows(losses.select())] + read_loss_file(database.folder)
 
 
 def leave_note(folder: Path, loss: Loss) -> None:
     """Saves a loss in a file while the store is down. The next recorder moves it to the store."""
     with suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with (folder / NOTE_FILE).open("a") as file:
+        with (folder / LOSS_FILE).open("a") as file:
             file.write(f"{loss.first} {loss.last}\n")
 
 
-def read_notes(folder: Path | None) -> list[Loss]:
+def read_loss_file(folder: Path | None) -> list[Loss]:
     if folder is None:
         return []
     try:
-        text, modified = (folder / NOTE_FILE).read_bytes(), (folder / NOTE_FILE).stat().st_mtime
+        text, modified = (folder / LOSS_FILE).read_bytes(), (folder / LOSS_FILE).stat().st_mtime
     except OSError:
         return []
     if text.endswith(b"\n"):
@@ -70,9 +70,9 @@ def read_notes(folder: Path | None) -> list[Loss]:
     return [Loss("uncounted", 0, modified)]
 
 
-def save_notes(database: Database) -> None:
-    if database.folder and (notes := read_notes(database.folder)):
+def import_loss_file(database: Database) -> None:
+    if database.folder and (notes := read_loss_file(database.folder)):
         with database.writing() as connection:
             for loss in notes:
                 save_loss(connection, loss)
-        (database.folder / NOTE_FILE).unlink(missing_ok=True)
+        (database.folder / LOSS_FILE).unlink(missing_ok=True)

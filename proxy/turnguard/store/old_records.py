@@ -37,7 +37,7 @@ def unpack_record(packed: bytes, contents_lost: str | None = None) -> Record:
     return cast(Record, stored)
 
 
-def restate_failures(connection: Connection) -> None:
+def backfill_failures(connection: Connection) -> None:
     """Sets the outcome and the incidents of each exchange that got no complete response."""
     c = exchanges.c
     cut = (c.words.contains(words) for words in (_LEFT, *_CUT))
@@ -60,7 +60,7 @@ def restate_failures(connection: Connection) -> None:
             connection.execute(findings.insert(), rows_of_2)
 
 
-def restate_records(connection: Connection) -> None:
+def backfill_records(connection: Connection) -> None:
     """Computes format 3's columns, findings and counts from each record."""
     c = exchanges.c
     page, last = select(c.sequence, c.record).order_by(c.sequence).limit(ROWS_PER_STEP), 0

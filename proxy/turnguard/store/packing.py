@@ -36,16 +36,16 @@ _COMMON = zstd.ZstdDict(
 )
 
 
-class _Codec(threading.local):
+class _ThreadCompressor(threading.local):
     def __init__(self) -> None:
         self.compressor = zstd.ZstdCompressor(level=1, zstd_dict=_COMMON.as_digested_dict)
 
 
-_codec = _Codec()
+_compressor = _ThreadCompressor()
 
 
 def pack(data: bytes) -> bytes:
-    return _codec.compressor.compress(data, zstd.ZstdCompressor.FLUSH_FRAME)
+    return _compressor.compressor.compress(data, zstd.ZstdCompressor.FLUSH_FRAME)
 
 
 def unpack(packed: bytes) -> bytes:

@@ -128,7 +128,7 @@ class RequestParts(NamedTuple):
 
     def whole(self) -> Json:
         system = self.system
-        return joined(
+        return join_parts(
             self.envelope,
             [part.value() for part in system] if isinstance(system, list) else _value(system),
             _value(self.tools),
@@ -149,7 +149,7 @@ class Contents(NamedTuple):
     """The number of bytes that earlier exchanges did not hold."""
 
 
-def joined(
+def join_parts(
     envelope: Json, system: Json, tools: Json, messages: Json, markers: Sequence[Marker]
 ) -> Json:
     """Assembles a request from the values of its parts."""

@@ -16,10 +16,10 @@ def create_private_file(path: Path, content: bytes = b"") -> None:
     try:
         if not path.exists():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            with NamedTemporaryFile(dir=path.parent) as draft, suppress(FileExistsError):
-                draft.write(content)
-                draft.flush()
-                os.link(draft.name, path)
+            with NamedTemporaryFile(dir=path.parent) as temporary, suppress(FileExistsError):
+                temporary.write(content)
+                temporary.flush()
+                os.link(temporary.name, path)
         elif path.is_file() and path.stat().st_mode & 0o077:
             path.chmod(0o600)
     except OSError as error:

@@ -5,17 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import (
-    ColumnElement,
-    func,
-    literal_column,
-    select,
-)
+from sqlalchemy import ColumnElement, func, literal_column, select
 
 from turnguard.base.errors import UserError
 from turnguard.base.record import Record
 from turnguard.store.contents import Bodies, ContentReader, Ending
-from turnguard.store.counts import CONVERSATIONS, PERIOD_SECONDS, RELEASES, Counted
+from turnguard.store.counts import CONVERSATIONS, PERIOD_SECONDS, RELEASES, CountSpec
 from turnguard.store.database import Database, chunks
 from turnguard.store.filter import Filter
 from turnguard.store.losses import Loss, read_losses
@@ -23,8 +18,6 @@ from turnguard.store.old_records import unpack_record
 from turnguard.store.search.index import SearchIndex
 from turnguard.store.tables import USAGE, exchanges, findings, issue_release_counts
 from turnguard.store.totals import totals
-
-ROWS_PER_FETCH = 1000
 
 Row = Mapping[str, Any]
 
@@ -47,11 +40,13 @@ class Reader:
         self._rows = database.rows
         self._index = SearchIndex(database)
 
-    def _on_exchanges(self, where: Filter, widely: bool = False) -> list[ColumnElement[bool]]:
+    def _on_exchanges(
+        self, where: Filter, by_conversation: bool = False
+    ) -> list[ColumnElement[bool]]:
         """With `by_conversation`, a search matches text from anywhere in the conversation."""
         if not (where.search.strip() and self._database.exists):
             return where.on_exchanges()
-        return [*where.on_exchanges(), self._index.matching(where.search, widely)]
+        return [*where.on_exchanges(), self._index.matching(where.search, by_conversation)]
 
     def _conditions(self, where: Filter) -> list[ColumnElement[bool]]:
         conditions = self._on_exchanges(where) + where.on_time(exchanges)
@@ -61,13 +56,13 @@ class Reader:
             conditions.append(exchanges.c.id.in_(select(findings.c.exchange).where(*narrowed)))
         return conditions
 
-    def _on_sightings(self, where: Filter, few: bool = False) -> list[ColumnElement[bool]]:
+    def _on_findings(self, where: Filter, few: bool = False) -> list[ColumnElement[bool]]:
         """Returns the conditions for a query of findings, joined to exchanges only if needed.
 
         With `few`, each finding's exchange is looked up, which is then faster than a scan.
         """
         conditions = where.on_time(findings)
-        if narrowed := self._on_exchanges(where, widely=True):
+        if narrowed := self._on_exchanges(where, by_conversation=True):
             matching = select(exchanges.c.id).where(*narrowed)
             own = matching.where(exchanges.c.id == findings.c.exchange)
             # Newer SQLite would turn EXISTS into a join that tries every match of a search.
@@ -82,44 +77,43 @@ class Reader:
         return rows[0][0] if rows else 0
 
     def newest(self, where: Filter, limit: int, offset: int = 0) -> list[Record]:
-        """Newest first."""
+        """Returns a page of matching records, newest first."""
         sequence = exchanges.c.sequence
         order = exchanges.c.time.desc(), sequence.desc()
-        # Numbers first, or every match's record would be carried through the sort.
+        # Select the keys first, or every matching record would be carried through the sort.
         page = select(sequence).where(*self._conditions(where)).order_by(*order)
         page = page.limit(limit).offset(offset).correlate(None)
         query = select(*_RECORD).where(sequence.in_(page)).order_by(*order)
         return [unpack_record(*row) for row in self._rows(query)]
 
     def every(self, where: Filter) -> Iterator[Record]:
-        """Oldest first, a page at a time, so that a slow consumer holds no transaction open."""
+        """Yields records oldest first, in pages, so that a slow consumer holds no transaction."""
         time, sequence = exchanges.c.time, exchanges.c.sequence
         order = self._rows(
             select(sequence).where(*self._conditions(where)).order_by(time, sequence)
         )
-        for start in range(0, len(order), ROWS_PER_FETCH):
-            page = [row[0] for row in order[start : start + ROWS_PER_FETCH]]
+        for page in chunks(row[0] for row in order):
             query = select(*_RECORD).where(sequence.in_(page)).order_by(time, sequence)
             yield from (unpack_record(*row) for row in self._rows(query))
 
     def ids(self, where: Filter) -> list[str]:
-        """Oldest first."""
+        """Returns the ids of the matching exchanges, oldest first."""
         query = select(exchanges.c.id).where(*self._conditions(where))
         return [
             row[0] for row in self._rows(query.order_by(exchanges.c.time, exchanges.c.sequence))
         ]
 
     def records(self, ids: Sequence[str]) -> list[Record]:
-        """In the order given, without those that have been pruned."""
+        """Returns the records in the order given, without those that have been pruned."""
         found: dict[str, Record] = {}
-        for start in range(0, len(ids), ROWS_PER_FETCH):
-            wanted = exchanges.c.id.in_(ids[start : start + ROWS_PER_FETCH])
+        for page in chunks(ids):
+            wanted = exchanges.c.id.in_(page)
             records = (unpack_record(*row) for row in self._rows(select(*_RECORD).where(wanted)))
             found |= {record["id"]: record for record in records}
         return [found[id] for id in ids if id in found]
 
     def latest_sequence(self) -> int:
-        """A number that grows whenever an exchange is stored."""
+        """Returns a number that grows whenever an exchange is stored."""
         rows = self._rows(select(func.max(exchanges.c.sequence)))
         return (rows[0][0] or 0) if rows else 0
 
@@ -133,12 +127,12 @@ class Reader:
         return unpack_record(*rows[0]) if rows else None
 
     def find_conversation(self, prefix: str) -> str:
-        """The one conversation whose id starts like this, or else that of such an exchange."""
-        found = self._starting(exchanges.c.conversation, prefix)
+        """Returns the conversation that has this id prefix, or whose exchange has it."""
+        found = self._ids_with_prefix(exchanges.c.conversation, prefix)
         return found[0] if len(found) == 1 else self.find(prefix)["conversation"]
 
-    def _starting(self, ids: ColumnElement[str], prefix: str) -> list[str]:
-        """A few of them."""
+    def _ids_with_prefix(self, ids: ColumnElement[str], prefix: str) -> list[str]:
+        """Returns up to four ids that have this prefix."""
         prefix = prefix.strip().lower()
         if not (prefix.isascii() and prefix.isalnum()):
             return []
@@ -147,8 +141,8 @@ class Reader:
         return [row[0] for row in self._rows(query.order_by(ids).limit(4))]
 
     def find(self, prefix: str) -> Record:
-        """The one exchange whose id starts like this."""
-        found = self._starting(exchanges.c.id, prefix)
+        """Returns the exchange with this id prefix. Raises UserError unless there is just one."""
+        found = self._ids_with_prefix(exchanges.c.id, prefix)
         if len(found) == 1 and (record := self.get(found[0])):
             return record
         if len(found) > 1:
@@ -159,14 +153,14 @@ class Reader:
         raise UserError(f"no exchange starts with {prefix!r}; `turnguard log --all` lists them")
 
     def bodies(self, id: str) -> Bodies | None:
-        """None if content is not stored, was dropped under load, or has been pruned."""
+        """Returns None if the contents were not stored, were dropped under load, or were pruned."""
         return next(self.each_bodies([id]))
 
     def each_bodies(self, ids: Iterable[str]) -> Iterator[Bodies | None]:
         return map(self.sharing_bodies(), ids)
 
     def sharing_bodies(self) -> Callable[[str], Bodies | None]:
-        """As `bodies`, but what two requests share is one object in both. Change none of it."""
+        """Returns a caching `bodies`. Its results share objects, and must not be changed."""
         source = self._kept or ContentReader(self._database)
 
         def bodies(id: str) -> Bodies | None:
@@ -177,7 +171,7 @@ class Reader:
         return bodies
 
     def endings(self, ids: Iterable[str], most: int) -> dict[str, Ending]:
-        """Each exchange's last `most` messages and its response, where they are stored.
+        """Returns each exchange's last `most` messages and its response, where they are stored.
 
         Unlike `bodies`, this costs little more for a long history than for a short one.
         """
@@ -189,11 +183,11 @@ class Reader:
         return found
 
     def excerpts(self, ids: Sequence[str], search: str) -> dict[str, str]:
-        """A short line around the match, for each exchange that said what was searched for."""
+        """Returns a short line around the match, for each exchange whose contents match."""
         return self._index.excerpts(ids, search) if ids and search.strip() else {}
 
     def search_backlog(self) -> int:
-        """How many records and pieces the next search must read first."""
+        """Returns the number of records and pieces that the next search must index first."""
         return self._index.backlog()
 
     def tags(self) -> list[str]:
@@ -202,7 +196,7 @@ class Reader:
     def conversations(
         self, where: Filter, limit: int, offset: int = 0
     ) -> tuple[list[tuple[Record, int]], int]:
-        """One page of conversations, newest first, and how many match in all.
+        """Returns one page of conversations, newest first, and how many match in all.
 
         Each comes as its latest matching record, and the number of its records that match.
         """
@@ -219,18 +213,19 @@ class Reader:
     def incidents(
         self, where: Filter, limit: int, offset: int = 0, most_per_issue: int | None = None
     ) -> list[Incident]:
-        """The most recently seen first."""
+        """Returns one page of incidents, the most recently seen first."""
         return self.counted_incidents(where, limit, offset, most_per_issue)[0]
 
     def counted_incidents(
         self, where: Filter, limit: int, offset: int = 0, most_per_issue: int | None = None
     ) -> tuple[list[Incident], int]:
-        """One page of incidents, and how many match in all. That is 0 if the page is empty."""
+        """Returns one page of incidents, and how many match in all, or 0 if the page is empty."""
         incident: ColumnElement[str] = findings.c.incident
         if where.rule or where.severity or most_per_issue:
-            # Hides the index, which lacks those columns and is five times slower than a scan.
+            # This disables the index, which lacks those columns and is five times slower than a
+            # scan.
             incident = incident.concat(literal_column("''"))
-        conditions = [incident.is_not(None), *where.on_findings(), *self._on_sightings(where)]
+        conditions = [incident.is_not(None), *where.on_findings(), *self._on_findings(where)]
         last = func.max(findings.c.time)
         each = (
             select(incident.label("id"), last.label("last")).where(*conditions).group_by(incident)
@@ -250,7 +245,7 @@ class Reader:
     def incidents_by_issue(self, issues: Sequence[str], where: Filter) -> dict[str, int]:
         c = findings.c
         query = select(c.issue, func.count(c.incident.distinct())).group_by(c.issue)
-        query = query.where(*where.on_findings(), *self._on_sightings(where))
+        query = query.where(*where.on_findings(), *self._on_findings(where))
         return {
             i: n for ids in chunks(issues) for i, n in self._rows(query.where(c.issue.in_(ids)))
         }
@@ -259,12 +254,11 @@ class Reader:
         return next(iter(self._incidents([id], where or Filter())), None)
 
     def _incidents(self, ids: list[str], where: Filter) -> list[Incident]:
-        """In the order given."""
+        """Returns the incidents in the order of their ids in the list."""
         c = findings.c
         found: dict[str, Incident] = {}
-        for start in range(0, len(ids), ROWS_PER_FETCH):
-            wanted = c.incident.in_(ids[start : start + ROWS_PER_FETCH])
-            seen = [wanted, *self._on_sightings(where, few=True)]
+        for page in chunks(ids):
+            seen = [c.incident.in_(page), *self._on_findings(where, few=True)]
             figures = func.count(c.exchange.distinct()), func.min(c.time), func.max(c.time)
             sums = select(c.incident, *figures).where(*seen).group_by(c.incident).subquery()
             incident, count, first, last = sums.c
@@ -275,9 +269,9 @@ class Reader:
         return [found[id] for id in ids if id in found]
 
     def examples(self, issues: Sequence[str], where: Filter) -> dict[str, Record]:
-        """The latest exchange of each issue that still has one."""
+        """Returns the latest exchange of each issue that still has a record."""
         c, known = findings.c, issue_release_counts.c.issue
-        latest = select(c.exchange).where(c.issue == known, *self._on_sightings(where, few=True))
+        latest = select(c.exchange).where(c.issue == known, *self._on_findings(where, few=True))
         query = select(known, latest.order_by(c.time.desc()).limit(1).scalar_subquery())
         ids: dict[str, str] = {}
         for chunk in chunks(issues):
@@ -286,29 +280,29 @@ class Reader:
         return {issue: records[id] for issue, id in ids.items() if id in records}
 
     def usage(self, id: str) -> list[Row]:
-        """One exchange's tokens and cost, in the form of `counts`."""
+        """Returns one exchange's tokens and cost, in the form of `counts`."""
         query = select(*(exchanges.c[name] for name in USAGE)).where(exchanges.c.id == id)
         return [row._asdict() | {"requests": 1} for row in self._rows(query)]
 
     def losses(self, where: Filter) -> list[Loss]:
-        """What the window lacks."""
+        """Returns the losses that overlap the filter's window of time."""
         return [
             each for each in read_losses(self._database) if each.overlaps(where.since, where.before)
         ]
 
     def counts(
-        self, counted: Counted, where: Filter, by: Sequence[str], step: int = PERIOD_SECONDS
+        self, spec: CountSpec, where: Filter, by: Sequence[str], step: int = PERIOD_SECONDS
     ) -> list[Row]:
-        """A row for each combination of the keys in `by`, with sums and a `first` and `last` time.
+        """Returns a row for each combination of the keys in `by`, with sums, `first` and `last`.
 
         Of the filter, only the times apply, and the fields that are keys of these counts.
         `step` is the length of a `period`, and a multiple of PERIOD_SECONDS.
         """
-        query = totals(counted, where, by, read_losses(self._database), step)
+        query = totals(spec, where, by, read_losses(self._database), step)
         return [row._asdict() for row in self._rows(query)]
 
     def dearest_conversations(self, where: Filter, limit: int) -> list[Row]:
-        """As `counts`. Those without a price come last, the largest first."""
+        """Returns counts by conversation, the costliest first and then those with most tokens."""
         by = ("conversation", "tag")
         query = totals(CONVERSATIONS, where, by, read_losses(self._database), PERIOD_SECONDS)
         c = query.selected_columns

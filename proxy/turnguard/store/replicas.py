@@ -7,12 +7,12 @@ from sqlalchemy import select
 from turnguard.store.database import Database, Driver
 from turnguard.store.tables import digest_keys
 
-# Several missed announcements: after this, a key counts as retired.
+# A key that has not been announced for this long is no longer in use.
 RECENT_SECONDS = 300
 
 
 def announce(database: Database, driver: Driver, fingerprint: str) -> bool:
-    """Say that this key is in use. Returns whether another one is too."""
+    """Records that this key is in use. Returns whether another key is in use too."""
     now = time.time()
     row = {"fingerprint": fingerprint, "seen": now}
     driver.execute(database.sql(database.upsert(digest_keys, "seen")), row)

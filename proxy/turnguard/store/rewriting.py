@@ -1,4 +1,4 @@
-"""Masks what is stored again, for a secret that was recognised only afterwards."""
+"""Rewrites stored data to mask a secret that was recognised only afterwards."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import cast
@@ -10,8 +10,8 @@ from turnguard.base.errors import UserError
 from turnguard.base.record import Record
 from turnguard.redaction import Redactor
 from turnguard.redaction.known import spellings
-from turnguard.store.counts import COUNTED
-from turnguard.store.database import Database, in_steps
+from turnguard.store.counts import COUNT_SPECS
+from turnguard.store.database import Database, rows_by_keys
 from turnguard.store.old_records import unpack_record
 from turnguard.store.packing import pack, unpack
 from turnguard.store.rows import exchange_row
@@ -29,7 +29,7 @@ _SET_EXCHANGE = update(exchanges).where(exchanges.c.sequence == bindparam("key")
 def conversations_holding(
     database: Database, redactor: Redactor, secrets: Iterable[bytes]
 ) -> set[str]:
-    """Those in which a search finds one of the secrets."""
+    """Returns the conversations in which a search finds one of the secrets."""
     index, found = SearchIndex(database), set[str]()
     forms = (form for secret in secrets for form in _forms(redactor, secret))
     for words in {words_of(form.decode(errors="replace")).strip() for form in forms}:
@@ -52,7 +52,7 @@ def mask_conversation(database: Database, conversation: str, redactor: Redactor)
     if not any(ids):
         return False
     # They are read again under the lock, as another replica may have masked another secret.
-    with database.writing(alone=True) as connection:
+    with database.writing(exclusive=True) as connection:
         new_pieces, new_manifests, records = rewriter.changes(connection, *ids)
         documents = [*new_pieces, *(-sequence for sequence in records)]
         SearchIndex(database).remove(connection, documents, again=True)
@@ -71,7 +71,7 @@ def mask_conversation(database: Database, conversation: str, redactor: Redactor)
 
 
 def erase_old_copies(database: Database) -> None:
-    """SQLite keeps what was rewritten in its search index, its free pages and its log."""
+    """Erases the old values from SQLite's search index, free pages and log."""
     if database.file:
         SearchIndex(database).scrub(database.pause)
         database.release_space(fully=False, with_turns=False)
@@ -81,8 +81,8 @@ def masked_record(record: Record, redactor: Redactor) -> Record:
     return cast(Record, _masked_fields(record, redactor))
 
 
-def unless_damaged(packed: bytes) -> bytes:
-    """What nobody can read shows no secret, and must not stop the writer."""
+def unpack_or_empty(packed: bytes) -> bytes:
+    """Unpacks a value, or returns {} if it is damaged, which must not stop the writer."""
     try:
         return unpack(packed)
     except UserError:
@@ -92,7 +92,7 @@ def unless_damaged(packed: bytes) -> bytes:
 class _Rewriter:
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
-        # While nothing had named it, only the random part of `acme_live_…` was masked.
+        # Before the secret was known, only the random part of `acme_live_…` was masked.
         self._whole_masks = {
             orjson.dumps(partly)[1:-1]: redactor.text(secret.decode(errors="replace")).encode()
             for secret in redactor.masker.known.secrets
@@ -106,7 +106,7 @@ class _Rewriter:
         of_manifests: Sequence[int],
         of_records: Sequence[int],
     ) -> list[dict[int, Json]]:
-        """The new values, by their keys, for each of the three tables."""
+        """Returns the masked values that changed, by key, for each of the three tables."""
 
         def by_field(value: Json) -> Json:
             return _masked_fields(value, self._redactor)
@@ -130,8 +130,8 @@ class _Rewriter:
         mask: Callable[[Json], Json],
     ) -> dict[int, Json]:
         changed = {}
-        for id, packed in in_steps(connection, select(key, data), key, keys):
-            text = stored = unless_damaged(packed)
+        for id, packed in rows_by_keys(connection, select(key, data), key, keys):
+            text = stored = unpack_or_empty(packed)
             for partly, whole in self._whole_masks.items():
                 text = text.replace(partly, whole)
             if text != stored or self._redactor.masker.may_find_literal_in(text):
@@ -142,7 +142,7 @@ class _Rewriter:
 
 
 def _masked_fields(fields: Json, redactor: Redactor) -> Json:
-    """Masks only the known values. The rest was masked before, with more known of its place."""
+    """Masks only the known secrets. The patterns were applied earlier, with more context."""
     if isinstance(fields, dict):
         return {redactor.known_in(key): _masked_fields(v, redactor) for key, v in fields.items()}
     if isinstance(fields, list):
@@ -161,8 +161,8 @@ def _partly_masked(redactor: Redactor, secret: bytes) -> str | None:
 
 
 def _mask_counts(connection: Connection, redactor: Redactor) -> None:
-    """Counts are kept by tag, release, model and the like. Readers add up rows that agree."""
-    for table in (counted.table for counted in COUNTED):
+    """Masks the keys of counts, such as tags. Readers add up rows whose keys become equal."""
+    for table in (spec.table for spec in COUNT_SPECS):
         for column in (column for column in table.c if isinstance(column.type, Text)):
             for value in connection.scalars(select(column).distinct()).all():
                 if value and (masked := redactor.known_in(value)) != value:
@@ -172,15 +172,15 @@ def _mask_counts(connection: Connection, redactor: Redactor) -> None:
 
 
 def _delete_turns(connection: Connection, conversation: str, redactor: Redactor) -> None:
-    """A masked name would not compare equal, so whatever holds a secret goes whole."""
+    """Deletes the turns and tools that hold a secret, as masked names would not compare equal."""
     query = select(turns.c.id, turns.c.facts, turns.c.tools)
     stored = connection.execute(query.where(turns.c.conversation == conversation)).all()
     for id, facts, _ in stored:
         if redactor.known_in(facts) != facts:
             connection.execute(delete(turns).where(turns.c.id == id))
     keys = {tools for _, _, tools in stored if tools}
-    for key, tools in in_steps(connection, select(toolsets), toolsets.c.key, keys):
-        if redactor.masker.literals_in(unless_damaged(tools)):
+    for key, tools in rows_by_keys(connection, select(toolsets), toolsets.c.key, keys):
+        if redactor.masker.literals_in(unpack_or_empty(tools)):
             connection.execute(delete(toolsets).where(toolsets.c.key == key))
 
 

@@ -1,4 +1,4 @@
-"""A record as rows: itself, and the columns that readers filter and count by."""
+"""Converts a record to table rows, with the columns that readers filter and count by."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from turnguard.base.record import Record, incidents_of, is_flagged, timestamp
-from turnguard.store.issues import Fault, cache_fault, failure_fault, finding_fault
+from turnguard.store.issues import IssueKey, cache_fault, failure_fault, finding_fault
 from turnguard.store.packing import pack
 from turnguard.store.prices import cost_of
 from turnguard_rules.model.usage import Tokens
@@ -16,7 +16,7 @@ Row = dict[str, Any]
 
 
 def shared_columns(record: Record) -> Row:
-    """What exchanges are both filtered and counted by."""
+    """Returns the columns that `exchanges` and the tables of counts have in common."""
     miss, tokens, cost = record["cache_miss"], Tokens.of(record["usage"] or {}), cost_of(record)
     return {
         "conversation": record["conversation"],
@@ -57,7 +57,7 @@ def _storable(text: str | None) -> str | None:
 
 
 def _words(record: Record) -> str:
-    """What a search finds of it, even without its contents."""
+    """Returns the text by which a search finds the record, even without its contents."""
     words = [record["model"], record["request_id"], record["api_error"], record["failure"]]
     words += [str(record["status"]), record["container"], record["tag"]]
     words += [f"{call['name']} {call['id']}" for call in record["calls"]]
@@ -80,8 +80,8 @@ def finding_rows(record: Record) -> Iterator[Row]:
         }
 
 
-def _faults(record: Record) -> Iterator[tuple[str | None, str | None, str | None, Fault | None]]:
-    """The rule, the severity and the incident of each."""
+def _faults(record: Record) -> Iterator[tuple[str | None, str | None, str | None, IssueKey | None]]:
+    """Yields the rule, severity, incident and issue of each finding, failure and cache miss."""
     incidents = incidents_of(record)
     for finding in record["findings"]:
         incident = finding["incident"] if finding["incident"] in incidents else None

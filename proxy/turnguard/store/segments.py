@@ -19,7 +19,7 @@ from cachetools import LRUCache
 from sqlalchemy import Connection, bindparam, select, update
 
 from turnguard.base.record import Record, is_flagged, timestamp
-from turnguard.store.database import in_steps, insert
+from turnguard.store.database import insert, rows_by_keys
 from turnguard.store.ids import new_id
 from turnguard.store.packing import pack
 from turnguard.store.parts import Contents, Part, RequestParts
@@ -28,11 +28,12 @@ from turnguard_rules.model.shape import Json
 
 # Content outlives the retention period by at most this long.
 LIFETIME_SECONDS = 3600
-# About 40 MB, for the segments of a thousand long conversations. One that is evicted is begun anew.
+# This is about 40 MB, or a thousand long conversations. A conversation that drops out of this cache
+# begins a new segment.
 MOST_POSITIONS = 600_000
 # With its search index and its keys, a piece takes about this much more than its own bytes.
 SIZE_FACTOR, ROW_BYTES = 3, 100
-# Where one of these rules spoke, the reply was not sent back as it had been stored.
+# A finding of these rules means that the reply was not sent back as it was stored.
 _CHANGED_ECHO = ("assistant-content-changed", "thinking-changed")
 
 
@@ -56,8 +57,8 @@ class Segment:
     written: float = 0
     is_stored: bool = False
     is_flagged: bool = False
-    is_given_up: bool = False
-    """It was deleted to keep the store under its cap."""
+    is_evicted: bool = False
+    """The segment's contents were deleted to keep the store under its cap."""
     messages: list[bytes] = field(default_factory=list)
     """The digest of the message at each position."""
     others: int = 0
@@ -76,7 +77,7 @@ class Addition:
     """Each new position, its piece, and whether a search for that piece finds this exchange."""
 
     def add_request(self, request: RequestParts, record: Record) -> dict[str, Any]:
-        """Returns the positions, as fields of the manifest."""
+        """Adds the request's parts. Returns their positions, as fields of the manifest."""
         system, messages = request.system, request.messages
         return {
             "system": [*map(self.add, system)] if isinstance(system, list) else self.add(system),
@@ -85,7 +86,7 @@ class Addition:
         }
 
     def add(self, part: Part | None, again: bool = False) -> int | None:
-        """`again` lists a piece that the segment has already, so that a search finds it here."""
+        """Returns the part's position. `again` lists it anew, so a search finds this exchange."""
         if part is None:
             return None
         segment, key = self.segment, b"-" + part.digest
@@ -101,19 +102,20 @@ class Addition:
         order, positions = self.segment.messages, self.segment.positions
         echo = next((i for i in reversed(range(len(parts))) if parts[i].is_assistant), -1)
         is_changed = any(finding["rule"] in _CHANGED_ECHO for finding in record["findings"])
-        # A faithful echo is found in the response that it repeats.
-        unsaid = echo if record["link"] == "exact" and not is_changed else -1
+        # A search finds an unchanged reply in the exchange that returned it, and not in this one.
+        unsearched_index = echo if record["link"] == "exact" and not is_changed else -1
         ranges: list[list[int]] = []
         stored, at = len(order), 0
         for index, part in enumerate(parts):
             if at >= len(order) or order[at] != part.digest:
-                if (known := self._jump(parts, index, at)) is None:
+                if (known := self._earlier_position(parts, index, at)) is None:
                     known = positions[part.digest] = len(order)
                     order.append(part.digest)
-                    self.uses.append((known, self.redact(part), index != unsaid))
+                    self.uses.append((known, self.redact(part), index != unsearched_index))
                 at = known
             if index > echo and at < stored:
-                # The newest turn is found here even if it is stored: a retry asks the same again.
+                # A search must find the newest turn here even if it is stored, as it is after a
+                # retry.
                 self.add(part, again=True)
             if ranges and ranges[-1][1] == at:
                 ranges[-1][1] += 1
@@ -122,8 +124,8 @@ class Addition:
             at += 1
         return ranges
 
-    def _jump(self, parts: list[Part], index: int, at: int) -> int | None:
-        """Where the segment lists this message already, if going there keeps the ranges few."""
+    def _earlier_position(self, parts: list[Part], index: int, at: int) -> int | None:
+        """Returns the message's earlier position, if reusing it keeps the ranges few."""
         order = self.segment.messages
         known = self.segment.positions.get(parts[index].digest)
         if known is None or at < len(order):
@@ -134,7 +136,7 @@ class Addition:
 
 
 class SegmentWriter:
-    """For one thread. After a write that failed, its segments must be forgotten."""
+    """Tracks the open segments, for one thread. Call `forget` after a write that failed."""
 
     def __init__(self) -> None:
         self._open = LRUCache[str, Segment](
@@ -142,7 +144,7 @@ class SegmentWriter:
         )
 
     def segment_for(self, record: Record, request: RequestParts) -> Segment | None:
-        """None if the store has no room for this conversation's contents."""
+        """Returns the record's segment, or None if its conversation's contents were evicted."""
         owner, began, flagged = record["conversation"], timestamp(record), is_flagged(record)
         if not record["link"] and request.messages:
             # Token counts belong to no conversation, but they resend a history too.
@@ -150,7 +152,7 @@ class SegmentWriter:
         segment = self._open.get(owner)
         if segment is None or abs(began - segment.began) > LIFETIME_SECONDS:
             segment = Segment(owner, began)
-        elif segment.is_given_up:
+        elif segment.is_evicted:
             # Storing its whole history again on every turn would only push out the others.
             if segment.is_flagged or not flagged:
                 return None
@@ -183,25 +185,25 @@ class SegmentWriter:
 
     def forget(self, touched: Iterable[Segment]) -> None:
         for segment in touched:
-            if self._open.get(segment.owner) is segment and not segment.is_given_up:
+            if self._open.get(segment.owner) is segment and not segment.is_evicted:
                 del self._open[segment.owner]
 
 
 def still_stored(connection: Connection, touched: Iterable[Segment]) -> bool:
-    """False if one of the segments has been pruned since it was last written to."""
+    """Returns False if one of the segments has been pruned since it was last written to."""
     wanted = {segment.id: segment for segment in touched if segment.is_stored}
-    query = select(segments.c.id, segments.c.given_up, segments.c.flagged)
-    found = list(in_steps(connection, query, segments.c.id, wanted))
-    for id, given_up, flagged in found:
-        if given_up:
+    query = select(segments.c.id, segments.c.evicted, segments.c.flagged)
+    found = list(rows_by_keys(connection, query, segments.c.id, wanted))
+    for id, evicted, flagged in found:
+        if evicted:
             # The flag in memory may come from the record that is being written, whose contents
             # must then get a new segment.
-            wanted[id].is_given_up, wanted[id].is_flagged = True, flagged
-    return len(found) == len(wanted) and not any(row.given_up for row in found)
+            wanted[id].is_evicted, wanted[id].is_flagged = True, flagged
+    return len(found) == len(wanted) and not any(row.evicted for row in found)
 
 
 def write_additions(connection: Connection, additions: Mapping[int, Addition]) -> None:
-    """`additions` go by the sequence numbers of their exchanges."""
+    """Writes the additions, which are keyed by the sequence numbers of their exchanges."""
     if not additions:
         return
     ids = _piece_ids(connection, [part for a in additions.values() for _, part, _ in a.uses])
@@ -210,10 +212,10 @@ def write_additions(connection: Connection, additions: Mapping[int, Addition]) -
             "segment": addition.segment.id,
             "position": position,
             "piece": ids[part.digest],
-            "exchange": sequence if is_said else None,
+            "exchange": sequence if is_searched else None,
         }
         for sequence, addition in additions.items()
-        for position, part, is_said in addition.uses
+        for position, part, is_searched in addition.uses
     ]
     connection.execute(uses.insert(), used)
     rows = [{"exchange": sequence, "data": a.manifest} for sequence, a in additions.items()]
@@ -230,7 +232,7 @@ _GROW = (
 
 def _update_segments(connection: Connection, additions: Sequence[Addition]) -> None:
     if new := {a.segment.id: a.segment for a in additions if not a.segment.is_stored}:
-        empty = {"written": time.time(), "bytes": 0, "flagged": False, "given_up": False}
+        empty = {"written": time.time(), "bytes": 0, "flagged": False, "evicted": False}
         connection.execute(segments.insert(), [empty | {"id": id} for id in new])
     rows = []
     for addition in additions:
@@ -243,11 +245,11 @@ def _update_segments(connection: Connection, additions: Sequence[Addition]) -> N
 
 
 def _piece_ids(connection: Connection, parts: Sequence[Part]) -> dict[bytes, int]:
-    """Stores the pieces that the store lacks."""
+    """Stores the pieces that the store lacks. Returns the ids of all the pieces, by digest."""
     query, data = select(pieces.c.digest, pieces.c.id), {p.digest: p.packed for p in parts}
 
     def stored(digests: Iterable[bytes]) -> dict[bytes, int]:
-        return dict(iter(in_steps(connection, query, pieces.c.digest, digests)))
+        return dict(iter(rows_by_keys(connection, query, pieces.c.digest, digests)))
 
     ids = stored(data)
     if missing := [digest for digest in data if digest not in ids]:

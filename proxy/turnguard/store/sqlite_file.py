@@ -15,7 +15,7 @@ from turnguard.store.private import create_private_file
 
 # Long enough for another process's write, and short enough to notice a stuck one.
 BUSY_SECONDS = 2
-# The log of recent commits, and its index.
+# The suffixes of the write-ahead log and of its index.
 WAL, SHM = "-wal", "-shm"
 
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -24,7 +24,7 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 class SqliteFile:
     def __init__(self, path: Path) -> None:
         self.damage: str | None = None
-        self.was_filled = False
+        self.had_schema = False
         self.is_read_only = os.access(path, os.R_OK) and not (
             os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)
         )
@@ -36,7 +36,7 @@ class SqliteFile:
     def begin(self) -> None:
         if not self.is_read_only:
             create_private_file(self._path)
-        elif _beside(self._path, WAL).exists() and not _beside(self._path, SHM).exists():
+        elif _with_suffix(self._path, WAL).exists() and not _with_suffix(self._path, SHM).exists():
             # SQLite cannot read the log without writing its index.
             self._use_copy()
         self._inode = self._inode or self._current_inode()
@@ -45,15 +45,15 @@ class SqliteFile:
         path = self._copy or self._path
         if self._writes:
             create_private_file(path)
-            return _tuned(sqlite3.connect(path, BUSY_SECONDS, check_same_thread=False))
-        # With no log there is no writer, and SQLite must be told not to make one.
-        mode = "mode=ro" if _beside(path, WAL).exists() else "immutable=1"
+            return _configure(sqlite3.connect(path, BUSY_SECONDS, check_same_thread=False))
+        # With no log there is no writer. `immutable` keeps SQLite from creating a log.
+        mode = "mode=ro" if _with_suffix(path, WAL).exists() else "immutable=1"
         uri = f"{path.absolute().as_uri()}?{mode}"
         return sqlite3.connect(uri, BUSY_SECONDS, check_same_thread=False, uri=True)
 
     @contextmanager
     def writable(self) -> Iterator[None]:
-        """For a migration, which a read-only store gets in a copy."""
+        """Allows writes for a migration. A read-only store is first copied."""
         if self.is_read_only:
             self._use_copy()
         self._writes = True
@@ -66,7 +66,7 @@ class SqliteFile:
         total = 0
         for suffix in ("", WAL):
             with suppress(FileNotFoundError):
-                total += _beside(self._path, suffix).stat().st_size
+                total += _with_suffix(self._path, suffix).stat().st_size
         return total
 
     def delete(self) -> None:
@@ -74,34 +74,34 @@ class SqliteFile:
             # A running proxy holds the file open, so unlinking alone would free nothing.
             with suppress(FileNotFoundError):
                 if suffix != SHM:
-                    os.truncate(_beside(self._path, suffix), 0)
-                _beside(self._path, suffix).unlink()
+                    os.truncate(_with_suffix(self._path, suffix), 0)
+                _with_suffix(self._path, suffix).unlink()
 
     def note(self, error: BaseException) -> None:
-        # The low byte is the kind of error, and the rest its variety.
+        # The low byte of an extended error code is the primary code.
         if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE:
             self.damage = str(error)
 
     def set_aside_if_damaged(self) -> tuple[Path, str] | None:
-        # Another process may have done it first, and the file be a new one.
+        # Another process may already have replaced the damaged file.
         if self.is_read_only or self._inode is None or self._inode != self._current_inode():
             return None
-        is_emptied = self.was_filled and not self._path.stat().st_size
+        is_emptied = self.had_schema and not self._path.stat().st_size
         reason = self.damage or ("it was emptied" if is_emptied else None)
         if reason is None:
             return None
-        aside = _beside(self._path, f".damaged-{time.time_ns() // 1_000_000}")
-        # The file last, so that a new one never meets the old log.
+        aside = _with_suffix(self._path, f".damaged-{time.time_ns() // 1_000_000}")
+        # The database is renamed last, so that a new database never meets the old log.
         for suffix in (WAL, SHM, ""):
             with suppress(FileNotFoundError):
-                _beside(self._path, suffix).rename(_beside(aside, suffix))
+                _with_suffix(self._path, suffix).rename(_with_suffix(aside, suffix))
         return aside, reason
 
     def was_replaced(self) -> bool:
-        """True once for each time."""
+        """Returns True once after each time that the file was deleted or replaced."""
         if self._inode in (None, self._current_inode()):
             return False
-        self._inode, self.damage, self.was_filled = None, None, False
+        self._inode, self.damage, self.had_schema = None, None, False
         return True
 
     def _current_inode(self) -> int | None:
@@ -117,7 +117,7 @@ class SqliteFile:
             weakref.finalize(self, shutil.rmtree, copy.parent, ignore_errors=True)
             for suffix in ("", WAL):
                 with suppress(FileNotFoundError):
-                    shutil.copyfile(_beside(self._path, suffix), _beside(copy, suffix))
+                    shutil.copyfile(_with_suffix(self._path, suffix), _with_suffix(copy, suffix))
         except OSError as error:
             raise UserError(
                 f"the store {self._path} is read-only, and must be copied to be read: "
@@ -126,11 +126,11 @@ class SqliteFile:
         self._copy = copy
 
 
-def _beside(path: Path, suffix: str) -> Path:
+def _with_suffix(path: Path, suffix: str) -> Path:
     return path.with_name(path.name + suffix)
 
 
-def _tuned(connection: sqlite3.Connection) -> sqlite3.Connection:
+def _configure(connection: sqlite3.Connection) -> sqlite3.Connection:
     try:
         if not connection.execute("PRAGMA page_count").fetchone()[0]:
             connection.execute("PRAGMA auto_vacuum = INCREMENTAL")

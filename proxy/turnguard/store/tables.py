@@ -36,7 +36,7 @@ def usage_columns() -> list[Column[Any]]:
 
 metadata = MetaData()
 
-# Alembic's, under a name that the user's own application cannot have taken.
+# Alembic's version table, under a name that the user's own application does not use.
 version = Table("turnguard_version", metadata, Column("version_num", Text, primary_key=True))
 
 turns = Table(
@@ -87,8 +87,8 @@ segments = Table(
     Column("written", Double, nullable=False),
     Column("bytes", BigInteger, nullable=False),
     Column("flagged", Boolean, nullable=False),
-    # The row outlives its contents, so that its writer knows not to store them all again.
-    Column("given_up", Boolean, nullable=False),
+    # The row outlives its contents, so that the writer knows not to store them all again.
+    Column("evicted", Boolean, nullable=False),
 )
 
 uses = Table(
@@ -137,7 +137,7 @@ exchanges = Table(
     Column("cache_cause", Text),
     Column("cache_tokens", BigInteger),
     Column("release", Text),
-    # Null if it has no contents. If it had some, `contents_lost` says what became of them.
+    # Null for an exchange without contents. If it had some, `contents_lost` says why they are gone.
     Column("segment", BigInteger),
     Column("contents_lost", Text),
     Column("model", Text),
@@ -178,7 +178,7 @@ digest_keys = Table(
 
 
 def _counts(name: str, *columns: Column[Any] | Index) -> Table:
-    """A table that `counts.py` adds up."""
+    """Defines a table that `counts.py` fills."""
     return Table(
         name,
         metadata,
@@ -249,7 +249,7 @@ _PARTIAL_INDEXES = [
     "CREATE INDEX exchanges_by_flag ON exchanges (flagged, time)",
 ]
 
-# The search index is each engine's own kind. SQLite's keeps no second copy of the text.
+# Each engine has its own kind of search index. SQLite's keeps no second copy of the text.
 _SEARCH_INDEX = {
     "sqlite": ["CREATE VIRTUAL TABLE said USING fts5(words, content='', tokenize=ascii)"],
     "postgresql": [

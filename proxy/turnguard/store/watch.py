@@ -1,10 +1,10 @@
-"""Callbacks for store errors and other news, which must never reach a request."""
+"""Callbacks for store errors and events, which must never reach a request."""
 
 from typing import Protocol
 
 
 class Watch(Protocol):
-    """The proxy's side."""
+    """The callbacks in the proxy's process."""
 
     def store_failed(self, operation: str, error: BaseException) -> None: ...
 
@@ -15,8 +15,8 @@ class Watch(Protocol):
     def compared_keys(self, mismatch: bool) -> None: ...
 
 
-class Replies(Protocol):
-    """The recorder's side, which passes everything on to the proxy."""
+class RecorderCallbacks(Protocol):
+    """The callbacks in the recorder's process, which pass everything on to the proxy."""
 
     def send(self, *reply: object) -> None: ...
 

@@ -1,4 +1,4 @@
-"""The recorder's one thread for the store, behind a bounded queue."""
+"""The recorder's thread that writes to the store, behind a bounded queue."""
 
 import threading
 import time
@@ -16,13 +16,13 @@ from turnguard.store.database import Database
 from turnguard.store.janitor import Janitor
 from turnguard.store.late_secrets import LateSecrets, RecordedEntry
 from turnguard.store.losses import Loss, save_loss
-from turnguard.store.watch import Replies
+from turnguard.store.watch import RecorderCallbacks
 
-# While the store is away, bodies are dropped first, then healthy records, and flagged ones last.
+# While the store is down, bodies are dropped first, then healthy records, and flagged records last.
 # A record that is dropped here is still counted.
 MOST_BODY_BYTES = 64 << 20
 MOST_HEALTHY_RECORDS, MOST_RECORDS = 10_000, 20_000
-# What an exchange's headers and parsed objects take, and each message's place in its list.
+# The memory for an exchange's headers and parsed objects, and for each entry in its message list.
 BODY_OVERHEAD_BYTES, MESSAGE_BYTES = 8 << 10, 8
 # One commit for many records costs far less than one each.
 LINGER_SECONDS = 0.1
@@ -32,7 +32,7 @@ RETRY_SECONDS = 1
 
 
 class Writer:
-    def __init__(self, database: Database, janitor: Janitor, replies: Replies) -> None:
+    def __init__(self, database: Database, janitor: Janitor, replies: RecorderCallbacks) -> None:
         self._database, self._janitor, self._replies = database, janitor, replies
         self._archive = Archive(database, partial(replies.fault, "redaction"))
         self._lock = threading.Lock()
@@ -41,10 +41,10 @@ class Writer:
         self._late_secrets = LateSecrets(database)
         self._bytes = 0
         self._dropped, self._dropped_times = Counts(), list[float]()
-        self._proxys_loss: Loss | None = None
+        self._proxy_loss: Loss | None = None
         self._has_failed = False
         self._closing = threading.Event()
-        # A daemon, or a hung store would hang the exit too.
+        # The thread is a daemon, or a hung store would hang the exit too.
         self._thread = threading.Thread(target=self._run, daemon=True)
         self._thread.start()
 
@@ -68,8 +68,8 @@ class Writer:
             self._bytes += _size(entry)
 
     def note(self, loss: Loss) -> None:
-        """Takes a loss that the proxy reports."""
-        self._proxys_loss = loss
+        """Queues a loss that the proxy reports."""
+        self._proxy_loss = loss
 
     def close(self, timeout: float) -> bool:
         """Writes what is queued. Returns False if that took longer than `timeout`."""
@@ -83,7 +83,7 @@ class Writer:
         while True:
             is_last = self._closing.wait(LINGER_SECONDS)
             self._release_held()
-            while self._waiting or self._proxys_loss or self._dropped_times:
+            while self._waiting or self._proxy_loss or self._dropped_times:
                 self._commit_next()
                 self._release_held()
                 if not self._closing.is_set():
@@ -118,36 +118,36 @@ class Writer:
             while self._waiting and len(batch) < COMMIT_RECORDS and size < COMMIT_BYTES:
                 batch.append(self._waiting.popleft())
                 size += _size(batch[-1])
-            more, self._dropped = self._dropped, Counts()
+            dropped, self._dropped = self._dropped, Counts()
             times, self._dropped_times = self._dropped_times, []
-        loss, self._proxys_loss = self._proxys_loss, None
+        loss, self._proxy_loss = self._proxy_loss, None
         losses = [loss, Loss("records", *times) if times else None]
-        self._write(batch, more, [each for each in losses if each])
+        self._write(batch, dropped, [each for each in losses if each])
         self._janitor.has_written(size)
         with self._lock:
             self._bytes -= size
         self._replies.send("written", len(batch), loss)
 
-    def _write(self, batch: Sequence[Entry], more: Counts, losses: Sequence[Loss]) -> None:
+    def _write(self, batch: Sequence[Entry], dropped: Counts, losses: Sequence[Loss]) -> None:
         try:
-            self._write_once_the_store_answers(batch, more, losses)
+            self._write_with_retries(batch, dropped, losses)
         except Exception as fault:  # noqa: BLE001 - one bad record must not cost the others
             self._replies.fault("archive", fault)
             if len(batch) > 1:
-                self._write(batch[: len(batch) // 2], more, losses)
+                self._write(batch[: len(batch) // 2], dropped, losses)
                 self._write(batch[len(batch) // 2 :], Counts(), ())
             elif batch:
                 self._replies.send("dropped", "record")
-                # The counts in `more` were part of the failed write, so they may be missing too.
+                # The dropped records' counts were in the failed write, so they may be missing too.
                 times = [timestamp(batch[0].record), *(t for loss in losses for t in loss[1:])]
                 self._write((), Counts(), [Loss("uncounted", min(times), max(times))])
 
-    def _write_once_the_store_answers(
-        self, batch: Sequence[Entry], more: Counts, losses: Sequence[Loss]
+    def _write_with_retries(
+        self, batch: Sequence[Entry], dropped: Counts, losses: Sequence[Loss]
     ) -> None:
         while True:
             try:
-                self._write_now(batch, more, losses)
+                self._write_now(batch, dropped, losses)
             except (DataError, IntegrityError):
                 raise
             except (DBAPIError, UserError) as error:
@@ -169,17 +169,17 @@ class Writer:
             for entry in self._held:
                 entry.held_since = time.monotonic()
 
-    def _write_now(self, batch: Sequence[Entry], more: Counts, losses: Sequence[Loss]) -> None:
+    def _write_now(self, batch: Sequence[Entry], dropped: Counts, losses: Sequence[Loss]) -> None:
         for loss in losses:
             with self._database.writing() as connection:
                 save_loss(connection, loss)
         if batch:
             self._late_secrets.before_writing(batch)
-            self._archive.write(batch, more)
+            self._archive.write(batch, dropped)
             self._late_secrets.after_writing(batch)
         else:
             with self._database.writing() as connection:
-                more.write(connection)
+                dropped.write(connection)
 
 
 def _size(entry: Entry) -> int:

@@ -20,7 +20,7 @@ Step = Object | web.StreamResponse | Handler
 
 
 @dataclass(frozen=True, slots=True)
-class Received:
+class ReceivedRequest:
     method: str
     target: str
     headers: CIMultiDictProxy[str]
@@ -58,7 +58,7 @@ class ScriptedAPI:
 
     def __init__(self) -> None:
         self.url = ""
-        self.received: list[Received] = []
+        self.received: list[ReceivedRequest] = []
         self.keeps_requests = True
         self.otherwise: Step | None = None
         """The answer once the script has run out."""
@@ -89,8 +89,10 @@ class ScriptedAPI:
             return reply
         return await stream(request, events(reply)) if received.body.get("stream") else whole(reply)
 
-    async def _receive(self, request: web.Request) -> Received:
-        received = Received(request.method, request.raw_path, request.headers, await request.read())
+    async def _receive(self, request: web.Request) -> ReceivedRequest:
+        received = ReceivedRequest(
+            request.method, request.raw_path, request.headers, await request.read()
+        )
         if self.keeps_requests:
             self.received.append(received)
         return received

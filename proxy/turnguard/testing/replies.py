@@ -58,7 +58,7 @@ def message(
     }
 
 
-def events(reply: Object, piece_length: int = 16, repeats_usage: bool = True) -> Iterator[bytes]:
+def events(reply: Object, delta_length: int = 16, repeats_usage: bool = True) -> Iterator[bytes]:
     """Yields the reply as events, with the pings and the empty deltas that the API sends.
 
     Without `repeats_usage`, the last usage counts only the output, as in the clouds' streams.
@@ -70,7 +70,7 @@ def events(reply: Object, piece_length: int = 16, repeats_usage: bool = True) ->
     opening = {**reply, "content": [], **dict.fromkeys(ending), "usage": first_usage}
     yield event("message_start", message=opening)
     for index, block in enumerate(reply["content"]):
-        start, deltas = _split(block, piece_length)
+        start, deltas = _split(block, delta_length)
         if index == 1:
             yield event("ping")
         yield event("content_block_start", index=index, content_block=start)
@@ -94,7 +94,7 @@ def _split_usage(reply: Object, repeats: bool) -> tuple[Object, Object]:
 def _split(block: Object, length: int) -> tuple[Object, list[Object]]:
     """Returns a block as it starts, and the deltas that complete it."""
 
-    def pieces(whole: str) -> list[str]:
+    def split(whole: str) -> list[str]:
         return [whole[at : at + length] for at in range(0, len(whole), length)]
 
     def deltas(kind: str, field: str, values: Iterable[Json]) -> list[Object]:
@@ -103,16 +103,16 @@ def _split(block: Object, length: int) -> tuple[Object, list[Object]]:
     if block["type"] == "text":
         cited = deltas("citations_delta", "citation", block.get("citations") or ())
         start = {**block, "text": "", **({"citations": []} if cited else {})}
-        return start, cited + deltas("text_delta", "text", pieces(block["text"]))
+        return start, cited + deltas("text_delta", "text", split(block["text"]))
     if block["type"] == "thinking":
-        thoughts = [*pieces(block["thinking"]), ""] if block["thinking"] else []
+        thoughts = [*split(block["thinking"]), ""] if block["thinking"] else []
         signed = deltas("signature_delta", "signature", [block["signature"]])
         start = {**block, "thinking": "", "signature": ""}
         return start, deltas("thinking_delta", "thinking", thoughts) + signed
     # A call from code arrives whole, like a server result.
     if "input" in block and "tool_id" not in (block.get("caller") or {}):
         # The first delta is empty, and a call with no arguments gets no other.
-        written = ["", *pieces(orjson.dumps(block["input"]).decode() if block["input"] else "")]
+        written = ["", *split(orjson.dumps(block["input"]).decode() if block["input"] else "")]
         return {**block, "input": {}}, deltas("input_json_delta", "partial_json", written)
     return block, []
 

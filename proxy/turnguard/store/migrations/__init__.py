@@ -4,7 +4,7 @@ from sqlalchemy import Connection
 
 
 def upgrade(connection: Connection) -> None:
-    # Imported only now: Alembic would be a fifth of the start-up time and 11 MB.
+    # Importing Alembic at start-up would add a fifth to its time, and 11 MB.
     from alembic import command
     from alembic.config import Config
 

@@ -21,7 +21,7 @@ from turnguard_rules.model.shape import Json, as_object
 from turnguard_rules.wire.integers import loads_exactly
 
 ROWS_PER_STEP = 500
-# More than the conversations that were open at once.
+# This is more than the number of conversations that were open at once.
 MOST_HISTORIES = 1024
 
 _EXCHANGES = text(

@@ -1,1 +1,1 @@
-"""Full-text search of what each exchange said."""
+"""Full-text search of records and contents."""

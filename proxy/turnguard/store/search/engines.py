@@ -1,4 +1,4 @@
-"""Each engine's own full-text index, given words that are already cut."""
+"""The full-text index of each database engine. Both take text that is already split into words."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,11 +18,11 @@ WORDS_PER_PART, MOST_POSITIONS = 2000, 255
 LONGEST_WORD = 200
 
 Documents = Mapping[int, str]
-"""Words, by their document's id."""
+"""The words of each document, by its id."""
 
 
 class Fts5:
-    _said = table("said", column("rowid"), column("words"))
+    _table = table("said", column("rowid"), column("words"))
 
     def add(self, connection: Connection, documents: Documents) -> None:
         sql = "INSERT INTO said (rowid, words) VALUES (?, ?)"
@@ -31,13 +31,13 @@ class Fts5:
     def remove(
         self, connection: Connection, ids: Sequence[int], documents: Iterable[tuple[int, str]]
     ) -> None:
-        """It keeps no copy of a text, so it must be given the same words again."""
+        """Removes documents. FTS5 keeps no copy of a text, so it needs the same words again."""
         sql = "INSERT INTO said (said, rowid, words) VALUES ('delete', ?, ?)"
         if rows := list(documents):
             connection.exec_driver_sql(sql, rows)
 
     def scrub(self, connection: Connection) -> Iterator[None]:
-        """Removed words stay in the file until all of the index is merged. Yields between steps."""
+        """Merges the whole index, which erases removed words. Yields between steps."""
         changes = text("SELECT total_changes()")
         merge = text("INSERT INTO said (said, rank) VALUES ('merge', :pages)")
         # A negative number begins such a merge. The command itself counts as one change.
@@ -49,14 +49,14 @@ class Fts5:
             yield
 
     def hits(self, term: Term) -> Select[Any]:
-        query, said = f'"{" ".join(term.words)}"{"*" * term.is_prefix}', self._said.c
+        query, said = f'"{" ".join(term.words)}"{"*" * term.is_prefix}', self._table.c
         return select(said.rowid).where(said.words.match(query))
 
 
 class TsVector:
-    """Words go in as they are, since PostgreSQL's own parser varies with the locale."""
+    """PostgreSQL's index. It bypasses PostgreSQL's parser, which varies with the locale."""
 
-    _said = table("said", column("document"), column("words"))
+    _table = table("said", column("document"), column("words"))
 
     def add(self, connection: Connection, documents: Documents) -> None:
         placed = f"{{:.{LONGEST_WORD}}}:{{}}".format
@@ -70,20 +70,20 @@ class TsVector:
     def remove(
         self, connection: Connection, ids: Sequence[int], documents: Iterable[tuple[int, str]]
     ) -> None:
-        connection.execute(delete(self._said).where(self._said.c.document.in_(ids)))
+        connection.execute(delete(self._table).where(self._table.c.document.in_(ids)))
 
     def scrub(self, connection: Connection) -> Iterator[None]:
-        """Its own vacuum does this."""
+        """Does nothing, since VACUUM erases removed words."""
         return iter(())
 
     def hits(self, term: Term) -> Select[Any]:
         query = " <-> ".join(word[:LONGEST_WORD] for word in term.words) + ":*" * term.is_prefix
-        found = self._said.c.words.bool_op("@@")(cast(query, _TsQuery()))
-        return select(self._said.c.document).where(found)
+        found = self._table.c.words.bool_op("@@")(cast(query, _TsQuery()))
+        return select(self._table.c.document).where(found)
 
 
 def _parts(words: list[str]) -> Iterator[list[str]]:
-    """Each is short enough that its commonest word keeps all of its positions."""
+    """Splits the words into parts in which even the commonest word keeps all of its positions."""
     start = 0
     while start < len(words):
         size = WORDS_PER_PART
@@ -96,7 +96,7 @@ def _parts(words: list[str]) -> Iterator[list[str]]:
 
 
 class _TsQuery(UserDefinedType[str]):
-    """SQLAlchemy's own would load all of its PostgreSQL support, for SQLite's users too."""
+    """The tsquery type. SQLAlchemy's own would load its PostgreSQL support for SQLite too."""
 
     cache_ok = True
 

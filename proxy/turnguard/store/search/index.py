@@ -23,13 +23,12 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import DBAPIError
 
-from turnguard.store.database import PAUSE_SECONDS, Database, chunks, in_steps
+from turnguard.store.database import PAUSE_SECONDS, Database, chunks, rows_by_keys
 from turnguard.store.search.engines import Fts5, TsVector
-from turnguard.store.search.texts import texts_of
-from turnguard.store.search.words import Term, spaced, terms_of, words_of
+from turnguard.store.search.words import Term, spaced, terms_of, texts_of, words_of
 from turnguard.store.tables import exchanges, pieces, unindexed, uses
 
-# Either keeps a step's hold on SQLite's write lock to a few hundredths of a second.
+# Both limits keep a step's hold on SQLite's write lock to a few hundredths of a second.
 DOCUMENTS_PER_STEP, CHARACTERS_PER_STEP = 400, 1 << 20
 EXCERPT_BEFORE, EXCERPT_LENGTH = 30, 110
 
@@ -41,7 +40,7 @@ class SearchIndex:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._engine = Fts5() if database.file else TsVector()
-        self._asked: object = None
+        self._cache_key: object = None
         self._found: dict[Term, list[int]] = {}
 
     def backlog(self) -> int:
@@ -70,7 +69,7 @@ class SearchIndex:
             time.sleep(PAUSE_SECONDS)
 
     def remove(self, connection: Connection, ids: Collection[int], again: bool = False) -> None:
-        """Call before the documents are deleted or changed. `again` has them indexed anew."""
+        """Removes documents, before they are deleted or changed. `again` has them reindexed."""
         for step in chunks(ids):
             taken = delete(unindexed).where(_WAITING.in_(step)).returning(_WAITING)
             if indexed := sorted(set(step) - set(connection.scalars(taken))):
@@ -79,60 +78,64 @@ class SearchIndex:
                 connection.execute(unindexed.insert(), [{"document": id} for id in step])
 
     def scrub(self, pause: Callable[[], None]) -> None:
-        """Leaves no trace of the documents that were removed."""
+        """Erases the words of removed documents from the files."""
         with self._database.connect() as connection:
             for _ in self._engine.scrub(connection):
                 connection.commit()
                 pause()
 
-    def matching(self, search: str, widely: bool = False) -> ColumnElement[bool]:
-        """The condition on exchanges. It holds for those that are not indexed yet too.
+    def matching(self, search: str, by_conversation: bool = False) -> ColumnElement[bool]:
+        """Returns the search's condition on exchanges. It covers unindexed exchanges too.
 
-        With `widely`, what one exchange said matches each exchange of its conversation.
+        With `by_conversation`, a match in one exchange's contents selects its whole conversation.
         """
         if not (terms := terms_of(search)):
             return false()
         # The store may be read-only, or locked.
         with suppress(DBAPIError):
             sum(self.catch_up())
-        waiting = self._read_through(terms)
-        # A term at a time, since two may stand in different pieces of one exchange.
-        return and_(*(self._holding(term, waiting[term], widely) for term in terms))
+        waiting = self._scan_unindexed(terms)
+        # Each term has its own condition, since two may be in different pieces of one exchange.
+        return and_(*(self._term_condition(term, waiting[term], by_conversation) for term in terms))
 
     def excerpts(self, ids: Sequence[str], search: str) -> dict[str, str]:
-        said = select(_C.id, pieces.c.data).where(
+        contents = select(_C.id, pieces.c.data).where(
             uses.c.segment == _C.segment,
             uses.c.exchange == _C.sequence,
             pieces.c.id == uses.c.piece,
         )
         terms, texts = terms_of(search), dict[str, list[str]]()
         with self._database.connect() as connection:
-            order = said.order_by(uses.c.position < 0, func.abs(uses.c.position))
-            for id, data in in_steps(connection, order, _C.id, ids):
+            order = contents.order_by(uses.c.position < 0, func.abs(uses.c.position))
+            for id, data in rows_by_keys(connection, order, _C.id, ids):
                 texts.setdefault(id, []).extend(texts_of(data))
         return {id: excerpt for id, each in texts.items() if (excerpt := _excerpt(each, terms))}
 
-    def _holding(self, term: Term, waiting: list[int], widely: bool) -> ColumnElement[bool]:
+    def _term_condition(
+        self, term: Term, waiting: list[int], by_conversation: bool
+    ) -> ColumnElement[bool]:
         hits = self._engine.hits(term).subquery()
         (document,) = hits.c
         records: list[Any] = [select(-document).where(document < 0)]
-        said: list[Any] = [select(uses.c.exchange).where(uses.c.piece.in_(select(document)))]
+        contents: list[Any] = [select(uses.c.exchange).where(uses.c.piece.in_(select(document)))]
         if waiting:
-            # As literals, of which an engine takes any number.
+            # The ids are literals, because the number of bound parameters is limited.
             listed: Any = bindparam(None, waiting, literal_execute=True)
             records.append(select(_C.sequence).where((-_C.sequence).in_(listed)).correlate(None))
-            said.append(select(uses.c.exchange).where(uses.c.piece.in_(listed)))
-        if widely:
-            speaker, other = exchanges.alias().c, exchanges.alias().c
-            speakers = select(speaker.conversation).where(speaker.sequence.in_(union_all(*said)))
-            said = [select(other.sequence).where(other.conversation.in_(speakers))]
-        return _C.sequence.in_(union_all(*records, *said))
+            contents.append(select(uses.c.exchange).where(uses.c.piece.in_(listed)))
+        if by_conversation:
+            matched, other = exchanges.alias().c, exchanges.alias().c
+            conversations = select(matched.conversation).where(
+                matched.sequence.in_(union_all(*contents))
+            )
+            contents = [select(other.sequence).where(other.conversation.in_(conversations))]
+        return _C.sequence.in_(union_all(*records, *contents))
 
-    def _read_through(self, terms: list[Term]) -> dict[Term, list[int]]:
-        """The documents that hold each term and are not indexed. A page asks several times."""
+    def _scan_unindexed(self, terms: list[Term]) -> dict[Term, list[int]]:
+        """Returns the unindexed documents that hold each term. The last result is cached."""
         waiting = [id for (id,) in self._database.rows(select(_WAITING))]
-        if (asked := (terms, waiting)) != self._asked:
-            self._found, self._asked = {term: [] for term in terms}, asked
+        if (cache_key := (terms, waiting)) != self._cache_key:
+            self._found, self._cache_key = {term: [] for term in terms}, cache_key
             with self._database.connect() as connection:
                 for id, words in _documents(connection, waiting):
                     for term in terms:
@@ -141,13 +144,15 @@ class SearchIndex:
 
 
 def _documents(connection: Connection, ids: Iterable[int]) -> Iterator[tuple[int, str]]:
-    """The words of each document that exists."""
+    """Yields the id and the words of each document that exists."""
     ids = sorted(ids)
     records = select(_C.sequence, _C.id, _C.conversation, _C.words).order_by(_C.sequence.desc())
-    for sequence, *texts in in_steps(connection, records, _C.sequence, (-i for i in ids if i < 0)):
+    for sequence, *texts in rows_by_keys(
+        connection, records, _C.sequence, (-i for i in ids if i < 0)
+    ):
         yield -sequence, words_of(" ".join(texts))
     stored = select(pieces.c.id, pieces.c.data).order_by(pieces.c.id)
-    for id, data in in_steps(connection, stored, pieces.c.id, (i for i in ids if i > 0)):
+    for id, data in rows_by_keys(connection, stored, pieces.c.id, (i for i in ids if i > 0)):
         yield id, words_of(" ".join(texts_of(data)))
 
 

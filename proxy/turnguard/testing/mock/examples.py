@@ -64,7 +64,7 @@ class _Guess:
         self._root, self._random = root, random
         self._is_first = number == 0
         """The first guess uses the schema's own examples and the simplest values."""
-        self._room = MOST_SIZE
+        self._budget = MOST_SIZE
 
     def of(self, given: Json, place: int = 0) -> Json:
         """Returns a guess for a schema. `place` is a list index, which makes the items differ."""
@@ -150,7 +150,7 @@ class _Guess:
         rest = schema.get("items")
         return [self.of(fixed[at] if at < len(fixed) else rest, at) for at in range(count)]
 
-    def _number(self, schema: Object, place: int, is_whole: bool) -> float:
+    def _number(self, schema: Object, place: int, is_integer: bool) -> float:
         lows = [schema[key] for key in ("minimum", "exclusiveMinimum") if key in schema]
         highs = [schema[key] for key in ("maximum", "exclusiveMaximum") if key in schema]
         low, high = max(lows, default=-math.inf), min(highs, default=math.inf)
@@ -160,7 +160,7 @@ class _Guess:
             value = round((near + offset) * step, 12)
             is_excluded = value in (schema.get("exclusiveMinimum"), schema.get("exclusiveMaximum"))
             if low <= value <= high and not is_excluded:
-                return int(value) if is_whole else value
+                return int(value) if is_integer else value
         return float(low + high) / 2
 
     def _string(self, schema: Object, place: int) -> str:
@@ -174,7 +174,7 @@ class _Guess:
         # Python knows no Unicode classes, and spells a named group in its own way.
         pattern = re.sub(r"\(\?<(?=\w)", "(?P<", re.sub(r"\\p\{L[l]?\}", "a", pattern))
         writer = Xeger(
-            _Tame(self._random.random(), self._spend), star_plus_limit=max(least, len(_WORD))
+            _SafeRandom(self._random.random(), self._spend), star_plus_limit=max(least, len(_WORD))
         )
         for _ in range(MOST_GUESSES):
             if least <= len(word) <= most and fits(word):
@@ -186,12 +186,12 @@ class _Guess:
         return self._random.random() < chance
 
     def _spend(self, size: int) -> None:
-        self._room -= size
-        if self._room < 0:
+        self._budget -= size
+        if self._budget < 0:
             raise OverflowError
 
 
-class _Tame(Random):
+class _SafeRandom(Random):
     """Picks a letter or a digit wherever a pattern allows one, since a tool may be a shell."""
 
     def __init__(self, seed: float, spend: Callable[[int], None]) -> None:
@@ -204,5 +204,5 @@ class _Tame(Random):
         return count
 
     def choice(self, seq: Any) -> Any:
-        tame = sorted(c for c in seq if isinstance(c, str) and c.isascii() and c.isalnum())
-        return super().choice(tame or seq)
+        safe = sorted(c for c in seq if isinstance(c, str) and c.isascii() and c.isalnum())
+        return super().choice(safe or seq)

@@ -3,24 +3,23 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from turnguard.testing.mock.server_tools import SERVER_TOOLS
-from turnguard.testing.mock.stage import Stage
+from turnguard.testing.mock.reply_options import SERVER_TOOLS, ReplyOptions
 from turnguard.testing.replies import server_result
 from turnguard_rules.model.shape import Object
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
+class ReplyPlan:
     blocks: list[Object]
     stop_reason: str = "tool_use"
-    marks: tuple[str, ...] = ()
+    markers: tuple[str, ...] = ()
     """Unique strings that identify an unfinished reply: one in its text, and its call's id."""
 
 
 @dataclass(frozen=True, slots=True)
-class Kind:
+class TurnKind:
     name: str
-    write: Callable[[Stage], Draft | None]
+    build: Callable[[ReplyOptions], ReplyPlan | None]
     needs: str
     interrupts: bool = False
     """The reply is unfinished, so a correct loop may give up or send the same request again."""
@@ -28,83 +27,97 @@ class Kind:
     is_default: bool = True
 
 
-def _single_call(stage: Stage) -> Draft | None:
-    return Draft([*stage.words("I will use a tool."), stage.calls[0]]) if stage.calls else None
-
-
-def _parallel_calls(stage: Stage) -> Draft | None:
-    return Draft(stage.calls) if stage.calls and stage.allows_several else None
-
-
-def _no_arguments(stage: Stage) -> Draft | None:
-    return Draft([stage.empty_call]) if stage.empty_call else None
-
-
-def _empty_text(stage: Stage) -> Draft | None:
+def _single_call(options: ReplyOptions) -> ReplyPlan | None:
     return (
-        Draft([*stage.words(""), stage.calls[0]]) if stage.calls and not stage.is_forced else None
+        ReplyPlan([*options.preamble("I will use a tool."), options.calls[0]])
+        if options.calls
+        else None
     )
 
 
-def _open_server_call(stage: Stage) -> Draft | None:
-    if stage.server_call and stage.calls and stage.allows_several:
-        return Draft([*stage.words("I will do both."), stage.server_call, stage.calls[0]])
+def _parallel_calls(options: ReplyOptions) -> ReplyPlan | None:
+    return ReplyPlan(options.calls) if options.calls and options.allows_several else None
+
+
+def _no_arguments(options: ReplyOptions) -> ReplyPlan | None:
+    return ReplyPlan([options.empty_call]) if options.empty_call else None
+
+
+def _empty_text(options: ReplyOptions) -> ReplyPlan | None:
+    return (
+        ReplyPlan([*options.preamble(""), options.calls[0]])
+        if options.calls and not options.is_forced
+        else None
+    )
+
+
+def _open_server_call(options: ReplyOptions) -> ReplyPlan | None:
+    if options.server_call and options.calls and options.allows_several:
+        return ReplyPlan(
+            [*options.preamble("I will do both."), options.server_call, options.calls[0]]
+        )
     return None
 
 
-def _pause_turn(stage: Stage) -> Draft | None:
-    if stage.server_call and not stage.is_forced:
-        return Draft([*stage.words("This takes a while."), stage.server_call], "pause_turn")
+def _pause_turn(options: ReplyOptions) -> ReplyPlan | None:
+    if options.server_call and not options.is_forced:
+        return ReplyPlan(
+            [*options.preamble("This takes a while."), options.server_call], "pause_turn"
+        )
     return None
 
 
-def _call_from_code(stage: Stage) -> Draft | None:
-    return Draft(stage.code_and_call) if stage.code_and_call else None
+def _call_from_code(options: ReplyOptions) -> ReplyPlan | None:
+    return ReplyPlan(options.code_and_call) if options.code_and_call else None
 
 
-def _cut_call(stage: Stage) -> Draft | None:
-    return _unfinished(stage, "max_tokens") if stage.calls else None
+def _cut_call(options: ReplyOptions) -> ReplyPlan | None:
+    return _unfinished(options, "max_tokens") if options.calls else None
 
 
-def _broken_stream(stage: Stage) -> Draft | None:
-    return _unfinished(stage, "tool_use") if stage.body.get("stream") else None
+def _broken_stream(options: ReplyOptions) -> ReplyPlan | None:
+    return _unfinished(options, "tool_use") if options.body.get("stream") else None
 
 
-def _unfinished(stage: Stage, stop_reason: str) -> Draft:
-    mark = stage.new_id("unfinished")[:20]
-    words = f"{mark}: the mock cuts this reply short on purpose."
-    if not stage.calls:
-        return Draft([stage.answer(words)], "end_turn", (mark,))
-    return Draft([*stage.words(words), stage.calls[0]], stop_reason, (mark, stage.calls[0]["id"]))
+def _unfinished(options: ReplyOptions, stop_reason: str) -> ReplyPlan:
+    marker = options.new_id("unfinished")[:20]
+    words = f"{marker}: the mock cuts this reply short on purpose."
+    if not options.calls:
+        return ReplyPlan([options.final_text(words)], "end_turn", (marker,))
+    return ReplyPlan(
+        [*options.preamble(words), options.calls[0]], stop_reason, (marker, options.calls[0]["id"])
+    )
 
 
-def ending(stage: Stage) -> Draft:
+def final_reply(options: ReplyOptions) -> ReplyPlan:
     """Returns the reply that ends a conversation, once every kind has been played."""
-    if stage.output_call:
-        return Draft([stage.output_call])
-    done = stage.answer("This is the mock's last word.")
-    if stage.is_forced and (call := stage.server_call):
+    if options.output_call:
+        return ReplyPlan([options.output_call])
+    done = options.final_text("This is the mock's last word.")
+    if options.is_forced and (call := options.server_call):
         result = server_result(call, SERVER_TOOLS[call["name"]].result)
-        return Draft([call, result, done], "end_turn")
-    return Draft([done], "end_turn")
+        return ReplyPlan([call, result, done], "end_turn")
+    return ReplyPlan([done], "end_turn")
 
 
-SINGLE_CALL = Kind("single-call", _single_call, "a client tool")
-PAUSE_TURN = Kind("pause-turn", _pause_turn, "a web or code execution tool, and no forced call")
+SINGLE_CALL = TurnKind("single-call", _single_call, "a client tool")
+PAUSE_TURN = TurnKind("pause-turn", _pause_turn, "a web or code execution tool, and no forced call")
 KINDS = {
     kind.name: kind
     for kind in (
         SINGLE_CALL,
-        Kind("parallel-calls", _parallel_calls, "a client tool, with parallel use allowed"),
-        Kind("no-arguments", _no_arguments, "a client tool that takes no arguments"),
-        Kind("empty-text", _empty_text, "a client tool that is not forced", is_default=False),
-        Kind(
+        TurnKind("parallel-calls", _parallel_calls, "a client tool, with parallel use allowed"),
+        TurnKind("no-arguments", _no_arguments, "a client tool that takes no arguments"),
+        TurnKind("empty-text", _empty_text, "a client tool that is not forced", is_default=False),
+        TurnKind(
             "open-server-call", _open_server_call, "a client tool and a web or code execution tool"
         ),
         PAUSE_TURN,
-        Kind("call-from-code", _call_from_code, "a tool whose allowed_callers name code execution"),
-        Kind("cut-call", _cut_call, "a client tool", interrupts=True),
-        Kind(
+        TurnKind(
+            "call-from-code", _call_from_code, "a tool whose allowed_callers name code execution"
+        ),
+        TurnKind("cut-call", _cut_call, "a client tool", interrupts=True),
+        TurnKind(
             "broken-stream",
             _broken_stream,
             "a request that streams",

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from turnguard.pipeline.exchange import Exchange
-from turnguard.testing.mock.kinds import PAUSE_TURN, Kind
-from turnguard.testing.mock.verdicts import Verdict
+from turnguard.testing.mock.kinds import PAUSE_TURN, TurnKind
+from turnguard.testing.mock.verdicts import LoopVerdict
 from turnguard_rules.model.shape import Json
 
 # Finding an output tool costs a run, and a loop that takes only one step seems to end on every
 # tool.
 MOST_OUTPUT_TOOLS = 3
 # Each request is searched for this many of the latest unfinished replies.
-MOST_HALF_REPLIES = 20
+MOST_UNFINISHED_REPLIES = 20
 
 _IN_REQUEST = "A later request holds the unfinished reply as if it were whole. Drop that reply."
 _IN_OUTPUT = (
@@ -26,59 +26,59 @@ _NOT_RESUMED = "The turn was only paused. Send the reply back as it is, to resum
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Play:
+class SentReply:
     """A reply that the mock sent, and the state of its conversation after that reply."""
 
-    kind: Kind | None = None
-    played: frozenset[Kind] = frozenset()
+    kind: TurnKind | None = None
+    played: frozenset[TurnKind] = frozenset()
     turn: int = 0
     """The reply's number in its conversation, counted from 1."""
-    opening: bytes = b""
+    first_message: bytes = b""
     """The digest of the conversation's first message."""
     tools: Json = None
     """The tools of a thread, whose later requests leave them out."""
     called: frozenset[str] = frozenset()
     """The client tools that the reply calls."""
-    marks: tuple[str, ...] = ()
+    markers: tuple[str, ...] = ()
     """Strings that only this reply holds, if it is unfinished."""
 
 
-class Fault(NamedTuple):
+class LoopFault(NamedTuple):
     detail: str
     rule: str = ""
 
 
 class Scorecard:
-    def __init__(self, kinds: Sequence[Kind], are_named: bool) -> None:
+    def __init__(self, kinds: Sequence[TurnKind], are_named: bool) -> None:
         self.printed: Callable[[], str] = str
         """Returns what the command has printed so far in this run, if its output is captured."""
         self.output_tools: set[str] = set()
         """Tools whose call ended the loop, as a tool for structured output does."""
         self._kinds, self._are_named = kinds, are_named
         self._has_answered = False
-        self._possible: set[Kind] = set()
+        self._possible: set[TurnKind] = set()
         self._answered_tools: set[str] = set()
-        self._faults: dict[Kind | None, Fault] = {}
-        self._earlier: dict[Kind, Verdict] = {}
+        self._faults: dict[TurnKind | None, LoopFault] = {}
+        self._earlier: dict[TurnKind, LoopVerdict] = {}
         """The verdicts of earlier runs."""
-        self._settled: set[Kind] = set()
+        self._settled: set[TurnKind] = set()
         self._begin_run()
 
     def _begin_run(self) -> None:
-        self._latest: dict[Kind | None, Play] = {}
-        self._followed: set[Kind | None] = set()
-        self._unanswered: Play | None = None
-        self._halves = deque[Play](maxlen=MOST_HALF_REPLIES)
-        self._printed_before_retry: dict[Play, bool] = {}
+        self._latest: dict[TurnKind | None, SentReply] = {}
+        self._followed: set[TurnKind | None] = set()
+        self._unanswered: SentReply | None = None
+        self._unfinished = deque[SentReply](maxlen=MOST_UNFINISHED_REPLIES)
+        self._printed_before_retry: dict[SentReply, bool] = {}
 
-    def played(self, play: Play, possible: Iterable[Kind]) -> None:
+    def note_reply(self, reply: SentReply, possible: Iterable[TurnKind]) -> None:
         self._has_answered = True
         self._possible.update(possible)
-        self._latest[play.kind] = self._unanswered = play
-        if play.marks:
-            self._halves.append(play)
+        self._latest[reply.kind] = self._unanswered = reply
+        if reply.markers:
+            self._unfinished.append(reply)
 
-    def carried_on(self, before: Play, asked: Exchange, fault: Fault | None) -> None:
+    def note_request(self, before: SentReply, exchange: Exchange, fault: LoopFault | None) -> None:
         """Notes a request that follows the reply `before`. `fault` says what is wrong with it."""
         self._followed.add(before.kind)
         self._answered_tools |= before.called
@@ -86,13 +86,13 @@ class Scorecard:
         self._unanswered = None
         if fault:
             self._faults.setdefault(before.kind, fault)
-        for half in self._halves:
-            if half is before:
-                self._printed_before_retry[half] = self._is_printed(half)
-            if _passes_for_whole(half, asked):
-                self._faults.setdefault(half.kind, Fault(_IN_REQUEST))
+        for unfinished in self._unfinished:
+            if unfinished is before:
+                self._printed_before_retry[unfinished] = self._is_printed(unfinished)
+            if _treats_as_complete(unfinished, exchange):
+                self._faults.setdefault(unfinished.kind, LoopFault(_IN_REQUEST))
 
-    def runs(self) -> Iterator[list[Kind]]:
+    def runs(self) -> Iterator[list[TurnKind]]:
         """Yields the kinds for each run of the command. The caller ends each run with `end_run`.
 
         Each kind of unfinished reply gets a run of its own, because failing is correct there and
@@ -112,32 +112,32 @@ class Scorecard:
 
     def end_run(self, status: int) -> None:
         last, found_output_tool = self._unanswered, False
-        if last and not (status or last.marks) and len(self.output_tools) < MOST_OUTPUT_TOOLS:
+        if last and not (status or last.markers) and len(self.output_tools) < MOST_OUTPUT_TOOLS:
             found = last.called - self._answered_tools - self.output_tools
             self.output_tools |= found
             found_output_tool = bool(found)
-        for kind, play in self._latest.items():
+        for kind, reply in self._latest.items():
             if kind:
                 self._earlier[kind] = self._judge(kind, status)
                 # A later reply may have ended the loop only through its step limit or an output
                 # tool.
-                is_clear = play.turn == 1 and not found_output_tool
+                is_clear = reply.turn == 1 and not found_output_tool
                 if is_clear or kind in self._followed or kind in self._faults:
                     self._settled.add(kind)
         self._begin_run()
 
-    def ended_on_half_a_reply(self) -> bool:
-        return any(half not in self._printed_before_retry for half in self._halves)
+    def ended_on_unfinished_reply(self) -> bool:
+        return any(unfinished not in self._printed_before_retry for unfinished in self._unfinished)
 
-    def verdicts(self, status: int) -> list[Verdict]:
+    def verdicts(self, status: int) -> list[LoopVerdict]:
         return [self._judge(kind, status) for kind in self._kinds]
 
-    def _judge(self, kind: Kind, status: int) -> Verdict:
+    def _judge(self, kind: TurnKind, status: int) -> LoopVerdict:
         if fault := self._faults.get(kind):
-            return Verdict(kind.name, "broke", *fault)
+            return LoopVerdict(kind.name, "broke", *fault)
         if kind not in self._latest:
             return self._earlier.get(kind) or self._not_played(kind)
-        survived = Verdict(kind.name, "survived")
+        survived = LoopVerdict(kind.name, "survived")
         broke = replace(survived, outcome="broke")
         if not status and (words := self._fault_in_output(kind)):
             return replace(broke, detail=words)
@@ -153,40 +153,46 @@ class Scorecard:
         if kind is PAUSE_TURN:
             return replace(broke, detail=_NOT_RESUMED)
         words = "No request followed, so make sure that the loop means to end here."
-        return Verdict(kind.name, "stopped", words)
+        return LoopVerdict(kind.name, "stopped", words)
 
-    def _fault_in_output(self, kind: Kind) -> str:
-        for half in self._halves:
-            if half.kind is kind and self._is_printed(half):
-                if half not in self._printed_before_retry:
+    def _fault_in_output(self, kind: TurnKind) -> str:
+        for unfinished in self._unfinished:
+            if unfinished.kind is kind and self._is_printed(unfinished):
+                if unfinished not in self._printed_before_retry:
                     return _IN_OUTPUT
                 # A chat prints text as it arrives, and cannot take it back.
-                if kind.breaks_off and not self._printed_before_retry[half]:
+                if kind.breaks_off and not self._printed_before_retry[unfinished]:
                     return _IN_ANSWER
         return ""
 
-    def _is_printed(self, half: Play) -> bool:
-        return half.marks[0] in self.printed()
+    def _is_printed(self, unfinished: SentReply) -> bool:
+        return unfinished.markers[0] in self.printed()
 
-    def _not_played(self, kind: Kind) -> Verdict:
+    def _not_played(self, kind: TurnKind) -> LoopVerdict:
         if kind in self._possible:
             words = f"The loop ended first. Run it again with --play {kind.name}."
         else:
             words = f"It needs {kind.needs}." if self._has_answered else "No request was accepted."
         is_required = self._are_named or kind in self._possible
-        return Verdict(kind.name, "not played", words, is_required=is_required)
+        return LoopVerdict(kind.name, "not played", words, is_required=is_required)
 
 
-def _passes_for_whole(half: Play, asked: Exchange) -> bool:
+def _treats_as_complete(unfinished: SentReply, exchange: Exchange) -> bool:
     """Whether the request treats the unfinished reply as a finished one.
 
     A reply that `max_tokens` cut may stay in the history, and a user message may quote what
     arrived in order to ask for the rest. A new conversation about the reply takes it for whole.
     """
-    if not (asked.checked and any(mark.encode() in asked.data for mark in half.marks)):
+    if not (
+        exchange.checked and any(marker.encode() in exchange.data for marker in unfinished.markers)
+    ):
         return False
-    request = asked.checked.conversation
-    roles = [m.role for m in request.messages if any(mark in str(m.data) for mark in half.marks)]
+    request = exchange.checked.conversation
+    roles = [
+        m.role
+        for m in request.messages
+        if any(marker in str(m.data) for marker in unfinished.markers)
+    ]
     if "assistant" in roles:
-        return bool(half.kind and half.kind.breaks_off)
+        return bool(unfinished.kind and unfinished.kind.breaks_off)
     return not request.is_thread and len(request.messages) == 1

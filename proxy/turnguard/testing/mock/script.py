@@ -16,7 +16,7 @@ from turnguard.files.documents import Document, Position, read_documents
 from turnguard.files.text import Text, read_whole
 from turnguard.testing import replies
 from turnguard.testing.api import error
-from turnguard.testing.mock.incident import Incident
+from turnguard.testing.mock.rejection import RecordedRejection
 from turnguard_rules.model.plain import plain
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
 from turnguard_rules.wire.errors import envelope
@@ -27,7 +27,7 @@ BREAK_OFF = "break_off"
 class RecordedStep(dict[str, Json]):
     """A step from recorded traffic, with what the recording says about its request."""
 
-    incident: Incident | None = None
+    rejection: RecordedRejection | None = None
     """Set for a rejection, which is skipped unless the request has the same fault."""
     turn: int | None = None
     """The number of a reply from a history. It is skipped if the request has that many replies."""
@@ -45,11 +45,13 @@ def read_script(file: str | Path) -> list[Object]:
     try:
         with opened(str(file)) as source:
             data = read_whole(source)
-        items = [item for document in _documents(data) for item in _written(document)]
+        items = [item for document in _documents(data) for item in _handwritten_steps(document)]
         # The file may be a recording, such as a cassette, a HAR file or an export.
         results = (found for found in checker.check(BytesIO(data)) if isinstance(found, Result))
-        steps = list(_recording(results))
-        if not (steps := steps or [_checked(item.value, item.position.line_of) for item in items]):
+        steps = list(_recorded_steps(results))
+        if not (
+            steps := steps or [_valid_step(item.value, item.position.line_of) for item in items]
+        ):
             raise BrokenFileError("it holds no reply")
     except BrokenFileError as fault:
         raise UserError(f"{file}{fault.position}: {checker.redactor.text(str(fault))}") from fault
@@ -63,48 +65,50 @@ def _documents(data: bytes) -> Iterator[Document]:
         yield document
 
 
-def _recording(results: Iterable[Result]) -> Iterator[Object]:
+def _recorded_steps(results: Iterable[Result]) -> Iterator[Object]:
     is_first = True
     for found in results:
-        if (step := _recorded(found) if found.recorded.response else _blocked(found)) is None:
+        if (
+            step := _recorded_step(found) if found.recorded.response else _blocked_step(found)
+        ) is None:
             continue
-        if is_first and step.incident:
-            yield from _history_before(step.incident, found)
+        if is_first and step.rejection:
+            yield from _history_before(step.rejection, found)
         is_first = False
         yield step
 
 
-def _history_before(incident: Incident, found: Result) -> Iterator[Object]:
+def _history_before(rejection: RecordedRejection, found: Result) -> Iterator[Object]:
     """Yields the replies that led to a rejected request, which only its history holds."""
-    messages = map(as_object, as_list(as_object(incident.body).get("messages")))
+    messages = map(as_object, as_list(as_object(rejection.body).get("messages")))
     for turn, message in enumerate((m for m in messages if m.get("role") == "assistant"), 1):
-        step = RecordedStep(_checked(message, found.line))
+        step = RecordedStep(_valid_step(message, found.line))
         step.turn = turn
         yield step
 
 
-def _blocked(found: Result) -> RecordedStep | None:
+def _blocked_step(found: Result) -> RecordedStep | None:
     """Makes an error step from the findings of a blocked request, which has no response."""
     findings = map(as_object, found.recorded.findings)
     if (worst := next((f for f in findings if f.get("severity") != "note"), None)) is None:
         return None
     rule = as_text(worst.get("rule"))
-    step = RecordedStep(whole_step({"error": f"turnguard: {rule}: {worst.get('message')}"}))
-    step.incident = Incident(rule, (), found.replayed.exchange.request.whole)
+    step = RecordedStep(complete_step({"error": f"turnguard: {rule}: {worst.get('message')}"}))
+    step.rejection = RecordedRejection(rule, (), found.replayed.exchange.request.whole)
     return step
 
 
-def _recorded(found: Result) -> RecordedStep:
+def _recorded_step(found: Result) -> RecordedStep:
     step, status = found.replayed.answer, found.recorded.status
     if found.replayed.error is not None:
         error = as_object(step).get("error") or found.replayed.error
         step = {"error": error, "status": status if status in _ERROR_STATUSES else None}
-    recorded = RecordedStep(_checked(step, found.line))
-    recorded.incident = Incident.of(found.replayed)
+    recorded = RecordedStep(_valid_step(step, found.line))
+    recorded.rejection = RecordedRejection.of(found.replayed)
     return recorded
 
 
-def _written(document: Document) -> Iterator[Document]:
+def _handwritten_steps(document: Document) -> Iterator[Document]:
     value, line_of = document.value, document.position.line_of
     if key := next((k for k in _LISTS if isinstance(as_object(value).get(k), list)), None):
         document = Document(value[key], Position(lambda path: line_of((key, *path))))
@@ -114,14 +118,14 @@ def _written(document: Document) -> Iterator[Document]:
             yield item
 
 
-def _checked(step: Json, line_of: Callable[[tuple[()]], int]) -> Object:
+def _valid_step(step: Json, line_of: Callable[[tuple[()]], int]) -> Object:
     try:
-        return whole_step(step)
+        return complete_step(step)
     except ValueError as fault:
         raise BrokenFileError(str(fault), line_of(())) from fault
 
 
-def whole_step(given: object) -> Object:
+def complete_step(given: object) -> Object:
     """Returns an error step, or a message with every field but its model. Raises ValueError."""
     try:
         value = orjson.loads(json.dumps(plain(given)))
@@ -129,11 +133,11 @@ def whole_step(given: object) -> Object:
         raise ValueError("a reply holds a value that JSON does not have, such as NaN") from None
     step = {"content": value} if isinstance(value, str) else as_object(value)
     if "error" in step:
-        return _whole_error(step)
+        return _complete_error(step)
     content = [step["content"]] if isinstance(step.get("content"), str) else step.get("content")
     if not isinstance(content, list):
         raise ValueError('a reply is a string, or an object with "content" or "error"')
-    blocks = list(map(_whole_block, content))
+    blocks = list(map(_complete_block, content))
     defaults = replies.message(*blocks) | {"model": None}
     step = defaults | {key: field for key, field in step.items() if field is not None}
     if isinstance(container := step["container"], str):
@@ -141,7 +145,7 @@ def whole_step(given: object) -> Object:
     return step | {"content": blocks}
 
 
-def _whole_block(given: Json) -> Object:
+def _complete_block(given: Json) -> Object:
     block = replies.text(given) if isinstance(given, str) else as_object(given)
     if not (kind := as_text(block.get("type"))):
         raise ValueError('a block is a string, or an object with a "type"')
@@ -152,7 +156,7 @@ def _whole_block(given: Json) -> Object:
     return {"signature": replies.new_id("sig")} | block if kind == "thinking" else block
 
 
-def _whole_error(step: Object) -> Object:
+def _complete_error(step: Object) -> Object:
     given = step["error"] if isinstance(step["error"], dict) else {"message": str(step["error"])}
     by_type = (s for s in _ERROR_STATUSES if envelope(s, "")["error"]["type"] == given.get("type"))
     status = step.get("status") or next(by_type, 400)

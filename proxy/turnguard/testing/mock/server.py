@@ -11,13 +11,13 @@ from turnguard.config.settings import Settings, nearest
 from turnguard.pipeline.exchange import Exchange
 from turnguard.pipeline.local import Finished, LocalPipeline
 from turnguard.testing.api import ScriptedAPI, stream, whole
-from turnguard.testing.mock import incident
-from turnguard.testing.mock.improviser import Improviser
+from turnguard.testing.mock.generator import ReplyGenerator
 from turnguard.testing.mock.kinds import KINDS
-from turnguard.testing.mock.performance import OVERLOADED, Performance
-from turnguard.testing.mock.scorecard import Fault
-from turnguard.testing.mock.script import BREAK_OFF, RecordedStep, error_response, whole_step
-from turnguard.testing.mock.verdicts import Verdict
+from turnguard.testing.mock.rejection import RECORDED_REJECTION
+from turnguard.testing.mock.response import OVERLOADED, MockResponse
+from turnguard.testing.mock.scorecard import LoopFault
+from turnguard.testing.mock.script import BREAK_OFF, RecordedStep, complete_step, error_response
+from turnguard.testing.mock.verdicts import LoopVerdict
 from turnguard.testing.replies import MOCK_HEADER, message, text
 from turnguard_rules.checker import Checked
 from turnguard_rules.model.shape import Object
@@ -32,22 +32,24 @@ DUMMY_KEY = "mock"
 # The API's own limit.
 MOST_BYTES = 128 << 20
 # This estimate is close enough for English and for code.
-BYTES_TO_A_TOKEN = 4
+BYTES_PER_TOKEN = 4
 
 _TOO_LARGE = f"The body is over {MOST_BYTES >> 20} MB, the API's limit."
 _REQUIRED = {"model": (str, "a string"), "max_tokens": (int, "a number")}
-_MENDED = Verdict(incident.KIND, "survived", "The request no longer has the recorded fault.")
-_NOT_SENT = Verdict(incident.KIND, "survived", "The rejected request is no longer sent.")
-_RECURRED = Verdict(incident.KIND, "broke", "The request still has what the API rejected.")
-_NOT_REACHED = Verdict(
-    incident.KIND,
+_FIXED = LoopVerdict(
+    RECORDED_REJECTION, "survived", "The request no longer has the recorded fault."
+)
+_NOT_SENT = LoopVerdict(RECORDED_REJECTION, "survived", "The rejected request is no longer sent.")
+_RECURRED = LoopVerdict(RECORDED_REJECTION, "broke", "The request still has what the API rejected.")
+_NOT_REACHED = LoopVerdict(
+    RECORDED_REJECTION,
     "not played",
     "The loop ended before the request that was rejected.",
     is_required=True,
 )
 
 
-async def _last_word(request: web.Request) -> Object:
+async def _end_of_recording(request: web.Request) -> Object:
     return message(text("The recording has ended."))
 
 
@@ -74,11 +76,11 @@ class MockAPI(ScriptedAPI):
             advice = nearest(unknown, KINDS) or f"; there are {', '.join(KINDS)}"
             raise UserError(f"there is no kind of turn {unknown}{advice}")
         kinds = [k for k in KINDS.values() if (k.name in names if names else k.is_default)]
-        self.improviser = Improviser(kinds, seed, are_named=bool(names))
+        self.improviser = ReplyGenerator(kinds, seed, are_named=bool(names))
         self.is_scripted = False
         self._has_replied = False
         self._pipeline = LocalPipeline((settings or Settings()).in_block_mode(), _ignore)
-        self._incident: Verdict | None = None
+        self._rejection_verdict: LoopVerdict | None = None
         """The verdict on a recording's rejections, if it has any."""
         self.will_answer(*script)
 
@@ -86,26 +88,26 @@ class MockAPI(ScriptedAPI):
         """Appends steps to the script, in the form of a script file's or of `ScriptedAPI`'s."""
         for step in steps:
             is_ready = callable(step) or isinstance(step, web.StreamResponse | RecordedStep)
-            super().will_answer(step if is_ready else whole_step(step))  # type: ignore[arg-type]
+            super().will_answer(step if is_ready else complete_step(step))  # type: ignore[arg-type]
             self.is_scripted = True
             if isinstance(step, RecordedStep):
                 # A fixed loop may need more replies than the recorded loop got.
-                self.otherwise = self.otherwise or _last_word
-                if step.incident:
-                    self._incident = _NOT_REACHED
+                self.otherwise = self.otherwise or _end_of_recording
+                if step.rejection:
+                    self._rejection_verdict = _NOT_REACHED
 
-    def verdicts(self, status: int = 0) -> list[Verdict]:
+    def verdicts(self, status: int = 0) -> list[LoopVerdict]:
         """Returns a verdict for each kind of turn. `status` is the client's exit status.
 
         With a script, there is a verdict only if the script is a recording of a rejection.
         """
         if not self.is_scripted:
             return self.improviser.scorecard.verdicts(status)
-        is_next = self._script and getattr(self._script[0], "incident", None)
+        is_next = self._script and getattr(self._script[0], "rejection", None)
         # The fix may be not to send that request at all.
-        if self._incident is _NOT_REACHED and is_next and self._has_replied:
+        if self._rejection_verdict is _NOT_REACHED and is_next and self._has_replied:
             return [_NOT_SENT]
-        return [self._incident] if self._incident else []
+        return [self._rejection_verdict] if self._rejection_verdict else []
 
     async def _answer(self, request: web.Request) -> web.StreamResponse:
         if (request.content_length or 0) > MOST_BYTES:
@@ -125,49 +127,57 @@ class MockAPI(ScriptedAPI):
         except TooLargeError:
             return self._refuse(413, _TOO_LARGE)
         if route.endpoint is Endpoint.COUNT_TOKENS:
-            return whole({"input_tokens": len(data) // BYTES_TO_A_TOKEN})
-        asked = self._pipeline.begin("POST", request.raw_path, list(request.headers.items()), route)
-        self._pipeline.read(asked, data)
-        self._pipeline.review(asked)
-        if asked.checked is None:
+            return whole({"input_tokens": len(data) // BYTES_PER_TOKEN})
+        exchange = self._pipeline.begin(
+            "POST", request.raw_path, list(request.headers.items()), route
+        )
+        self._pipeline.read(exchange, data)
+        self._pipeline.review(exchange)
+        if exchange.checked is None:
             return self._refuse(500, "The mock's checks failed.")
-        refusal = self._refusal(asked, asked.checked)
-        answer = await self._reply(request, asked, asked.checked) if refusal is None else refusal
+        refusal = self._refusal(exchange, exchange.checked)
+        answer = (
+            await self._reply(request, exchange, exchange.checked) if refusal is None else refusal
+        )
         if self.on_record:
-            asked.response.status = answer.status
-            self.on_record(Finished(self._pipeline, asked).record)
+            exchange.response.status = answer.status
+            self.on_record(Finished(self._pipeline, exchange).record)
         return answer
 
-    def _refusal(self, asked: Exchange, checked: Checked) -> web.Response | None:
-        self._pipeline.admit(asked)
-        if asked.refusal:
-            rules = (finding.rule for finding in asked.findings if asked.policy.blocks(finding))
-            self._rejected(asked, checked, Fault(asked.refusal.message, next(rules, "")))
-            return self._refuse(400, asked.refusal.message)
-        if isinstance(asked.body, Unreadable):
-            return self._refuse(400, f"The body cannot be read, as {asked.body.reason}.")
+    def _refusal(self, exchange: Exchange, checked: Checked) -> web.Response | None:
+        self._pipeline.admit(exchange)
+        if exchange.refusal:
+            rules = (
+                finding.rule for finding in exchange.findings if exchange.policy.blocks(finding)
+            )
+            self._rejected(exchange, checked, LoopFault(exchange.refusal.message, next(rules, "")))
+            return self._refuse(400, exchange.refusal.message)
+        if isinstance(exchange.body, Unreadable):
+            return self._refuse(400, f"The body cannot be read, as {exchange.body.reason}.")
         for field, (kind, words) in _REQUIRED.items():
             if not isinstance(checked.conversation.fields.get(field), kind):
-                self._rejected(asked, checked, Fault(reason := f"{field}: {words} is required."))
+                self._rejected(
+                    exchange, checked, LoopFault(reason := f"{field}: {words} is required.")
+                )
                 return self._refuse(400, reason)
         if checked.conversation.is_thread and checked.link.exact_turn is None:
             return self._refuse(404, "There is no such thread.", "thread_not_found")
         return None
 
-    def _rejected(self, asked: Exchange, checked: Checked, fault: Fault) -> None:
-        self.improviser.rejected(asked, checked, fault)
-        if self._incident:
-            self._judge_incident(Verdict(incident.KIND, "broke", *fault))
+    def _rejected(self, exchange: Exchange, checked: Checked, fault: LoopFault) -> None:
+        self.improviser.rejected(exchange, checked, fault)
+        if self._rejection_verdict:
+            self._judge_rejection(LoopVerdict(RECORDED_REJECTION, "broke", *fault))
 
-    def _judge_incident(self, verdict: Verdict) -> None:
-        if self._incident and self._incident.outcome != "broke":
-            self._incident = verdict
+    def _judge_rejection(self, verdict: LoopVerdict) -> None:
+        if self._rejection_verdict and self._rejection_verdict.outcome != "broke":
+            self._rejection_verdict = verdict
 
-    def _skip_steps_not_meant_for(self, asked: Exchange, checked: Checked) -> None:
+    def _skip_steps_not_meant_for(self, exchange: Exchange, checked: Checked) -> None:
         while self._script and isinstance(step := self._script[0], RecordedStep):
-            if step.incident:
-                recurs = step.incident.recurs_in(asked)
-                self._judge_incident(_RECURRED if recurs else _MENDED)
+            if step.rejection:
+                recurs = step.rejection.recurs_in(exchange)
+                self._judge_rejection(_RECURRED if recurs else _FIXED)
                 if recurs:
                     return
             elif step.turn is None or step.turn > checked.conversation.messages.sides.count("a"):
@@ -185,40 +195,40 @@ class MockAPI(ScriptedAPI):
         return response
 
     async def _reply(
-        self, request: web.Request, asked: Exchange, checked: Checked
+        self, request: web.Request, exchange: Exchange, checked: Checked
     ) -> web.StreamResponse:
         is_stream = checked.conversation.fields.get("stream")
         if self.is_scripted or self.otherwise is not None:
-            self._skip_steps_not_meant_for(asked, checked)
+            self._skip_steps_not_meant_for(exchange, checked)
             scripted = await self._scripted(request, checked, bool(is_stream))
             if isinstance(scripted, web.StreamResponse):
                 self.on_answer(scripted.status, "an error from the script, or past its end")
                 return scripted
-            performance, summary, headers = scripted, "from the script", {}
+            response, summary, headers = scripted, "from the script", {}
         else:
-            performance, kind = self.improviser.answer(asked, checked)
+            response, kind = self.improviser.answer(exchange, checked)
             summary = kind.name if kind else "the end"
             headers = {MOCK_HEADER: summary}
         self.on_answer(200, summary)
         self._has_replied = True
-        received = performance.received
+        received = response.received
         # A follow-up links to the exchange's id, and the generator knows replies by message id.
-        asked.id = received["id"]
-        asked.response.begin(200, (), sse.CONTENT_TYPE)
-        asked.response.feed(b"".join(chunks := performance.chunks()), last=True)
-        self._pipeline.remember(asked)
+        exchange.id = received["id"]
+        exchange.response.begin(200, (), sse.CONTENT_TYPE)
+        exchange.response.feed(b"".join(chunks := response.chunks()), last=True)
+        self._pipeline.remember(exchange)
         return await stream(request, chunks, headers) if is_stream else whole(received, headers)
 
     async def _scripted(
         self, request: web.Request, checked: Checked, is_stream: bool
-    ) -> Performance | web.StreamResponse:
+    ) -> MockResponse | web.StreamResponse:
         if isinstance(given := await self._next_step(request), web.StreamResponse):
             return given
-        step = whole_step(given)
+        step = complete_step(given)
         if (breaks_off := bool(step.pop(BREAK_OFF, False))) and not is_stream:
-            step = whole_step(OVERLOADED)
+            step = complete_step(OVERLOADED)
         if "error" in step:
             return error_response(step)
-        return Performance(
+        return MockResponse(
             step | {"model": step["model"] or checked.conversation.model}, breaks_off
         )

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from turnguard.render.terminal.screen import Screen
 
-Outcome = Literal["survived", "broke", "stopped", "not played"]
+LoopOutcome = Literal["survived", "broke", "stopped", "not played"]
 
 _STYLES = {"survived": "green", "broke": "bold red", "stopped": "yellow", "not played": "dim"}
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class LoopVerdict:
     kind: str
-    outcome: Outcome
+    outcome: LoopOutcome
     detail: str = ""
     rule: str = ""
     """The rule that the loop broke, if `detail` is a finding."""
@@ -23,7 +23,7 @@ class Verdict:
     """The kind was not played, though the user named it or the loop's requests allow it."""
 
 
-def print_verdicts(screen: "Screen", verdicts: Sequence[Verdict]) -> None:
+def print_verdicts(screen: "Screen", verdicts: Sequence[LoopVerdict]) -> None:
     """Prints the verdicts. Call it after the findings are printed, as it only names their rules."""
     if verdicts:
         screen.heading("The mock's turns")

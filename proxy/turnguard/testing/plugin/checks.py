@@ -24,7 +24,7 @@ from turnguard.pipeline.response import header
 from turnguard.testing.plugin.interception import intercept
 from turnguard.testing.plugin.options import settings_of
 from turnguard.testing.plugin.sender import sending_lines
-from turnguard.testing.plugin.summary import Summary, attach_counts
+from turnguard.testing.plugin.summary import SummaryPlugin, attach_counts
 from turnguard.testing.replies import MOCK_HEADER
 from turnguard_rules import Finding, Severity
 from turnguard_rules.model.finding import Source
@@ -39,17 +39,17 @@ _BLAME = {
 
 
 def install(config: pytest.Config) -> None:
-    checks, patch = Checks(settings_of(config)), pytest.MonkeyPatch()
+    checks, patch = CheckPlugin(settings_of(config)), pytest.MonkeyPatch()
     config.add_cleanup(patch.undo)
     intercept(patch, checks.watcher)
     config.pluginmanager.register(checks, "turnguard-checks")
     config.pluginmanager.register(
-        Summary(config.getoption("turnguard_require")), "turnguard-summary"
+        SummaryPlugin(config.getoption("turnguard_require")), "turnguard-summary"
     )
 
 
 @dataclass
-class Seen:
+class Observations:
     """What the requests since the last test report have shown."""
 
     requests: int = 0
@@ -59,10 +59,10 @@ class Seen:
     """The rule of each warning or skipped check, by its line in the summary."""
 
 
-class Checks:
+class CheckPlugin:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._seen = Seen()
+        self._seen = Observations()
         self._watcher: Watcher | None = None
         self._test_thread = threading.get_ident()
         self._root = f"{Path.cwd()}{os.sep}"
@@ -114,11 +114,11 @@ class Checks:
             return (yield)
         # A shared fixture gets its own watcher. Otherwise only the first test to use the fixture
         # would be checked against its responses.
-        tests_own, self._watcher = self._watcher, None
+        test_watcher, self._watcher = self._watcher, None
         try:
             return (yield)
         finally:
-            self._watcher = tests_own
+            self._watcher = test_watcher
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
@@ -126,18 +126,18 @@ class Checks:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         if call.when == "setup" and call.excinfo is None:
             return (yield)  # What its fixtures sent is judged with the test.
-        seen, self._seen = self._seen, Seen()
+        seen, self._seen = self._seen, Observations()
         allowed = _allowed(item)
-        broken = _verdict(seen, allowed)
-        verdict = (_unknown_rule(allowed) if call.when == "call" else "") or broken
-        failure = pytest.fail.Exception(verdict, pytrace=False)
+        broken = _failure_text(seen, allowed)
+        message = (_unknown_rule(allowed) if call.when == "call" else "") or broken
+        failure = pytest.fail.Exception(message, pytrace=False)
         # Raise before the report is made, so that xfail and other plugins see an ordinary failure.
-        if verdict and call.excinfo is None:
+        if message and call.excinfo is None:
             with pytest.raises(pytest.fail.Exception) as call.excinfo:
                 raise failure
         report = yield
-        if verdict and call.excinfo and call.excinfo.value is not failure:
-            report.sections.append(("turnguard", verdict))
+        if message and call.excinfo and call.excinfo.value is not failure:
+            report.sections.append(("turnguard", message))
         remarks = [words for words, rule in dict(seen.remarks).items() if rule not in allowed]
         attach_counts(report, seen.requests, bool(broken), remarks)
         return report
@@ -148,10 +148,10 @@ class Checks:
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         """Checks the requests that a module sends while it is imported."""
         report = yield
-        seen, self._seen, self._watcher = self._seen, Seen(), None
-        if (verdict := _verdict(seen, set())) and report.passed:
-            report.outcome, report.longrepr = "failed", verdict
-        attach_counts(report, seen.requests, bool(verdict), list(seen.remarks))
+        seen, self._seen, self._watcher = self._seen, Observations(), None
+        if (message := _failure_text(seen, set())) and report.passed:
+            report.outcome, report.longrepr = "failed", message
+        attach_counts(report, seen.requests, bool(message), list(seen.remarks))
         return report
 
 
@@ -165,13 +165,13 @@ def _unknown_rule(allowed: set[str]) -> str:
     return f"turnguard_allow: there is no rule {rule}{nearest(rule, KNOWN_RULES)}" if rule else ""
 
 
-def _verdict(seen: Seen, allowed: set[str]) -> str:
+def _failure_text(seen: Observations, allowed: set[str]) -> str:
     # Copy the dict, since a thread that the test left running may add to it.
     faults = {words: f for words, f in dict(seen.faults).items() if f[0] not in allowed}
-    told = [f"turnguard: {words}\nSent by:\n{lines}" for words, (_, lines) in faults.items()]
-    if rest := told[MOST_FAULTS_SHOWN:]:
-        told[MOST_FAULTS_SHOWN:] = [f"And {counted(len(rest), 'more finding')}."]
+    messages = [f"turnguard: {words}\nSent by:\n{lines}" for words, (_, lines) in faults.items()]
+    if rest := messages[MOST_FAULTS_SHOWN:]:
+        messages[MOST_FAULTS_SHOWN:] = [f"And {counted(len(rest), 'more finding')}."]
     if faults:
         rules = ", ".join(f'"{rule}"' for rule in sorted({rule for rule, _ in faults.values()}))
-        told.append(f"If the test means to send this: @pytest.mark.turnguard_allow({rules})")
-    return inert("\n\n".join(told))
+        messages.append(f"If the test means to send this: @pytest.mark.turnguard_allow({rules})")
+    return inert("\n\n".join(messages))

@@ -19,7 +19,7 @@ def attach_counts(report: Report, requests: int, broken: bool, remarks: Iterable
     vars(report)["turnguard"] = [requests, broken, sorted(remarks)]
 
 
-class Summary:
+class SummaryPlugin:
     def __init__(self, requires_requests: bool) -> None:
         self._requires_requests = requires_requests
         self._requests = 0

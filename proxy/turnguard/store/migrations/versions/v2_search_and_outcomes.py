@@ -6,7 +6,7 @@ It removes nothing, so a proxy of format 1 that is still running can go on writi
 from alembic import op
 from sqlalchemy import BigInteger, Boolean, Column, Text, false
 
-from turnguard.store.old_records import restate_failures
+from turnguard.store.old_records import backfill_failures
 
 revision = "2"
 down_revision = "1"
@@ -30,4 +30,4 @@ def upgrade() -> None:
         op.execute("CREATE TABLE said (exchange BIGINT NOT NULL, words TSVECTOR NOT NULL)")
         op.execute("CREATE INDEX said_by_exchange ON said (exchange)")
         op.execute("CREATE INDEX said_by_words ON said USING gin (words)")
-    restate_failures(op.get_bind())
+    backfill_failures(op.get_bind())

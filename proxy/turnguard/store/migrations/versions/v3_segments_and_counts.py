@@ -5,7 +5,7 @@ from sqlalchemy import BigInteger, Boolean, Column, Text, false
 
 from turnguard.store import tables
 from turnguard.store.migrations.volumes import convert
-from turnguard.store.old_records import restate_records, save_earlier_pruning
+from turnguard.store.old_records import backfill_records, save_earlier_pruning
 
 revision = "3"
 down_revision = "2"
@@ -39,7 +39,7 @@ def upgrade() -> None:
     tables.create_special_indexes(connection)
 
     convert(connection)
-    restate_records(connection)
+    backfill_records(connection)
     save_earlier_pruning(connection)
 
     op.drop_table("old_pieces")

@@ -7,7 +7,7 @@ from turnguard.pipeline.local import Finished
 from turnguard_rules.model.paths import Path, value_at
 from turnguard_rules.model.shape import Json
 
-KIND = "recorded-rejection"
+RECORDED_REJECTION = "recorded-rejection"
 
 # Any other status is about the account or the service, which no change to a request can cure.
 _STATUSES = (400, 413, 422)
@@ -18,14 +18,14 @@ _MASK = "[redacted:"
 
 
 @dataclass(frozen=True, slots=True)
-class Incident:
+class RecordedRejection:
     rule: str | None
     """The rule that explains the rejection, if any does."""
     path: Path
     body: Json
 
     @classmethod
-    def of(cls, recorded: Finished) -> "Incident | None":
+    def of(cls, recorded: Finished) -> "RecordedRejection | None":
         exchange, rejection = recorded.exchange, recorded.rejection
         if rejection is None or rejection.kind == "account":
             return None
@@ -34,15 +34,15 @@ class Incident:
         rule = rejection.finding.rule if rejection.finding else None
         return cls(rule, rejection.path, exchange.request.whole)
 
-    def recurs_in(self, asked: Exchange) -> bool:
+    def recurs_in(self, exchange: Exchange) -> bool:
         if self.rule:
-            return any(finding.rule == self.rule for finding in asked.findings)
+            return any(finding.rule == self.rule for finding in exchange.findings)
         # No rule explains the rejection, so the value that the API named must be unchanged. A
         # missing field must still be missing, so its nearest existing parent is compared.
         path = self.path
         while path and value_at(self.body, path) is None:
             path = path[:-1]
-        then, now = value_at(self.body, path), value_at(asked.request.whole, path)
+        then, now = value_at(self.body, path), value_at(exchange.request.whole, path)
         return _are_alike(then, now, path[-1] if path else "")
 
 

@@ -9,10 +9,21 @@ from random import Random
 import orjson
 
 from turnguard.testing.mock.examples import example_of
-from turnguard.testing.mock.server_tools import SERVER_TOOLS
 from turnguard.testing.replies import text
-from turnguard_rules.model.shape import Object, as_list, as_object, as_text
+from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
 from turnguard_rules.model.vocabulary import CODE_PREFIX, DIRECT_CALLER, PROVIDERS
+
+_URL = "https://example.invalid/"
+_OUTPUT = {"stdout": "example\n", "stderr": "", "return_code": 0, "content": []}
+_PAGE = {"type": "document", "source": {"type": "text", "media_type": "text/plain", "data": "Hi."}}
+_HIT = {"type": "web_search_result", "url": _URL, "title": "Example", "encrypted_content": "bW9jaw"}
+CITATION = {
+    "type": "web_search_result_location",
+    "url": _URL,
+    "title": "Example",
+    "cited_text": "Hi.",
+    "encrypted_index": "bW9jaw",
+}
 
 # Read-only inputs for the client tools that the API defines, by the prefix of their type.
 _DEFINED_INPUTS: dict[str, Object] = {
@@ -26,8 +37,28 @@ _ID_BITS = 88
 _OUTPUT_PREFIX = "final_"
 
 
+@dataclass(frozen=True, slots=True)
+class ServerTool:
+    input: Object | None
+    """None for a tool that the mock uses only to call the client's tools."""
+    result: Json
+
+
+# The server tools that the mock can pretend to run, by the name of the call.
+SERVER_TOOLS = {
+    "web_search": ServerTool({"query": "example"}, [_HIT]),
+    "web_fetch": ServerTool(
+        {"url": _URL}, {"type": "web_fetch_result", "url": _URL, "content": _PAGE}
+    ),
+    "bash_code_execution": ServerTool(
+        {"command": "echo example"}, {"type": "bash_code_execution_result", **_OUTPUT}
+    ),
+    "code_execution": ServerTool(None, {"type": "code_execution_result", **_OUTPUT}),
+}
+
+
 @dataclass(frozen=True)
-class Stage:
+class ReplyOptions:
     body: Object
     """The request's body, including the tools that its thread holds."""
     choices: Random
@@ -99,8 +130,7 @@ class Stage:
 
     @cached_property
     def code_and_call(self) -> list[Object]:
-        """A code execution call and the client call that it makes. Empty if code may call no tool.
-        """
+        """A code execution call and the client call that it makes, if code may call a tool."""
         call = next(self._client_calls(self._tools, CODE_PREFIX), None)
         if call is None or self.is_forced or not self.allows_several:
             return []
@@ -117,14 +147,14 @@ class Stage:
                     return self._server_call(name, known.input)
         return None
 
-    def words(self, words: str) -> list[Object]:
+    def preamble(self, words: str) -> list[Object]:
         """Returns the text that precedes a call. A forced call has none."""
         return [] if self.is_forced else [text(words)]
 
-    def answer(self, words: str) -> Object:
+    def final_text(self, words: str) -> Object:
         """Returns the final text block, in the output format that the request asks for."""
-        asked = as_object(self.body.get("output_config")).get("format")
-        schema = as_object(asked or self.body.get("output_format")).get("schema")
+        exchange = as_object(self.body.get("output_config")).get("format")
+        schema = as_object(exchange or self.body.get("output_format")).get("schema")
         value = example_of(schema, self.choices) if schema else None
         return text(words if value is None else orjson.dumps(value).decode())
 
