@@ -96,7 +96,7 @@ def as_far_as(now, then):
     return kept
 
 
-@pytest.mark.parametrize("name", ["1-varied", "2"])
+@pytest.mark.parametrize("name", ["1-varied", "2", "3"])
 async def test_every_field_and_body_of_a_released_store_is_read_and_counted(released, name):
     reader = (await released(f"{name}.sql")).reader
 
@@ -109,12 +109,14 @@ async def test_every_field_and_body_of_a_released_store_is_read_and_counted(rele
     assert (report.requests, report.complete) == (sum(bool(r["link"]) for r in expected), True)
 
 
-async def test_a_store_of_format_2_is_searched_and_its_turns_link(released):
-    proxy, turn = await released("2.sql"), mixed_turn()
+@pytest.mark.parametrize("dump", ["2.sql", "3.sql"])
+async def test_a_released_store_is_searched_by_tag_and_its_turns_link(released, dump):
+    proxy, turn = await released(dump), mixed_turn()
 
     assert len(proxy.reader.ids(Filter(search="zebrafish", tag="checkout"))) == 1
     answer = await proxy.post(turn.reply(tools=turn.request["tools"][:1]))
     assert answer.rules == ["tools-changed"]
+    assert proxy.reader.bodies((await proxy.stored(answer))["id"])
 
 
 @pytest.mark.parametrize(("encoding", "is_usable"), [("SQL_ASCII", True), ("LATIN1", False)])

@@ -32,9 +32,15 @@ def _copy(source, target):
         made.reflect(writing)
         for table in dumped.tables.values():
             rows = reading.execute(table.select()).mappings().all()
-            # Each engine has its own search index, which the migration builds anew.
+            # Each engine has its own search index, which is built anew.
             if rows and not table.name.startswith(("turnguard_version", "said")):
                 writing.execute(made.tables[table.name].insert(), rows)
         writing.exec_driver_sql("SELECT setval('exchanges_sequence_seq', 1000)")
+        if "unindexed" in made.tables:
+            writing.exec_driver_sql("SELECT setval('pieces_id_seq', 1000)")
+            writing.exec_driver_sql(
+                "INSERT INTO unindexed SELECT id FROM pieces UNION SELECT -sequence FROM exchanges "
+                "ON CONFLICT DO NOTHING"
+            )
     source.dispose()
     target.dispose()
