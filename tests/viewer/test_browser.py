@@ -178,6 +178,18 @@ async def test_back_restores_the_filters_as_applied_and_the_focused_row(story, v
     await expect(tab.get_by_role("searchbox")).to_have_value("stock")
 
 
+async def test_back_returns_to_the_row_in_a_filtered_list_of_issues(story, open_tab):
+    await stories.dropped_result(story)
+    tab = await open_tab("/issues?untagged=1")
+
+    await tab.keyboard.press("j")
+    await tab.keyboard.press("Enter")
+    await tab.wait_for_url("**/issues/*")
+    await tab.go_back()
+
+    await expect(tab.locator("a:focus")).to_contain_text("tool-result-missing")
+
+
 async def test_a_page_says_when_its_viewer_is_down_or_was_restarted(browser, story, data_dir):
     record = await stories.dropped_result(story)
     database, tab = Database(store_url(None, data_dir)), await browser.new_page()

@@ -149,7 +149,7 @@ function rememberRow({ target }) {
 
 // After Back, a browser restores the form's last values, which are not this page's filters.
 function restore() {
-  for (const form of all(".filters")) form.reset();
+  for (const form of all("form.filters")) form.reset();
   const stop = all("[data-stop]").find((each) => nameOf(each) === history.state?.stop);
   stop?.focus({ preventScroll: true });
 }
@@ -194,6 +194,6 @@ addEventListener("DOMContentLoaded", () => {
   addEventListener("pageshow", restore);
   one("#stale button").addEventListener("click", () => location.reload());
   showLocalTimes();
-  all(".filters").forEach(wireFilters);
+  all("form.filters").forEach(wireFilters);
   if (one("[data-source]")) setTimeout(poll, POLL_MS);
 });
