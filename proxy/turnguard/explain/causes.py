@@ -20,10 +20,7 @@ Predicate = Callable[[Change], bool]
 
 
 def causes(changes: list[Change], fault: FindingRecord, path: Path, text: str) -> list[Change]:
-    """Returns the likely causes of the fault at `path`.
-
-    `text` names its calls, tools and fields.
-    """
+    """Returns the likely causes of the fault at `path`, whose calls and tools `text` names."""
     found = (list(filter(test, changes)) for test in _tests(changes, fault, path, text))
     nearest = next(filter(None, found), [])
     return sorted(nearest, key=lambda change: not _mentioned_calls(change, text))

@@ -1,7 +1,6 @@
 """Finds the conversation that a client replaced with a summary.
 
-No id survives compaction, so the proxy records a new conversation. The two are matched by the text
-of the summary.
+No id survives compaction, so the old and new conversations are matched by the summary's text.
 """
 
 import re

@@ -22,19 +22,14 @@ from turnguard.explain.history import History, headline
 from turnguard.explain.items import (
     RESPONSE,
     Item,
-    has_missing_result,
     history_items,
+    lacks_results,
     mark,
     missing_result,
     response_items,
 )
 from turnguard.explain.origin import Origin, Origins
-from turnguard.explain.pairing import (
-    Pairing,
-    answering_rounds,
-    mark_unresolved,
-    mark_unresolved_so_far,
-)
+from turnguard.explain.pairing import Pairing, answering_rounds, mark_pending, mark_unresolved
 from turnguard.explain.place import Pane, items_at
 from turnguard.explain.repairs import Repairs, repairs_of
 from turnguard.explain.words import no_content, outcome, request_size, stop_summary
@@ -207,10 +202,10 @@ class ExchangeView:
         if self.bodies is None:
             return []
         mark_unresolved(asked, is_followed=bool(round.user_messages))
-        mark_unresolved_so_far(answered)
+        mark_pending(answered)
         if has_reply(self.record):
-            mark_unresolved_so_far(item for item in asked if item.state == "open")
-        if not (sent and has_missing_result(self.record)):
+            mark_pending(item for item in asked if item.state == "open")
+        if not (sent and lacks_results(self.record)):
             return []
         return [missing_result(call, sent[-1]) for call in asked if call.state == "unanswered"]
 
@@ -248,6 +243,5 @@ class ExchangeView:
         mark(items, self.faults)
         remark = " · ".join(filter(None, [outcome(self.record), stop_summary(self.record)]))
         is_from_proxy = self.record["outcome"] in ("blocked", "no_answer")
-        return Pane(
-            "turnguard's answer" if is_from_proxy else "The API's answer", items, self.focus, remark
-        )
+        title = "turnguard's answer" if is_from_proxy else "The API's answer"
+        return Pane(title, items, self.focus, remark)

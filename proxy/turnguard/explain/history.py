@@ -76,10 +76,7 @@ class History:
         return [change for change in self.compare(record).changes if change.edits_prompt]
 
     def changes(self, earlier: Record, later: Record, echoes: bool) -> list[Change]:
-        """Returns the diff.
-
-        `echoes` means that `later` should contain the response to `earlier`.
-        """
+        """Returns the diff. With `echoes`, `later` should contain the response to `earlier`."""
         key = earlier["id"], later["id"], echoes
         if key not in self._changes:
             before, after = self.request(earlier), self.request(later)

@@ -184,7 +184,7 @@ def missing_result(call: Item, beside: Item) -> Item:
     return item
 
 
-def has_missing_result(record: Record) -> bool:
+def lacks_results(record: Record) -> bool:
     """Returns whether a result is missing. Only the rule knows which calls need a result."""
     return any(finding["rule"] == "tool-result-missing" for finding in record["findings"])
 

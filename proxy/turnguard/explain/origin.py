@@ -156,10 +156,7 @@ class Origins:
         return list(self._history.lineage(self._record))
 
     def _first_attempt(self, record: Record, has_fault: Predicate) -> Record:
-        """Returns the earliest attempt with the fault.
-
-        A refused request shares its retry's parent.
-        """
+        """Returns the earliest attempt with the fault. Retries of a request share its parent."""
         return next(filter(has_fault, self._history.siblings(record)), record)
 
     def _source(self, earlier: Record, path: Path) -> Path | None:

@@ -67,17 +67,14 @@ def is_client_call(item: Item) -> bool:
 
 
 def mark_unresolved(items: Iterable[Item], is_followed: bool) -> None:
-    """Sets the state of each call with no result.
-
-    `is_followed` means that a user turn came next.
-    """
+    """Sets the state of each call with no result. With `is_followed`, a user turn came next."""
     owed: State = "unanswered" if is_followed else "waiting"
     for item in items:
         if item.block.is_call and not item.results:
             item.state = owed if is_client_call(item) else "open"
 
 
-def mark_unresolved_so_far(items: Iterable[Item]) -> None:
+def mark_pending(items: Iterable[Item]) -> None:
     """Sets the state of each call with no result, when its result may be in a later exchange."""
     for item in items:
         if item.block.is_call and not item.results:
@@ -87,7 +84,7 @@ def mark_unresolved_so_far(items: Iterable[Item]) -> None:
 def pair_exchange(messages: list[Json], sent: list[Item], received: list[Item]) -> None:
     """Pairs one exchange's items and sets their states. `sent` holds the items of `messages`."""
     Pairing().read(sent + received)
-    mark_unresolved_so_far(sent + received)
+    mark_pending(sent + received)
     rounds = [round for round in rounds_of(messages) if round.user_messages]
     owed = {call.path for round in rounds for call in round.owed.values()}
     # With no response, a server call that a user turn follows is still open.

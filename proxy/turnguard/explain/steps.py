@@ -12,7 +12,7 @@ from turnguard_rules.history.change import Change
 
 
 @dataclass(slots=True, eq=False)
-class TimelineStep:
+class Step:
     tries: list[Record]
     """This is one request, or a run of identical requests that failed in the same way."""
     number: int = 0
@@ -58,13 +58,13 @@ class TimelineStep:
         explained.update(finding["incident"] for finding in self.findings)
 
 
-def group_retries(records: Iterable[Record]) -> list[TimelineStep]:
-    steps: list[TimelineStep] = []
+def group_retries(records: Iterable[Record]) -> list[Step]:
+    steps: list[Step] = []
     for record in records:
         if steps and _is_retry(record, steps[-1].record):
             steps[-1].tries.append(record)
         else:
-            steps.append(TimelineStep([record]))
+            steps.append(Step([record]))
     return steps
 
 

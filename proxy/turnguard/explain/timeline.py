@@ -9,7 +9,7 @@ from turnguard.explain.faults import has_reply, shown_faults
 from turnguard.explain.history import History
 from turnguard.explain.items import (
     Item,
-    has_missing_result,
+    lacks_results,
     mark,
     message_items,
     missing_result,
@@ -25,7 +25,7 @@ from turnguard.explain.pairing import (
     rounds_of,
 )
 from turnguard.explain.repairs import repairs_of
-from turnguard.explain.steps import TimelineStep, group_retries
+from turnguard.explain.steps import Step, group_retries
 from turnguard.store.contents import Ending
 from turnguard.store.filter import Filter
 from turnguard.store.reader import Reader
@@ -45,7 +45,7 @@ WHOLE_HISTORY = 1 << 30
 
 @dataclass(frozen=True, slots=True)
 class Page:
-    steps: list[TimelineStep]
+    steps: list[Step]
     has_earlier: bool
     next: str | None
     """This is the id of the exchange that starts the next page."""
@@ -71,7 +71,7 @@ class Timeline:
     def page_before(self, position: int) -> Page:
         return self.page_from(self._back(position, STEPS_PER_PAGE))
 
-    def steps_of(self, ids: Sequence[str]) -> list[TimelineStep]:
+    def steps_of(self, ids: Sequence[str]) -> list[Step]:
         """Returns the steps of an export. An export of every exchange has every message too."""
         steps = group_retries(self._reader.records([id for id in ids if id in self.positions]))
         with collector_paused():
@@ -84,9 +84,7 @@ class Timeline:
         steps = group_retries(self._reader.records(earlier))[-count:]
         return self.positions[steps[0].tries[0]["id"]] if steps else 0
 
-    def _fill(
-        self, steps: list[TimelineStep], ahead: list[TimelineStep], start: int, opening: int = 0
-    ) -> None:
+    def _fill(self, steps: list[Step], ahead: list[Step], start: int, opening: int = 0) -> None:
         records = {step.record["id"]: step.record for step in steps + ahead}
         absent = {step.record["parent"] or "" for step in steps} - records.keys()
         outside = self._reader.records(list(absent))
@@ -97,7 +95,7 @@ class Timeline:
         if opening and steps:
             endings |= self._reader.endings([steps[0].record["id"]], opening)
         explained: set[str] = set()
-        earlier: list[TimelineStep] = []
+        earlier: list[Step] = []
         for step in steps + followers:
             id, parent = step.record["id"], step.record["parent"]
             if parent in records and not (opening and step is steps[0]):
@@ -128,7 +126,7 @@ class Timeline:
             )
         return found
 
-    def _number(self, steps: list[TimelineStep], start: int) -> None:
+    def _number(self, steps: list[Step], start: int) -> None:
         before = self._reader.records(self.ids[max(start - STEPS_PER_PAGE, 0) : start])
         latest = next((r["id"] for r in reversed(before) if has_reply(r)), None)
         for step in steps:
@@ -143,7 +141,7 @@ class Timeline:
             latest = step.record["id"] if has_reply(step.record) else latest
             start = self.positions[step.record["id"]] + 1
 
-    def _endings(self, steps: list[TimelineStep], records: dict[str, Record]) -> dict[str, Ending]:
+    def _endings(self, steps: list[Step], records: dict[str, Record]) -> dict[str, Ending]:
         endings = self._reader.endings((step.record["id"] for step in steps), USUAL_TAIL)
         parents = {id: records.get(records[id]["parent"] or "") for id in endings}
         short = [id for id, e in endings.items() if e.skipped and not _reaches_echo(e, parents[id])]
@@ -165,9 +163,7 @@ def _closed_by(record: Record, records: dict[str, Record]) -> set[str]:
     return {c["id"] for c in parent["open_calls"]} - {c["id"] for c in record["open_calls"]}
 
 
-def _followers(
-    steps: list[TimelineStep], ahead: list[TimelineStep], records: dict[str, Record]
-) -> list[TimelineStep]:
+def _followers(steps: list[Step], ahead: list[Step], records: dict[str, Record]) -> list[Step]:
     """Returns the steps of later pages that may have results for this page's calls."""
     ids = {step.record["id"] for step in steps}
     left_open = {call["id"] for step in steps for call in step.record["open_calls"]}
@@ -180,9 +176,7 @@ def _followers(
     ][:STEPS_PER_PAGE]
 
 
-def _read(
-    step: TimelineStep, ending: Ending | None, parent: Record | None, earlier: list[TimelineStep]
-) -> None:
+def _read(step: Step, ending: Ending | None, parent: Record | None, earlier: list[Step]) -> None:
     record = step.record
     step.received = response_items(record, ending.response if ending else None)
     if ending is None:
@@ -204,9 +198,7 @@ def _read(
     mark(step.sent + step.received, shown_faults(record))
 
 
-def _latest_echo(
-    rounds: Sequence[Round], earlier: list[TimelineStep]
-) -> tuple[list[Message], str | None]:
+def _latest_echo(rounds: Sequence[Round], earlier: list[Step]) -> tuple[list[Message], str | None]:
     """Returns the last assistant turn that an earlier step received, and that exchange's id."""
     for round in reversed(rounds):
         for step in reversed(earlier[-STEPS_PER_PAGE:]):
@@ -215,9 +207,9 @@ def _latest_echo(
     return [], None
 
 
-def _mark_left_out(steps: list[TimelineStep], left_out: list[Record]) -> None:
+def _mark_left_out(steps: list[Step], left_out: list[Record]) -> None:
     """Marks the calls whose results are outside the export, so that they do not look unanswered."""
-    followed = {record["parent"] for record in left_out if not has_missing_result(record)}
+    followed = {record["parent"] for record in left_out if not lacks_results(record)}
     continued = [step.record for step in steps if step.record["id"] in followed]
     still_open = {call["id"] for record in continued for call in record["open_calls"]}
     for step in steps:
@@ -228,7 +220,7 @@ def _mark_left_out(steps: list[TimelineStep], left_out: list[Record]) -> None:
 
 
 def _pair_steps(
-    steps: list[TimelineStep], outside: dict[str, list[Item]], records: dict[str, Record]
+    steps: list[Step], outside: dict[str, list[Item]], records: dict[str, Record]
 ) -> None:
     """Pairs calls with results. `outside` has the calls of parents that are not among the steps."""
     responses = {step.record["id"]: step.received for step in steps} | outside
@@ -237,7 +229,7 @@ def _pair_steps(
         asked = responses.get(step.parent or "", [])
         pairing.recall(asked)
         pairing.read(step.sent + step.received)
-        if step.sent and has_missing_result(step.record):
+        if step.sent and lacks_results(step.record):
             step.sent += _missing(asked, step.sent)
 
     followed = {step.parent for step in steps if step.sent}

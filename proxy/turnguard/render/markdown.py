@@ -17,7 +17,7 @@ from turnguard.explain.history import headline
 from turnguard.explain.items import Item
 from turnguard.explain.place import Pane
 from turnguard.explain.selection import Selection
-from turnguard.explain.steps import TimelineStep
+from turnguard.explain.steps import Step
 from turnguard.explain.timeline import Timeline
 from turnguard.store.reader import Reader
 from turnguard_rules.history.change import Change
@@ -77,7 +77,7 @@ def _incident(view: ExchangeView) -> Iterator[str]:
     yield fenced(f"{name}: {value}" for name, value in words.facts(record))
 
 
-def _step(step: TimelineStep, subject: Record) -> Iterator[str]:
+def _step(step: Step, subject: Record) -> Iterator[str]:
     record = step.record
     remarks = [words.outcome(record), *step.remarks]
     if len(step.tries) > 1:

@@ -67,10 +67,7 @@ class _Listing:
         self.offset = (self._number - 1) * ROWS_PER_PAGE
 
     def _calling(self) -> int:
-        """Counts the exchanges that call the searched-for tool.
-
-        Many more may only offer the tool.
-        """
+        """Counts the exchanges that call the searched-for tool, and do not merely offer it."""
         name = self.where.search
         is_a_name = name and " " not in name and not self.where.call
         return self._visit.reader.count(replace(self.where, call=name)) if is_a_name else 0

@@ -37,10 +37,7 @@ class Chart:
         self.bar_width = self._x(self.start + step)
 
     def bars(self, points: Sequence[Point], field: str) -> list[Bar]:
-        """Returns a bar for each point with a count in that field.
-
-        The highest bar fills the chart.
-        """
+        """Returns a bar for each point with a count in that field, scaled to the highest."""
         counts = [(point, count) for point in points if (count := getattr(point, field))]
         most = max((count for _, count in counts), default=1)
         return [

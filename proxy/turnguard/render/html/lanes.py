@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from itertools import islice
 
 from turnguard.explain.items import Item
-from turnguard.explain.steps import TimelineStep
+from turnguard.explain.steps import Step
 
 # The stylesheet has room for this many lanes, plus two that all further lines share. One is for
 # lines that reach their results and the other for those that do not, so that a fault stays visible.
 LANES = 8
 MOST_ITEMS_OF_A_SIDE = 60
 
-Row = TimelineStep | Item
+Row = Step | Item
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +26,7 @@ class Connector:
 
 class Lanes:
     def __init__(
-        self, steps: list[TimelineStep], most_items: int = MOST_ITEMS_OF_A_SIDE, wanted: str = ""
+        self, steps: list[Step], most_items: int = MOST_ITEMS_OF_A_SIDE, wanted: str = ""
     ) -> None:
         """`wanted` is the id of a call to show with its results, however many items come first."""
         self._most_items, self._wanted = most_items, wanted

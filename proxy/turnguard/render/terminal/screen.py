@@ -18,10 +18,7 @@ PIPE_WIDTH = 120
 
 
 class Screen:
-    """An output stream.
-
-    Rich is imported only when needed: it is an eighth of a short run's time.
-    """
+    """An output stream. It imports Rich only when needed, which saves an eighth of a short run."""
 
     def __init__(self, file: IO[str] | None = None, stderr: bool = False) -> None:
         self._file = file or (sys.stderr if stderr else sys.stdout)
