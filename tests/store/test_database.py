@@ -36,7 +36,7 @@ def schema_of(connection):
 
 
 def test_the_migrations_build_the_schema_that_a_new_store_gets(database):
-    with database.transaction() as connection:
+    with database.writing() as connection:
         new = schema_of(connection)
         metadata.drop_all(connection)
         connection.exec_driver_sql("DROP TABLE said")
@@ -144,7 +144,7 @@ async def test_the_turns_of_a_released_store_still_link(released):
 
 
 def test_a_store_from_a_newer_version_is_refused(database, store, data_dir):
-    with database.transaction() as connection:
+    with database.writing() as connection:
         connection.execute(version.update(), {"version_num": "99"})
 
     newer = Database(store_url(store.get("store"), data_dir))

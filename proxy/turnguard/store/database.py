@@ -266,11 +266,6 @@ class Database:
         return str(statement.compile(dialect=dialect))
 
     @contextmanager
-    def transaction(self) -> Iterator[Connection]:
-        with self.connect() as connection, connection.begin():
-            yield connection
-
-    @contextmanager
     def writing(self, exclusive: bool = False) -> Iterator[Connection]:
         """A transaction in which no piece can be deleted or rewritten by anyone else.
 
