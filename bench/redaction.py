@@ -123,7 +123,7 @@ def main() -> None:
     redactor = Redactor(b"bench")
     redactor.text("Hello")
     print(f"{'construction and first use':32}{(time.process_time() - started) * 1e3:8.1f} ms")
-    view = redactor.knowing([KEY])
+    view = redactor.with_credentials([KEY])
 
     modules = sorted(Path(sysconfig.get_path("stdlib")).glob("*.py"))
     code = "".join(module.read_text(errors="replace") for module in modules)
@@ -135,7 +135,7 @@ def main() -> None:
         "json, a small response": partial(view.json, RESPONSE),
         "headers, 25": partial(view.headers, HEADERS),
         "credentials, 25 headers": partial(credentials, HEADERS),
-        "knowing": partial(redactor.knowing, (KEY,)),
+        "with_credentials": partial(redactor.with_credentials, (KEY,)),
         "url": partial(view.url, "/v1/messages?beta=true"),
     }
     for name, work in small.items():

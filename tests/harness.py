@@ -104,7 +104,7 @@ class Proxy(Client):
     def __init__(self, http, settings, wiring=None):
         super().__init__(http)
         # One garbage collection of pytest's large heap would otherwise pass for a slow store.
-        self._wiring = {"patience": PATIENCE, "launch": launch_thread} | (wiring or {})
+        self._wiring = {"max_wait": PATIENCE, "launch": launch_thread} | (wiring or {})
         self.settings = Settings(**settings)
         self.records = []
         self._stack = AsyncExitStack()

@@ -116,7 +116,7 @@ class Guard(Middleware):
             watcher.pipeline.admit(exchange)
         if exchange and exchange.refusal:
             watcher.finish(exchange)
-            return None, exchange.own_answer()
+            return None, exchange.refusal_response()
         return exchange, None
 
     def _follow(self, exchange: Exchange | None, response: object) -> None:

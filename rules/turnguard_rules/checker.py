@@ -31,7 +31,7 @@ from turnguard_rules.turns.link import (
     Context,
     Link,
     LinkKind,
-    Trail,
+    LinkQuery,
     anchors_of,
     context_of,
     link,
@@ -60,7 +60,7 @@ class Request(NamedTuple):
         """The body as plain JSON."""
         if isinstance(self.body, SplitBody):
             return self.body.whole
-        return self.body.mended if isinstance(self.body, Unreadable) else self.body
+        return self.body.sanitized if isinstance(self.body, Unreadable) else self.body
 
 
 class Checked(NamedTuple):
@@ -108,11 +108,11 @@ class Checker:
             return request.body
         return SplitBody.of_value(request.whole, self.cache)
 
-    def trail(self, request: Request) -> Trail:
-        return Trail(self.split(request), request.credential, self.digest)
+    def link_query(self, request: Request) -> LinkQuery:
+        return LinkQuery(self.split(request), request.credential, self.digest)
 
     def check(self, request: Request, found: Link) -> Checked:
-        if isinstance(request.body, Unreadable) and not request.body.mended:
+        if isinstance(request.body, Unreadable) and not request.body.sanitized:
             found = UNREAD
         checked = self._check_against(found.exact_turn, request, found)
         if found.candidate is None:
@@ -202,7 +202,7 @@ _INPUTS = (Needs.UNREADABLE, Needs.BODY, Needs.HISTORY, Needs.TOOLS, Needs.PRIOR
 def _available_inputs(context: RuleContext) -> tuple[bool, ...]:
     """Returns whether each of _INPUTS is available. Combining flags would be slower."""
     request, unreadable = context.request, context.given_unreadable
-    if unreadable and not unreadable.mended:
+    if unreadable and not unreadable.sanitized:
         return (True,)
     history = not request.thread_unknown
     tools, prior = history and not request.messages_only, context.prior is not NO_TURN
@@ -226,7 +226,9 @@ class Session:
         """The request's body must not be changed afterwards."""
         if isinstance(request.body, dict):
             request = request._replace(body=self.checker.split(request))
-        return self.checker.check(request, link(self.checker.trail(request), self.index.lookup))
+        return self.checker.check(
+            request, link(self.checker.link_query(request), self.index.lookup)
+        )
 
     def answer(
         self, checked: Checked, message: Object, delivery: Delivery = INTACT, exchange: str = ""

@@ -5,7 +5,7 @@ import json
 
 from turnguard.files.documents import read_documents
 from turnguard.files.formats import read_file
-from turnguard.files.text import Text
+from turnguard.files.text import TextFile
 
 RECENT, OLD = "2.1.358", "1.0.80"
 
@@ -54,5 +54,5 @@ def pointer(uuid):
 
 
 def messages_in(text):
-    [recorded] = read_file(read_documents(Text(io.BytesIO(text.encode()))))
+    [recorded] = read_file(read_documents(TextFile(io.BytesIO(text.encode()))))
     return recorded.body["messages"]

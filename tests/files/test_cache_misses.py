@@ -7,7 +7,7 @@ import pytest
 from tests import builders as b
 from tests.builders import CACHE
 from tests.shared_data import shared_path
-from turnguard_rules.history.cache_edits import voiding_edits
+from turnguard_rules.history.cache_edits import invalidating_edits
 from turnguard_rules.history.prompt import Prompt
 
 
@@ -154,7 +154,7 @@ def test_only_the_messages_that_differ_are_read(system, most_read):
 
     before = counting(b.request(*messages, system="Be brief."))
     after = counting(b.request(*edited, system=system))
-    change = next(voiding_edits(before, after, ("messages",)))
+    change = next(invalidating_edits(before, after, ("messages",)))
 
     assert change.location == ("messages.700.content" if most_read else "system")
     assert len(read) <= most_read

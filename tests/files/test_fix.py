@@ -11,7 +11,7 @@ from tests import builders as b
 from tests.files.histories import OLD, jsonl, messages_in, session, stream_json
 from tests.redaction.made_up import anthropic_key
 from tests.shared_data import shared_path
-from turnguard.files.complaints import BrokenFileError
+from turnguard.files.errors import BrokenFileError
 from turnguard.files.saving import replace_file
 from turnguard_rules import repair
 

@@ -14,7 +14,7 @@ from tests.harness import json_lines
 from tests.redaction.made_up import anthropic_key
 from tests.shared_data import shared_path
 from turnguard.files import documents
-from turnguard.files.text import Text
+from turnguard.files.text import TextFile
 from turnguard_rules.wire import bedrock
 
 HEALTHY = b.request(b.user("Hi"))
@@ -243,7 +243,7 @@ def test_json_lines_are_not_held(save):
     path = save(jsonl([b.request(b.user("x" * 100_000))]) * 300)
     tracemalloc.start()
     with path.open("rb") as file:
-        count = sum(1 for _ in documents.read_documents(Text(file)))
+        count = sum(1 for _ in documents.read_documents(TextFile(file)))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
 

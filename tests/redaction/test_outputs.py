@@ -126,4 +126,6 @@ def test_memory_forgets_the_oldest_caller_and_the_oldest_value(monkeypatch):
     ids=["short", "hostile", "clean", "the credential", "huge"],
 )
 def test_a_search_is_quick_if_the_text_is_short_or_has_no_cue(text, is_quick):
-    assert redactor.knowing([OPAQUE_TOKEN]).is_quick_to_search({"content": text}) is is_quick
+    assert (
+        redactor.with_credentials([OPAQUE_TOKEN]).is_quick_to_search({"content": text}) is is_quick
+    )

@@ -40,7 +40,7 @@ def test_the_allowlist_must_match_a_whole_secret():
 
 def test_the_allowlist_never_covers_the_requests_own_credential():
     key = SECRETS["anthropic-key"]
-    redactor = Redactor(b"key", allow=[".+"]).knowing([key])
+    redactor = Redactor(b"key", allow=[".+"]).with_credentials([key])
 
     shown = [
         redactor.json({"text": key, "api_key": key}),
@@ -56,7 +56,7 @@ def test_a_credential_is_removed_even_from_strings_seen_before():
     value = {PLAIN_KEY: 1, "note": PLAIN_KEY, "list": [f"a{PLAIN_KEY}b"]}
     headers = [("user-agent", PLAIN_KEY)]
     before = redactor.json(value), redactor.headers(headers)
-    view = redactor.knowing([PLAIN_KEY])
+    view = redactor.with_credentials([PLAIN_KEY])
 
     assert PLAIN_KEY not in str((view.json(value), view.headers(headers)))
     assert (redactor.json(value), redactor.headers(headers)) == before == (value, dict(headers))
@@ -64,7 +64,10 @@ def test_a_credential_is_removed_even_from_strings_seen_before():
 
 @pytest.mark.parametrize("dummy", ["", "x", "test", "not-needed"])
 def test_a_dummy_credential_is_not_removed(dummy):
-    assert Redactor(b"key").knowing([dummy]).text("a test, not-needed") == "a test, not-needed"
+    assert (
+        Redactor(b"key").with_credentials([dummy]).text("a test, not-needed")
+        == "a test, not-needed"
+    )
 
 
 def test_threads_can_share_a_redactor():

@@ -234,7 +234,7 @@ def test_one_secret_has_one_mask_however_it_is_found(secret):
     found = [
         redactor.text(f"password={secret}"),
         redactor.text(f"https://me:{secret}@example.com"),
-        redactor.knowing([secret]).text(secret),
+        redactor.with_credentials([secret]).text(secret),
         redactor.json({"api_key": secret}),
         redactor.headers([("Authorization", f"Bearer {secret}")]),
         redactor.url(f"/?key={secret}"),

@@ -26,12 +26,12 @@ class Watcher:
             self.see(exchange.request, exchange.response)
 
     def link(self, body, credential="key"):
-        trail = self.session.checker.trail(Request(body, credential))
-        return link(trail, self.session.index.lookup)
+        link_query = self.session.checker.link_query(Request(body, credential))
+        return link(link_query, self.session.index.lookup)
 
     def review(self, body, credential="key", scan=None):
         request = Request(body, credential, self.now, scan=scan)
-        found = link(self.session.checker.trail(request), self.session.index.lookup)
+        found = link(self.session.checker.link_query(request), self.session.index.lookup)
         checked = self.session.checker.check(request, found)
         assert checked.faults == []
         return checked

@@ -115,7 +115,7 @@ async def test_a_client_that_leaves_during_the_checks_keeps_its_findings(api, st
 async def test_a_late_check_holds_no_response_and_still_reaches_the_record(api, start_proxy, gate):
     turn = b.mixed_turn()
     api.will_answer(turn.response, b.response("Fine."))
-    proxy = await start_proxy({"patience": 0.01}, mode="log")
+    proxy = await start_proxy({"max_wait": 0.01}, mode="log")
 
     first, broken = await proxy.post(turn.request), await proxy.post(BROKEN)
     gate.opened.set()

@@ -26,7 +26,7 @@ from tests.builders import (
 from tests.harness import DUMMY_KEY
 from tests.wire import streamed
 from turnguard.store.database import FILE_NAME
-from turnguard.store.threads import PATIENCE_SECONDS
+from turnguard.store.threads import TIMEOUT_SECONDS
 
 EDITED = [WEB_SEARCH, STOCK | {"description": "New."}]
 
@@ -175,7 +175,7 @@ async def test_retries_and_later_turns_of_one_fault_are_one_incident(api, start_
 async def test_a_turn_that_the_store_has_yet_to_take_still_prevents_a_false_block(
     api, start_proxy, data_dir
 ):
-    proxy = await start_proxy({"patience": PATIENCE_SECONDS})
+    proxy = await start_proxy({"max_wait": TIMEOUT_SECONDS})
     first, second = mixed_turn(), mixed_turn(tools=EDITED)
     api.will_answer(first.response, second.response)
     api.otherwise = response(server_result(), "Four.")
@@ -244,7 +244,7 @@ async def test_a_turn_that_is_not_saved_is_counted(api, start_proxy):
 async def test_a_follow_up_is_checked_while_its_turn_waits_for_the_store(
     api, start_proxy, data_dir
 ):
-    proxy, turn = await start_proxy({"patience": PATIENCE_SECONDS}), mixed_turn()
+    proxy, turn = await start_proxy({"max_wait": TIMEOUT_SECONDS}), mixed_turn()
     api.will_answer(turn.response)
 
     with closing(sqlite3.connect(data_dir / FILE_NAME)) as other:

@@ -109,7 +109,7 @@ async def test_a_finding_may_point_at_the_whole_request(start_proxy):
     ("owner", "part"),
     [
         (SplitBody, "of_bytes"),
-        (Checker, "trail"),
+        (Checker, "link_query"),
         (Checker, "check"),
         (Assembler, "feed"),
         (Checker, "answer"),

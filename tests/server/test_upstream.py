@@ -132,7 +132,7 @@ async def test_an_answer_that_comes_during_the_upload_is_relayed(serve, path, me
 @pytest.mark.parametrize("prefix", ["", "/v1"])
 @pytest.mark.parametrize("path", ["/messages", "/v1/messages"])
 async def test_paths_can_be_mended_to_suit_the_upstream(api, start_proxy, prefix, path):
-    proxy = await start_proxy({"mends_paths": True}, upstream=api.url + prefix)
+    proxy = await start_proxy({"fixes_paths": True}, upstream=api.url + prefix)
     api.otherwise = {}
 
     answer = await proxy.post(HELLO, path)

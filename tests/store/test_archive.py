@@ -65,7 +65,7 @@ def test_stored_contents_are_rewritten_with_their_index_entries(database, writer
     )
     assert reader.ids(Filter(search=secret)) == [id]
 
-    mask_conversation(database, "c", writer.redactor.knowing([secret]))
+    mask_conversation(database, "c", writer.redactor.with_credentials([secret]))
 
     assert str(reader.bodies(id)).count("[redacted:") == 3
     assert (reader.ids(Filter(search=secret)), reader.ids(Filter(search="there"))) == ([], [id])

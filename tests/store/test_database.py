@@ -76,7 +76,7 @@ async def test_requests_are_relayed_while_the_store_is_migrated(api, released, m
     monkeypatch.setattr(
         "turnguard.store.database.upgrade", lambda db: may_migrate.wait(PATIENCE) and upgrade(db)
     )
-    proxy = await released("1.sql", wiring={"patience": 0.05})
+    proxy = await released("1.sql", wiring={"max_wait": 0.05})
 
     answer = await proxy.post(request(user("Hi")))
     may_migrate.set()

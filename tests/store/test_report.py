@@ -2,7 +2,7 @@ import io
 import re
 
 from tests.builders import request
-from turnguard.explain.report import CacheLoss, build_report
+from turnguard.explain.report import CacheCause, build_report
 from turnguard.render.terminal.report import print_report
 from turnguard.render.terminal.screen import Screen
 from turnguard.store.filter import Filter
@@ -20,8 +20,8 @@ def test_cache_misses_are_ranked_by_tokens(writer, reader):
     report = build_report(reader, Filter())
 
     assert report.cache_misses == [
-        CacheLoss("tools reordered", 1, 500),
-        CacheLoss("a timestamp", 2, 30),
+        CacheCause("tools reordered", 1, 500),
+        CacheCause("a timestamp", 2, 30),
     ]
     assert "500  tools reordered" in printed(report)
 

@@ -8,7 +8,7 @@ from tests.harness import json_lines
 from tests.redaction.made_up import SECRETS
 from tests.shared_data import reported_cases
 from tests.viewer import stories
-from turnguard.base.output import inert
+from turnguard.base.output import escape_controls
 from turnguard.explain import selection
 from turnguard.explain.selection import select
 from turnguard.render.exports import FORMATS
@@ -130,7 +130,7 @@ async def test_no_export_holds_a_secret_or_acts_on_a_terminal(start_story, cli, 
     for record in records:
         export = cli("export", record["id"], "--format", form, text=False).stdout.decode()
         assert record["id"] in export
-        assert inert(export) == export
+        assert escape_controls(export) == export
         assert [secret for secret in stories.PLANTED if secret in export] == []
 
 

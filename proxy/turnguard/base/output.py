@@ -12,11 +12,11 @@ def _escaped(match: re.Match[str]) -> str:
     return f"\\u{ord(match[0]):04x}"
 
 
-def inert(text: str) -> str:
+def escape_controls(text: str) -> str:
     return _ACTIVE.sub(_escaped, text)
 
 
 def json_line(value: object) -> bytes:
     line = orjson.dumps(value, option=orjson.OPT_APPEND_NEWLINE)
     # JSON escapes only the first 32 control characters.
-    return line if line.isascii() else inert(line.decode()).encode()
+    return line if line.isascii() else escape_controls(line.decode()).encode()

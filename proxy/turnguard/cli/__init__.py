@@ -11,7 +11,7 @@ from importlib import import_module
 import click
 
 from turnguard.base.errors import UserError
-from turnguard.base.output import inert
+from turnguard.base.output import escape_controls
 
 # The summaries are repeated here so that --help imports none of the commands.
 COMMANDS = {
@@ -85,5 +85,5 @@ def main() -> None:
     try:
         turnguard()
     except UserError as error:
-        click.echo(f"turnguard: {inert(str(error))}", err=True)
+        click.echo(f"turnguard: {escape_controls(str(error))}", err=True)
         sys.exit(2)

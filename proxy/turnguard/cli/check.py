@@ -8,10 +8,10 @@ from turnguard.base.process import collect_seldom
 from turnguard.cli.options import POLICY, json_option, with_settings
 from turnguard.cli.result_files import result_options, write_results
 from turnguard.config.settings import Settings
-from turnguard.files.checking import FileChecker, Result
-from turnguard.files.complaints import BrokenFileError
+from turnguard.files.checking import CheckedRequest, FileChecker
+from turnguard.files.errors import BrokenFileError
 from turnguard.files.names import STDIN
-from turnguard.files.tally import Tally
+from turnguard.files.tally import CheckTotals
 from turnguard.render.terminal import lint
 from turnguard.render.terminal.screen import Screen
 
@@ -41,20 +41,20 @@ def check(
     collect_seldom()
     screen, stderr = Screen(), Screen(stderr=True)
     checker = FileChecker(settings)
-    tally, results = Tally(), None
+    tally, results = CheckTotals(), None
     if sarif or junit:
         from turnguard.render.file_results import FileResults
 
         results = FileResults(checker)
-    for file, outcome in (each for name in files for each in checker.check_named(name)):
+    for file, outcome in (each for name in files for each in checker.check_argument(name)):
         tally.add(outcome)
         if results:
             results.add_outcome(file, outcome)
         if isinstance(outcome, BrokenFileError):
             lint.print_complaint(stderr, shown_name(file), outcome, checker.redactor)
-        elif isinstance(outcome, Result) and as_json:
+        elif isinstance(outcome, CheckedRequest) and as_json:
             sys.stdout.buffer.write(json_line(_as_json(file, outcome)))
-        elif isinstance(outcome, Result):
+        elif isinstance(outcome, CheckedRequest):
             lint.print_result(screen, shown_name(file), outcome)
             tally.add_cache_miss(shown_name(file), outcome)
     if tally.kinds and not as_json:
@@ -70,7 +70,7 @@ def shown_name(file: str) -> str:
     return "<stdin>" if file == STDIN else click.format_filename(file)
 
 
-def _as_json(file: str, result: Result) -> object:
+def _as_json(file: str, result: CheckedRequest) -> object:
     return {
         "file": click.format_filename(file),
         "line": result.line(),

@@ -92,7 +92,7 @@ async def _play(settings: Settings, screen: Screen) -> Record:
         own = replace(own, rule={}, rule_files=[], tag={}, block_status=400)
         own = replace(own, outbound_proxy=None, sign_aws=False, tls_cert=None, tls_key=None)
         async with (
-            running_proxy(own, recorded.put_nowait, patience=STORE_TIMEOUT_SECONDS) as url,
+            running_proxy(own, recorded.put_nowait, max_wait=STORE_TIMEOUT_SECONDS) as url,
             anthropic.AsyncAnthropic(
                 api_key="demo",
                 base_url=url,

@@ -22,7 +22,7 @@ def diff(settings: Settings, id: str, against: str | None, as_json: bool) -> Non
     new turn and a moved cache marker are no change. The start of an id will do.
     """
     with opened_store(settings) as database:
-        reader = Reader(database, keeps_contents=True)
+        reader = Reader(database, caches_contents=True)
         record = reader.find(id)
         compared = History(reader).compare(record, reader.find(against) if against else None)
     # An empty list would say that nothing changed.

@@ -41,7 +41,7 @@ def export(settings: Settings, id: str, form: str, whole: bool, minimal: bool) -
     from turnguard.render.exports import FORMATS
 
     with opened_store(settings) as database:
-        reader = Reader(database, keeps_contents=True)
+        reader = Reader(database, caches_contents=True)
         selection = select(reader, reader.find(id), whole)
         sys.stdout.buffer.writelines(
             FORMATS["minimal" if minimal else form].write(reader, selection)

@@ -7,12 +7,12 @@ from turnguard.base.words import counted
 from turnguard.cli.check import shown_name
 from turnguard.cli.options import with_settings
 from turnguard.config.settings import Settings
-from turnguard.files.checking import FileChecker, Result, opened
-from turnguard.files.complaints import BrokenFileError, NoRequestError
+from turnguard.files.checking import CheckedRequest, FileChecker, opened
+from turnguard.files.errors import BrokenFileError, NoRequestError
 from turnguard.files.fixing import FixedFile, fix_file
-from turnguard.files.names import STDIN, file_named, files_in, is_folder
+from turnguard.files.names import STDIN, files_in, is_folder, resolve_session_id
 from turnguard.files.saving import replace_file
-from turnguard.files.tally import Tally
+from turnguard.files.tally import CheckTotals
 from turnguard.files.text import read_whole
 from turnguard.render.terminal import lint
 from turnguard.render.terminal.repair import print_diff, print_edits
@@ -36,7 +36,7 @@ def fix(settings: Settings, file: str, unsafe: bool, diff: bool, write: bool) ->
     Exits with 1 if an error is left or the conversation still ends in a recorded rejection, and
     with 2 if a file cannot be read or written.
     """
-    file = file_named(file)
+    file = resolve_session_id(file)
     if write and file == STDIN:
         raise click.UsageError("--write needs a file, not stdin.")
     if is_folder(file) and not (write or diff):
@@ -79,10 +79,10 @@ def _report(
     for repaired in fixed.repaired:
         print_edits(screen, name, repaired)
         lint.print_unplaced_answer(screen, repaired.result)
-    left = Tally()
+    left = CheckTotals()
     for outcome in fixed.left:
         left.add(outcome)
-        if isinstance(outcome, Result):
+        if isinstance(outcome, CheckedRequest):
             lint.print_result(screen, name, outcome)
         elif isinstance(outcome, BrokenFileError):
             lint.print_complaint(screen, name, outcome, checker.redactor)
@@ -93,4 +93,4 @@ def _report(
     )
     rest = lint.findings_of(left)
     screen.line((f"{name}: {done}. {f'Left: {rest}.' if rest else 'No fault is left.'}", "bold"))
-    return 1 if left.severities[Severity.ERROR] or fixed.is_dead else 0
+    return 1 if left.severities[Severity.ERROR] or fixed.ends_in_rejection else 0

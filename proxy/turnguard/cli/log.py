@@ -7,7 +7,7 @@ from typing import get_args
 
 import click
 
-from turnguard.base.output import inert
+from turnguard.base.output import escape_controls
 from turnguard.base.record import Record, Verdict
 from turnguard.cli.options import STORE, json_option, with_settings
 from turnguard.cli.records import (
@@ -91,7 +91,7 @@ def log(
             rule=require_rule(rule_id) if rule_id else None,
             verdict=verdict,
             issue=find_issue_id(reader, issue) if issue else None,
-            call=call and inert(call),
+            call=call and escape_controls(call),
             conversation=reader.find_conversation(conversation) if conversation else None,
             search=search,
         )

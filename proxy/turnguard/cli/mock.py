@@ -6,7 +6,7 @@ import click
 
 from turnguard.base.background import BackgroundWriter
 from turnguard.base.errors import UserError
-from turnguard.base.output import inert
+from turnguard.base.output import escape_controls
 from turnguard.cli.options import POLICY, Command, with_settings
 from turnguard.config.gateway import BASE_URL
 from turnguard.config.settings import Settings
@@ -91,7 +91,7 @@ async def _serve(api: "MockAPI", port: int) -> None:
     printer = BackgroundWriter(_print, MOST_WAITING_LINES, on_drop=lambda count: None)
 
     def print_answer(status: int, summary: str) -> None:
-        printer.put(f"{status} {inert(summary)}\n")
+        printer.put(f"{status} {escape_controls(summary)}\n")
 
     api.on_answer = print_answer
     async with api.running(port):

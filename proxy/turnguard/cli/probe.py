@@ -17,7 +17,7 @@ from turnguard.config.gateway import refuse_to_bypass_gateway
 from turnguard.config.settings import Settings
 from turnguard.probe.experiment import EXPERIMENTS, trials
 from turnguard.probe.kinds import KINDS, MAX_TOKENS
-from turnguard.probe.report import Report, print_conclusion, print_trial
+from turnguard.probe.report import ProbeReport, print_conclusion, print_trial
 from turnguard.probe.trial import Trial
 from turnguard.render.terminal.screen import Screen
 from turnguard_rules.model.shape import as_object
@@ -109,9 +109,9 @@ def _get_consent(plan: str, is_given: bool) -> None:
 
 def _report(
     settings: Settings, model: str, names: list[str], client: "Client", done: list[Trial]
-) -> Report:
+) -> ProbeReport:
     tools = [tool for name in names if name in KINDS for tool in KINDS[name].tools]
-    report = Report(
+    report = ProbeReport(
         time=iso_time(time.time()),
         turnguard=version("turnguard"),
         upstream=client.redactor.url(settings.upstream),
@@ -123,4 +123,4 @@ def _report(
         requests=client.requests,
         trials=list(map(asdict, done)),
     )
-    return cast(Report, client.redactor.json(report))
+    return cast(ProbeReport, client.redactor.json(report))

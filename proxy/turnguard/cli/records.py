@@ -11,7 +11,7 @@ import click
 from sqlalchemy.exc import DBAPIError
 
 from turnguard.base.errors import UserError
-from turnguard.base.output import inert, json_line
+from turnguard.base.output import escape_controls, json_line
 from turnguard.cli.options import Command
 from turnguard.config.settings import Settings
 from turnguard.config.units import parse_moment
@@ -46,7 +46,7 @@ def with_window(command: Command) -> Command:
     ) -> None:
         if since is not None and until is not None and until < since:
             raise click.UsageError("--until is earlier than --since.")
-        tag, release = tag and inert(tag), release and inert(release)
+        tag, release = tag and escape_controls(tag), release and escape_controls(release)
         command(where=Filter(tag=tag, release=release, since=since, before=until), **others)
 
     return run
@@ -70,7 +70,8 @@ def warn_of_unknown_names(reader: Reader, where: Filter) -> bool:
             whose = f" of {among.tag}" if among.tag else ""
             close = nearest(name, filter(None, known), cutoff=0)
             click.echo(
-                inert(f"turnguard: no request{whose} has the {kind} {name!r}{close}"), err=True
+                escape_controls(f"turnguard: no request{whose} has the {kind} {name!r}{close}"),
+                err=True,
             )
             return True
     return False

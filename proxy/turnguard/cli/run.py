@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from turnguard.base.output import inert
+from turnguard.base.output import escape_controls
 from turnguard.base.process import raise_file_limit
 from turnguard.cli.mock import make_mock, mock_options
 from turnguard.cli.options import PROXY, with_help, with_settings
@@ -112,7 +112,7 @@ async def _proxied(
 ) -> AsyncIterator[Mapping[str, str]]:
     """Runs the proxy, and yields the environment that points a command at it."""
     tally.bypassing = bypassing(settings.upstream, environment)
-    async with running_proxy(settings, tally.add, mends_paths=True) as url:
+    async with running_proxy(settings, tally.add, fixes_paths=True) as url:
         yield pointed_at(url, settings.upstream, environment)
         # The command has ended, so Ctrl-C is no longer meant for it and may cut the shutdown short.
         if asyncio.get_running_loop().remove_signal_handler(signal.SIGINT):
@@ -140,7 +140,7 @@ async def _run_on_mock(
             if mock.is_scripted:
                 status = await Child(command, environment).wait()
             else:
-                status = await run_every_kind(mock.improviser, command, environment)
+                status = await run_every_kind(mock.reply_generator, command, environment)
     tally.verdicts = mock.verdicts(status)
     return status
 
@@ -155,6 +155,8 @@ def _report(settings: Settings, tally: Tally) -> None:
 def _store_flags(settings: Settings) -> str:
     flags = click.get_current_context().params
     paths = {"--config": settings.config, "--data-dir": flags["data_dir"] and settings.data_folder}
-    words = [f" {flag} {shlex.quote(inert(str(path)))}" for flag, path in paths.items() if path]
+    words = [
+        f" {flag} {shlex.quote(escape_controls(str(path)))}" for flag, path in paths.items() if path
+    ]
     # Do not print the URL itself, which can contain a password.
     return "".join(words) + (" --store URL" if flags["store"] else "")

@@ -23,7 +23,7 @@ def show(settings: Settings, id: str, as_json: bool) -> None:
     ID comes from `turnguard log` or the x-turnguard-exchange header. Its start will do.
     """
     with opened_store(settings) as database:
-        reader = Reader(database, keeps_contents=True)
+        reader = Reader(database, caches_contents=True)
         record = reader.find(id)
         own = exchange_usage(reader, record["id"])
         whole = conversation_usage(reader, record["conversation"])

@@ -12,7 +12,7 @@ from turnguard.base.record import FindingRecord
 from turnguard.explain.faults import REJECTED
 from turnguard_rules import RULES
 from turnguard_rules.checks.rule import Needs
-from turnguard_rules.history.change import Change, Part
+from turnguard_rules.history.change import Change, ChangedPart
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import as_object, as_text
 
@@ -70,7 +70,7 @@ def _tests(
     if path == ("tools",):
         yield lambda c: c.field == "tools" and c.edits_prompt
     if path[0] != "messages":
-        yield lambda c: c.part is Part.SETTING and mentions(text, c.field)
+        yield lambda c: c.part is ChangedPart.SETTING and mentions(text, c.field)
     # A request that one model accepts may be refused by another.
     yield lambda c: c.field == "model" and (rule == REJECTED or mentions(text, as_text(c.old)))
 

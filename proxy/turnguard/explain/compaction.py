@@ -10,7 +10,7 @@ from dataclasses import replace
 from turnguard.base.record import Record, timestamp
 from turnguard.store.filter import Filter
 from turnguard.store.reader import Reader
-from turnguard_rules.history.change import Change, Part
+from turnguard_rules.history.change import Change, ChangedPart
 from turnguard_rules.model.message import read_blocks
 from turnguard_rules.model.shape import Json, Object, as_list, as_object
 
@@ -44,7 +44,7 @@ def last_before_summary(reader: Reader, record: Record, request: Object) -> str 
 
 
 def as_summarised(change: Change) -> Change:
-    if (change.op, change.part) != ("removed", Part.MESSAGES):
+    if (change.op, change.part) != ("removed", ChangedPart.MESSAGES):
         return change
     return replace(change, summary=f"{change.summary} for a summary")
 

@@ -50,7 +50,7 @@ class History:
 
     def __init__(self, reader: Reader, known: Iterable[Record] = ()) -> None:
         self._reader = reader
-        self.bodies = lru_cache(MOST_BODIES)(reader.sharing_bodies())
+        self.bodies = lru_cache(MOST_BODIES)(reader.cached_bodies())
         self._record = cache(reader.get)
         self._conversations: dict[str, _Conversation] = {}
         self._known = {record["id"]: record for record in known}

@@ -9,8 +9,8 @@ from turnguard.base.record import FindingRecord, Record
 from turnguard.explain.causes import causes, mentions, narrowed
 from turnguard.explain.faults import REJECTED, faults_of, path_of
 from turnguard.explain.history import History, headline
-from turnguard_rules.history.change import Change, Part
-from turnguard_rules.history.sources import Sources
+from turnguard_rules.history.alignment import PathMapper
+from turnguard_rules.history.change import Change, ChangedPart
 from turnguard_rules.model.finding import Source
 from turnguard_rules.model.message import Block, Message, read_blocks
 from turnguard_rules.model.paths import Path, parse_path, value_at
@@ -43,7 +43,7 @@ class Origins:
         self._history = history
         self._record = record
         self._body = history.request(record) or {}
-        self._sources: dict[str, Sources] = {}
+        self._sources: dict[str, PathMapper] = {}
 
     def annotated(self) -> Object:
         """Returns the record with an `origin` in each finding and in its rejection."""
@@ -137,7 +137,8 @@ class Origins:
             changes = history.changes(signer, record, echoes=True)
             # Thinking may be dropped from the front, and some clients always do.
             return any(
-                c.edits_prompt and (c.part, c.op) != (Part.THINKING, "removed") for c in changes
+                c.edits_prompt and (c.part, c.op) != (ChangedPart.THINKING, "removed")
+                for c in changes
             )
 
         if not invalidates(self._record):
@@ -162,7 +163,7 @@ class Origins:
     def _source(self, earlier: Record, path: Path) -> Path | None:
         if not (self._body and (before := self._history.request(earlier))):
             return None
-        return self._sources.setdefault(earlier["id"], Sources(before, self._body)).of(path)
+        return self._sources.setdefault(earlier["id"], PathMapper(before, self._body)).of(path)
 
     def _block(self, path: Path) -> Block:
         is_in_block = path[:1] == ("messages",) and len(path) > 3

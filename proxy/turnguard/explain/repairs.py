@@ -7,7 +7,7 @@ from turnguard.explain.blocks import abridged
 from turnguard.explain.history import History
 from turnguard.explain.values import common_prefix_length
 from turnguard_rules import check
-from turnguard_rules.history.change import Change, Part
+from turnguard_rules.history.change import Change, ChangedPart
 from turnguard_rules.model.edit import Fix
 from turnguard_rules.model.paths import parse_path
 from turnguard_rules.model.shape import Object, as_list
@@ -62,7 +62,7 @@ def _replay(
         return None
     after = Pass(body, [fix]).after
     old, new = abridged(_differing(body, after)), abridged(_differing(after, body))
-    return Change("edited", parse_path(edit["path"]), edit["summary"], Part.BLOCK, old, new)
+    return Change("edited", parse_path(edit["path"]), edit["summary"], ChangedPart.BLOCK, old, new)
 
 
 def _differing(body: Object, other: Object) -> Object:

@@ -25,7 +25,7 @@ Group = Mapping[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
-class CacheLoss:
+class CacheCause:
     cause: str
     requests: int
     tokens: int
@@ -74,7 +74,7 @@ class Traffic:
     """This counts the follow-up requests whose prior response was not found."""
     unchecked: Counter[str]
     """This counts model requests in another API's format, by path."""
-    cache_misses: list[CacheLoss]
+    cache_misses: list[CacheCause]
     """The cause that lost the most tokens comes first."""
     usage: Usage
     models: dict[str, Usage]
@@ -243,7 +243,7 @@ def _rule_counts(reader: Reader, where: Filter) -> list[RuleCount]:
     return sorted(rows, key=lambda row: (RANKS[row.severity], -row.requests, row.rule))
 
 
-def _cache_losses(groups: list[Group]) -> list[CacheLoss]:
+def _cache_losses(groups: list[Group]) -> list[CacheCause]:
     requests, tokens = (_tally(groups, "cache_cause", of) for of in ("requests", "cache_tokens"))
-    losses = [CacheLoss(cause, count, tokens[cause]) for cause, count in requests.items()]
+    losses = [CacheCause(cause, count, tokens[cause]) for cause, count in requests.items()]
     return sorted(losses, key=lambda loss: (-loss.tokens, loss.cause))

@@ -26,7 +26,7 @@ from turnguard.explain.pairing import (
 )
 from turnguard.explain.repairs import repairs_of
 from turnguard.explain.steps import Step, group_retries
-from turnguard.store.contents import Ending
+from turnguard.store.contents import ExchangeTail
 from turnguard.store.filter import Filter
 from turnguard.store.reader import Reader
 from turnguard_rules.model.conversation import continued_thread
@@ -141,14 +141,14 @@ class Timeline:
             latest = step.record["id"] if has_reply(step.record) else latest
             start = self.positions[step.record["id"]] + 1
 
-    def _endings(self, steps: list[Step], records: dict[str, Record]) -> dict[str, Ending]:
+    def _endings(self, steps: list[Step], records: dict[str, Record]) -> dict[str, ExchangeTail]:
         endings = self._reader.endings((step.record["id"] for step in steps), USUAL_TAIL)
         parents = {id: records.get(records[id]["parent"] or "") for id in endings}
         short = [id for id, e in endings.items() if e.skipped and not _reaches_echo(e, parents[id])]
         return endings | self._reader.endings(short, LONGEST_TAIL)
 
 
-def _reaches_echo(ending: Ending, parent: Record | None) -> bool:
+def _reaches_echo(ending: ExchangeTail, parent: Record | None) -> bool:
     """Returns whether the request's last messages include all of the parent's echoed response."""
     rounds = [round for round in rounds_of(ending.messages) if round.assistant_messages]
     calls = {id for round in rounds for id in round.calls}
@@ -176,7 +176,9 @@ def _followers(steps: list[Step], ahead: list[Step], records: dict[str, Record])
     ][:STEPS_PER_PAGE]
 
 
-def _read(step: Step, ending: Ending | None, parent: Record | None, earlier: list[Step]) -> None:
+def _read(
+    step: Step, ending: ExchangeTail | None, parent: Record | None, earlier: list[Step]
+) -> None:
     record = step.record
     step.received = response_items(record, ending.response if ending else None)
     if ending is None:

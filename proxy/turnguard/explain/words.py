@@ -15,7 +15,7 @@ from turnguard.explain.items import State
 from turnguard.pipeline.custom.pages import KNOWN_RULES
 from turnguard_rules.history.cache_losses import PAID_UNCACHED
 from turnguard_rules.model.conversation import Conversation
-from turnguard_rules.wire.other_apis import other_api
+from turnguard_rules.wire.endpoints import other_api
 
 _WHY_NO_CONTENT = {
     "pruned": "Its content is gone: it was pruned to keep the store under max_size.",

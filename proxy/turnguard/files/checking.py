@@ -9,27 +9,27 @@ from typing import BinaryIO, NamedTuple
 
 from turnguard.base.record import CacheMissRecord
 from turnguard.config.settings import Settings
-from turnguard.files.complaints import BrokenFileError, NoRequestError, Unchecked
 from turnguard.files.documents import read_documents
+from turnguard.files.errors import BrokenFileError, NoRequestError, Unchecked
 from turnguard.files.formats import read_file
-from turnguard.files.names import STDIN, file_named, files_in
+from turnguard.files.names import STDIN, files_in, resolve_session_id
 from turnguard.files.recorded import RecordedRequest
 from turnguard.files.replay import Replay
-from turnguard.files.text import Text
+from turnguard.files.text import TextFile
 from turnguard.pipeline.cache_miss import cache_miss_record
 from turnguard.pipeline.custom.loading import load_custom_rules
-from turnguard.pipeline.local import Finished
+from turnguard.pipeline.local import FinishedExchange
 from turnguard.redaction import SecretMemory
 from turnguard_rules import Finding, Severity
 from turnguard_rules.model.paths import Path, dotted
 from turnguard_rules.model.shape import Object
 
 
-class Result(NamedTuple):
+class CheckedRequest(NamedTuple):
     number: int
     """The position of the request in its file, counted from 1."""
     recorded: RecordedRequest
-    replayed: Finished
+    replayed: FinishedExchange
 
     @property
     def shown(self) -> list[Finding]:
@@ -38,7 +38,7 @@ class Result(NamedTuple):
         return [f for f in findings if failed or f.severity is not Severity.NOTE]
 
     @property
-    def is_remarkable(self) -> bool:
+    def is_reportable(self) -> bool:
         return bool(self.shown) or self.replayed.error is not None
 
     def blocks(self, finding: Finding) -> bool:
@@ -66,7 +66,7 @@ class Result(NamedTuple):
         return rejection.as_json(self.replayed.redactor.text) if rejection else None
 
 
-Outcome = Result | Unchecked | BrokenFileError
+Outcome = CheckedRequest | Unchecked | BrokenFileError
 
 
 class FileChecker:
@@ -76,9 +76,9 @@ class FileChecker:
         self._settings, self._key = settings, os.urandom(32)
         self.redactor = settings.redactor(self._key)
 
-    def check_named(self, name: str) -> Iterator[tuple[str, Outcome]]:
+    def check_argument(self, name: str) -> Iterator[tuple[str, Outcome]]:
         """Yields each file name and outcome for a file, a folder, a session id or STDIN."""
-        name, is_empty = file_named(name), True
+        name, is_empty = resolve_session_id(name), True
         for file in files_in(name):
             for outcome in self._check_file(file):
                 is_empty = False
@@ -95,14 +95,14 @@ class FileChecker:
 
     def check(self, file: BinaryIO) -> Iterator[Outcome]:
         replay, memory, number = None, SecretMemory(), 0
-        for found in read_file(read_documents(Text(file))):
+        for found in read_file(read_documents(TextFile(file))):
             if not isinstance(found, RecordedRequest):
                 yield found
                 continue
             if replay is None or found.starts_recording:
                 replay = Replay(self._settings, self._key, memory, found)
             number += 1
-            yield Result(number, found, replay.check(found))
+            yield CheckedRequest(number, found, replay.check(found))
 
 
 @contextmanager

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from turnguard.files.complaints import BrokenFileError, BrokenLineError
-from turnguard.files.text import MOST_CHARACTERS, Text, check_size
+from turnguard.files.errors import BrokenFileError, BrokenLineError
+from turnguard.files.text import MOST_CHARACTERS, TextFile, check_size
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json
 from turnguard_rules.wire.json_edit import scan_members, value_end
@@ -45,7 +45,7 @@ class Document(NamedTuple):
             yield Document(item, Position(lambda path, at=index: line_of((at, *path))))  # type: ignore[misc]
 
 
-def read_documents(text: Text) -> Iterator[Document | BrokenFileError]:
+def read_documents(text: TextFile) -> Iterator[Document | BrokenFileError]:
     try:
         window = text.lines(WINDOW)
         if _IS_JSON.search(window):
@@ -68,7 +68,7 @@ class _JsonReader:
     The window always ends at a line's end, and so never within a string or a number.
     """
 
-    def __init__(self, text: Text, window: str) -> None:
+    def __init__(self, text: TextFile, window: str) -> None:
         self._text, self._window = text, window
         self._offset = 0
         """The offset of the window in the file's text."""

@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Iterable
 
-from turnguard.files.complaints import BrokenFileError
 from turnguard.files.documents import Position
+from turnguard.files.errors import BrokenFileError
 from turnguard_rules.model.edit import Edit
 from turnguard_rules.model.shape import Json
 from turnguard_rules.wire.json_edit import edit_text

@@ -4,12 +4,12 @@ import io
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from turnguard.files.checking import FileChecker, Outcome, Result
-from turnguard.files.complaints import BrokenFileError, NoRequestError
+from turnguard.files.checking import CheckedRequest, FileChecker, Outcome
 from turnguard.files.editor import FileEditor
+from turnguard.files.errors import BrokenFileError, NoRequestError
 from turnguard.files.line_history import LineHistory
 from turnguard.files.recorded import RequestSource
-from turnguard.files.text import Text
+from turnguard.files.text import TextFile
 from turnguard.pipeline.answer import conversation_name
 from turnguard_rules import Finding, Severity
 from turnguard_rules.engine import raise_any
@@ -19,8 +19,8 @@ from turnguard_rules.repairs.engine import Repair, repair_request
 from turnguard_rules.repairs.refused_blocks import refused_block
 
 
-class Repaired(NamedTuple):
-    result: Result
+class RepairedRequest(NamedTuple):
+    result: CheckedRequest
     """The original request, with its position in the original file."""
     repair: Repair
 
@@ -28,16 +28,16 @@ class Repaired(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class FixedFile:
     data: bytes
-    repaired: list[Repaired]
+    repaired: list[RepairedRequest]
     left: list[Outcome]
     """The outcomes of checking the repaired `data`."""
-    is_dead: bool
+    ends_in_rejection: bool
     """Whether any conversation still ends in a rejection."""
 
     @property
     def unsafe_fixes(self) -> int:
         """Counts the remaining findings that have an unsafe fix."""
-        results = (result for result in self.left if isinstance(result, Result))
+        results = (result for result in self.left if isinstance(result, CheckedRequest))
         fixes = (f.fix for result in results for f in (*result.shown, _refused(result)) if f)
         return sum(fix is not None and fix.safety is Safety.UNSAFE for fix in fixes)
 
@@ -46,27 +46,27 @@ class _CheckedFile(NamedTuple):
     outcomes: list[Outcome]
     blocks: int
     """The number of content blocks in the file's line-based histories."""
-    is_dead: bool
+    ends_in_rejection: bool
 
 
 def fix_file(data: bytes, checker: FileChecker, unsafe: bool) -> FixedFile:
     """Repairs a file. Raises BrokenFileError if it cannot be read whole or written back."""
-    outcomes, blocks, is_dead = _check(data, checker)
-    repairs = (_repair(r, unsafe) for r in outcomes if isinstance(r, Result))
+    outcomes, blocks, ends_in_rejection = _check(data, checker)
+    repairs = (_repair(r, unsafe) for r in outcomes if isinstance(r, CheckedRequest))
     if not (repaired := [each for each in repairs if each.repair.edits]):
-        return FixedFile(data, [], outcomes, is_dead)
+        return FixedFile(data, [], outcomes, ends_in_rejection)
     fixed = _written(data, repaired)
     for result, repair in repaired:
         source = result.recorded.source
         blocks += _blocks(source, repair.request) - _blocks(source, repair.original)
-    left, blocks_now, is_dead = _check(fixed, checker)
+    left, blocks_now, ends_in_rejection = _check(fixed, checker)
     if blocks_now != blocks:
         raise BrokenFileError("its lines are linked so that the repair would lose part of it")
-    return FixedFile(fixed, repaired, left, is_dead)
+    return FixedFile(fixed, repaired, left, ends_in_rejection)
 
 
-def _written(data: bytes, repaired: list[Repaired]) -> bytes:
-    file = Text(io.BytesIO(data))
+def _written(data: bytes, repaired: list[RepairedRequest]) -> bytes:
+    file = TextFile(io.BytesIO(data))
     editor = FileEditor(file.lines())
     for result, repair in repaired:
         result.recorded.source.write(editor, repair)
@@ -82,12 +82,12 @@ def _check(data: bytes, checker: FileChecker) -> _CheckedFile:
     for outcome in checker.check(io.BytesIO(data)):
         if isinstance(outcome, BrokenFileError) and outcome.is_failure:
             raise outcome
-        if isinstance(outcome, Result):
+        if isinstance(outcome, CheckedRequest):
             exchange, rejection = outcome.replayed.exchange, outcome.replayed.rejection
             counts.append(_blocks(outcome.recorded.source, exchange.request.whole))
             is_rejected = rejection is not None and rejection.kind != "account"
             ends_rejected[conversation_name(exchange)] = is_rejected
-        if not isinstance(outcome, Result) or outcome.is_remarkable:
+        if not isinstance(outcome, CheckedRequest) or outcome.is_reportable:
             outcomes.append(outcome)
     if not counts:
         raise NoRequestError
@@ -99,7 +99,7 @@ def _blocks(source: RequestSource, request: Object) -> int:
     return source.blocks_in(request) if isinstance(source, LineHistory) else 0
 
 
-def _repair(result: Result, unsafe: bool) -> Repaired:
+def _repair(result: CheckedRequest, unsafe: bool) -> RepairedRequest:
     exchange = result.replayed.exchange
     assert exchange.checked
     repair = repair_request(
@@ -110,10 +110,10 @@ def _repair(result: Result, unsafe: bool) -> Repaired:
         refused=_refused(result),
     )
     raise_any(repair.faults)
-    return Repaired(result, repair)
+    return RepairedRequest(result, repair)
 
 
-def _refused(result: Result) -> Finding | None:
+def _refused(result: CheckedRequest) -> Finding | None:
     replayed, checked = result.replayed, result.replayed.exchange.checked
     if not (replayed.rejection and checked):
         return None

@@ -15,7 +15,7 @@ _SKIPPED_FOLDERS = ("node_modules", "tool-results")
 _SESSION_ID = re.compile(r"[0-9a-f]{8}[0-9a-f-]{0,28}")
 
 
-def file_named(name: str) -> str:
+def resolve_session_id(name: str) -> str:
     """Returns the file of the Claude Code session whose id starts with `name`, or else `name`."""
     if not _SESSION_ID.fullmatch(name.lower()) or Path(name).is_file():
         return name

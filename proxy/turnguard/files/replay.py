@@ -12,7 +12,7 @@ from turnguard.files.recorded import Headers, RecordedRequest
 from turnguard.files.text import MOST_CHARACTERS
 from turnguard.pipeline.custom.pages import CUSTOM_PAGES
 from turnguard.pipeline.exchange import Exchange
-from turnguard.pipeline.local import Finished, LocalPipeline
+from turnguard.pipeline.local import FinishedExchange, LocalPipeline
 from turnguard.pipeline.response import Response
 from turnguard.redaction import SecretMemory
 from turnguard_rules import RULES, Finding
@@ -47,7 +47,7 @@ class Replay:
         rules = [*RULES.values(), *recorded.more_rules]
         self._pipeline = LocalPipeline(settings, _raise, rules, key, secrets)
 
-    def check(self, recorded: RecordedRequest) -> Finished:
+    def check(self, recorded: RecordedRequest) -> FinishedExchange:
         pipeline, note = self._pipeline, recorded.note
         if note and note.is_repaired:
             recorded = replace(recorded, status=None, response=None)
@@ -66,7 +66,7 @@ class Replay:
         found = [f for f in found if not _may_be_our_mask(f, recorded)]
         copied = _recorded_findings(recorded, exchange)
         exchange.findings = by_severity(map(recorded.downgrade, [*found, *copied]))
-        finished = Finished(pipeline, exchange)
+        finished = FinishedExchange(pipeline, exchange)
         if note and (moved := note.moved):
             finished.rejection = moved
         # A later request may repeat this request's secrets. A session has no later request, and is

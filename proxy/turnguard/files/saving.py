@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from turnguard.files.complaints import BrokenFileError
+from turnguard.files.errors import BrokenFileError
 
 
 def replace_file(name: str, old: bytes, new: bytes) -> Path:

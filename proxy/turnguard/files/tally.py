@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass
 
 from turnguard.base.record import CacheMissRecord
-from turnguard.files.checking import Outcome, Result
-from turnguard.files.complaints import Unchecked
+from turnguard.files.checking import CheckedRequest, Outcome
+from turnguard.files.errors import Unchecked
 from turnguard_rules import Severity
 
 
@@ -18,7 +18,7 @@ class CacheCause:
     tokens: int = 0
 
 
-class Tally:
+class CheckTotals:
     def __init__(self) -> None:
         self.kinds = Counter[str]()
         """The number of checked requests of each kind."""
@@ -28,7 +28,7 @@ class Tally:
         self.rejections = self.failures = self.broken = self.would_block = 0
 
     def add(self, outcome: Outcome) -> None:
-        if isinstance(outcome, Result):
+        if isinstance(outcome, CheckedRequest):
             replayed = outcome.replayed
             self.kinds[outcome.recorded.kind] += 1
             self.severities.update(finding.severity for finding in outcome.shown)
@@ -40,7 +40,7 @@ class Tally:
         else:
             self.broken += outcome.is_failure
 
-    def add_cache_miss(self, file: str, result: Result) -> None:
+    def add_cache_miss(self, file: str, result: CheckedRequest) -> None:
         if (miss := result.cache_miss) is None:
             return
         if miss["cause"] not in self.cache_causes:

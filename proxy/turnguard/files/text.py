@@ -7,7 +7,7 @@ import json
 import zlib
 from typing import BinaryIO, cast
 
-from turnguard.files.complaints import BrokenFileError
+from turnguard.files.errors import BrokenFileError
 
 # One document is parsed whole, which takes several times its size in memory.
 MOST_CHARACTERS = 1 << 30
@@ -26,7 +26,7 @@ _MARKED = {
 }
 
 
-class Text:
+class TextFile:
     """A decoded file. Invalid UTF-8 becomes surrogates, which spoil only their own line."""
 
     def __init__(self, file: BinaryIO) -> None:

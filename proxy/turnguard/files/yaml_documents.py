@@ -6,7 +6,7 @@ from typing import Any
 
 import yaml
 
-from turnguard.files.complaints import BrokenFileError
+from turnguard.files.errors import BrokenFileError
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json
 

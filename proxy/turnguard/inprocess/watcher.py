@@ -10,7 +10,7 @@ from turnguard.config.settings import Settings
 from turnguard.inprocess.tap import tap
 from turnguard.pipeline.custom.errors import CustomRuleError
 from turnguard.pipeline.exchange import Exchange
-from turnguard.pipeline.local import Finished, LocalPipeline
+from turnguard.pipeline.local import FinishedExchange, LocalPipeline
 from turnguard.pipeline.steps import OnFault
 from turnguard_rules import Finding
 from turnguard_rules.wire import sse
@@ -85,7 +85,7 @@ class Watcher:
             if exchange.answered:
                 self._on_findings(exchange, exchange.answered.findings)
             if self._on_record:
-                self._on_record(Finished(self.pipeline, exchange).record)
+                self._on_record(FinishedExchange(self.pipeline, exchange).record)
 
 
 def log_fault(part: str, fault: Exception) -> None:

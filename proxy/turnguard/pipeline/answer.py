@@ -30,5 +30,5 @@ def conversation_name(exchange: Exchange) -> str:
         return exchange.id
     # Nothing links a retry to the try before, so both take their name from how they open.
     messages = checked.conversation.messages
-    opening = [messages.meaning([0]).hex()] if messages else []
+    opening = [messages.normal_hash([0]).hex()] if messages else []
     return exchange.checker.digest([exchange.credential, opening, messages.fields.get("thread")])

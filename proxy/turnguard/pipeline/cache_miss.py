@@ -11,12 +11,12 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from turnguard.base.record import CacheMissRecord
-from turnguard.pipeline.draft import Draft, draft_of
+from turnguard.pipeline.draft import RecordDraft, draft_of
 from turnguard.pipeline.exchange import Exchange
 from turnguard.redaction import Redactor
 from turnguard_rules.history import cache_losses
-from turnguard_rules.history.cache_edits import field_changes, is_accident
-from turnguard_rules.history.cache_losses import DIAGNOSES, LEAST_UNCACHED, Loss, cached_until
+from turnguard_rules.history.cache_edits import field_changes, is_unintended
+from turnguard_rules.history.cache_losses import DIAGNOSES, LEAST_UNCACHED, CacheLoss, cached_until
 from turnguard_rules.history.prompt import Prompt
 from turnguard_rules.model.paths import dotted
 from turnguard_rules.model.shape import Json, as_object
@@ -58,25 +58,27 @@ class CacheMisses:
         self._seen = LRUCache[str, _Seen](MOST_USES)
         self._openings = LRUCache[tuple[str, str], _Opening](MOST_OPENINGS)
 
-    def of(self, draft: Draft, response: Json, prompts: Prompts) -> Loss | None:
+    def of(self, draft: RecordDraft, response: Json, prompts: Prompts) -> CacheLoss | None:
         """Call this for every exchange that has a `usage`, in order."""
         use = CacheUse.of(as_object(response), draft.first_usage)
         now = _Seen(use, draft.quoted["model"], frozenset(draft.quoted["betas"]))
-        if use.held:
+        if use.cached:
             self._seen[draft.own["id"]] = now
         if use.diagnosis in DIAGNOSES:
             return _diagnosed(draft, prompts, use)
         if draft.own["link"] == "first":
-            return self._since_last_opening(draft, prompts.this(), use) if use.held else None
+            return self._since_last_opening(draft, prompts.this(), use) if use.cached else None
         if draft.cached_before is None:
             return None
-        held, cached_at = draft.cached_before
-        then = self._seen.get(draft.own["parent"]) or now._replace(use=CacheUse(read=held))
-        if use.written_again(then.use.held):
+        cached, cached_at = draft.cached_before
+        then = self._seen.get(draft.own["parent"]) or now._replace(use=CacheUse(read=cached))
+        if use.rewritten_tokens(then.use.cached):
             return _written_again(prompts, then, now, draft.began - cached_at)
         return cache_losses.left_uncached(then.use, use, prompts.this)
 
-    def _since_last_opening(self, draft: Draft, prompt: Prompt, use: CacheUse) -> Loss | None:
+    def _since_last_opening(
+        self, draft: RecordDraft, prompt: Prompt, use: CacheUse
+    ) -> CacheLoss | None:
         """Conversations share a cache too, but nothing says which ones were meant to.
 
         So only an accident counts: the same caller's last prompt, but for a clock or an order.
@@ -84,18 +86,18 @@ class CacheMisses:
         if (cached_until(prompt, 0) or ("messages",))[0] == "messages":
             return None
         fields = {name: prompt.fields.get(name) for name in ("tools", "system")}
-        now = _Opening(Prompt.of(fields), use.held, draft.began)
+        now = _Opening(Prompt.of(fields), use.cached, draft.began)
         caller = draft.credential, draft.quoted["model"]
         last, self._openings[caller] = self._openings.get(caller), now
-        if last is None or not (tokens := use.written_again(last.tokens)):
+        if last is None or not (tokens := use.rewritten_tokens(last.tokens)):
             return None
         end = cached_until(last.prompt, now.time - last.time)
-        if not (end and all(map(is_accident, field_changes(last.prompt.fields, fields)))):
+        if not (end and all(map(is_unintended, field_changes(last.prompt.fields, fields)))):
             return None
         return cache_losses.edited(last.prompt, now.prompt, end, tokens)
 
 
-def _written_again(prompts: Prompts, then: _Seen, now: _Seen, age: float) -> Loss | None:
+def _written_again(prompts: Prompts, then: _Seen, now: _Seen, age: float) -> CacheLoss | None:
     if not (both := prompts.with_parent()):
         return None
     # On a cloud, the model is named in the URL.
@@ -105,19 +107,19 @@ def _written_again(prompts: Prompts, then: _Seen, now: _Seen, age: float) -> Los
     )
     if not (end := cached_until(before, age)):
         return None
-    tokens = now.use.written_again(then.use.held)
+    tokens = now.use.rewritten_tokens(then.use.cached)
     if loss := cache_losses.edited(before, after, end, tokens):
         return loss
     # Summed counts only suggest a loss, so it takes an edit to believe in one.
     if then.use.is_summed or now.use.is_summed:
         return None
-    too_far = cache_losses.out_of_reach(after, end, tokens)
+    too_far = cache_losses.beyond_lookback(after, end, tokens)
     return too_far or cache_losses.betas_changed(then.betas, now.betas, tokens)
 
 
-def _diagnosed(draft: Draft, prompts: Prompts, use: CacheUse) -> Loss | None:
-    held, _ = draft.cached_before or (0, 0)
-    if not (tokens := use.written_again(held) or use.diagnosed_tokens):
+def _diagnosed(draft: RecordDraft, prompts: Prompts, use: CacheUse) -> CacheLoss | None:
+    cached, _ = draft.cached_before or (0, 0)
+    if not (tokens := use.rewritten_tokens(cached) or use.diagnosed_tokens):
         return None
     before, after = (draft.own["parent"] and prompts.with_parent()) or (None, prompts.this())
     return cache_losses.diagnosed(before, after, use.diagnosis, tokens)
@@ -131,29 +133,29 @@ class LocalCacheMisses:
         self._bodies = LRUCache[str, tuple[SplitBody, int]](MOST_LOCAL_BYTES, lambda kept: kept[1])
         self._lock = threading.Lock()
 
-    def of(self, exchange: Exchange) -> Loss | None:
+    def of(self, exchange: Exchange) -> CacheLoss | None:
         body = exchange.body
         if not (isinstance(body, SplitBody) and exchange.answered):
             return None
         response = exchange.answered.reply.message
         use = CacheUse.of(response)
-        if not (use.held or use.uncached >= LEAST_UNCACHED or use.diagnosis):
+        if not (use.cached or use.uncached >= LEAST_UNCACHED or use.diagnosis):
             return None
         draft = draft_of(exchange)
         prompts = Prompts(lambda: Prompt.of(body), lambda: self._with_parent(draft, body))
         with self._lock:
             loss = self._misses.of(draft, response, prompts)
-            if use.held:
+            if use.cached:
                 with suppress(ValueError):  # It is larger than the whole cache.
                     self._bodies[exchange.id] = body, len(exchange.data) + 10_000
         return loss
 
-    def _with_parent(self, draft: Draft, body: SplitBody) -> tuple[Prompt, Prompt] | None:
+    def _with_parent(self, draft: RecordDraft, body: SplitBody) -> tuple[Prompt, Prompt] | None:
         kept = self._bodies.get(draft.own["parent"])
         return (Prompt.of(kept[0]), Prompt.of(body)) if kept else None
 
 
-def cache_miss_record(loss: Loss | None, redactor: Redactor) -> CacheMissRecord | None:
+def cache_miss_record(loss: CacheLoss | None, redactor: Redactor) -> CacheMissRecord | None:
     if loss is None:
         return None
     path, summary = redactor.text(dotted(loss.path)), redactor.text(loss.summary)

@@ -28,7 +28,7 @@ MOST_LISTED = 100
 
 
 @dataclass(slots=True)
-class Draft:
+class RecordDraft:
     """Nothing in it is redacted."""
 
     own: Object
@@ -53,7 +53,7 @@ class Draft:
     """The usage that a stream began with."""
 
 
-def draft_of(exchange: Exchange) -> Draft:
+def draft_of(exchange: Exchange) -> RecordDraft:
     checked, response, refusal = exchange.checked, exchange.response, exchange.refusal
     link = checked.link if checked else UNREAD if exchange.endpoint is Endpoint.MESSAGES else None
     outcome, failure = response.ending()
@@ -87,7 +87,7 @@ def draft_of(exchange: Exchange) -> Draft:
     error = response.error_text() if rejection_status else b""
     # Another credential may well have another cache.
     prior = link.candidate.turn if link and link.candidate and not link.foreign else None
-    return Draft(
+    return RecordDraft(
         own,
         _quoted(exchange) | {"failure": failure},
         exchange.began,
@@ -144,7 +144,7 @@ def _quoted(exchange: Exchange) -> Object:
 
 def _fields(exchange: Exchange) -> Object:
     if isinstance(exchange.body, Unreadable):
-        return exchange.body.mended
+        return exchange.body.sanitized
     return exchange.body.fields if isinstance(exchange.body, SplitBody) else {}
 
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from turnguard.base.record import Action
 from turnguard.pipeline.response import Headers, Response
 from turnguard.redaction import Redactor
-from turnguard.redaction.clues import like_passwords, named_in
+from turnguard.redaction.clues import confirmed_secrets, password_candidates
 from turnguard_rules import Finding
 from turnguard_rules.checker import Answered, Checked, Checker, Request
-from turnguard_rules.history.cache_losses import Loss
+from turnguard_rules.history.cache_losses import CacheLoss
 from turnguard_rules.model.headers import ApiHeaders
 from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.policy import Policy
@@ -72,7 +72,7 @@ class Exchange:
     response: Response = field(default_factory=Response)
     is_response_checked: bool = False
     answered: Answered | None = None
-    cache_loss: Loss | None = None
+    cache_loss: CacheLoss | None = None
     """Only a pipeline with no recorder sets it."""
     first_byte_seconds: float | None = None
     total_seconds: float = 0
@@ -113,10 +113,12 @@ class Exchange:
 
     def say(self, finding: Finding) -> str:
         """The finding in one line, with secrets masked."""
-        named = named_in(self.redactor.masker, self.data, like_passwords(str(finding)))
-        return self.redactor.also_masking(named).text(str(finding))
+        named = confirmed_secrets(
+            self.redactor.masker, self.data, password_candidates(str(finding))
+        )
+        return self.redactor.with_secrets(named).text(str(finding))
 
-    def own_answer(self) -> OwnError:
+    def refusal_response(self) -> OwnError:
         """The refusal, in the envelope that this platform's clients expect."""
         assert self.refusal
         error = (self.route.error if self.route else own_error)(*self.refusal[:2])

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from turnguard.base.record import Record
 from turnguard.config.settings import Settings
 from turnguard.pipeline.cache_miss import LocalCacheMisses, cache_miss_record
-from turnguard.pipeline.draft import Draft, draft_of
+from turnguard.pipeline.draft import RecordDraft, draft_of
 from turnguard.pipeline.exchange import Exchange
 from turnguard.pipeline.steps import OnFault, Pipeline
 from turnguard.redaction import Redactor, SecretMemory
@@ -52,9 +52,9 @@ class LocalPipeline(Pipeline):
     def review(self, exchange: Exchange) -> None:
         """Links and checks a request whose body has been read."""
         found = UNREAD
-        if trail := self.trail(exchange):
+        if link_query := self.link_query(exchange):
             with self._lock:
-                found = link(trail, self._turns.lookup)
+                found = link(link_query, self._turns.lookup)
         self.check(exchange, found)
         self.check_custom(exchange)
         self._prepare_to_show(exchange)
@@ -100,7 +100,7 @@ class LocalPipeline(Pipeline):
 
 
 @dataclass
-class Finished:
+class FinishedExchange:
     """A finished exchange. Its record and its redactor are computed only on demand."""
 
     pipeline: LocalPipeline
@@ -126,7 +126,7 @@ class Finished:
         return self.pipeline.learn_secrets(self.exchange)
 
     @lazy
-    def draft(self) -> Draft:
+    def draft(self) -> RecordDraft:
         return draft_of(self.exchange)
 
     @lazy

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import cast
 
 from turnguard.base.record import Record, has_failed, is_flagged, is_outage
-from turnguard.pipeline.draft import Draft
+from turnguard.pipeline.draft import RecordDraft
 from turnguard.pipeline.steps import OnFault
 from turnguard.redaction import Redactor
 from turnguard_rules import Finding
@@ -25,7 +25,7 @@ _NOT_LOCATED = Rejection(
 
 
 def rejection_of(
-    draft: Draft, request: Callable[[], Object], on_fault: OnFault
+    draft: RecordDraft, request: Callable[[], Object], on_fault: OnFault
 ) -> Rejection | None:
     """`request` gives the request's body. It is called only if the API refused that."""
     if draft.rejection_status is None:
@@ -41,7 +41,7 @@ def rejection_of(
 
 
 def record_of(
-    draft: Draft, rejection: Rejection | None, redactor: Redactor, digest: Digest
+    draft: RecordDraft, rejection: Rejection | None, redactor: Redactor, digest: Digest
 ) -> Record:
     conversation = draft.own["conversation"]
     judged = {
@@ -75,7 +75,7 @@ def _masked(quoted: Object, redactor: Redactor) -> Object:
     return quoted | as_object(redactor.json({name: v for name, v in quoted.items() if v}))
 
 
-def _verdict(draft: Draft, rejection: Rejection | None) -> Verdict | None:
+def _verdict(draft: RecordDraft, rejection: Rejection | None) -> Verdict | None:
     # If the API took a repaired body, it never judged the one that was checked.
     if not draft.own["link"] or (draft.edits and rejection is None):
         return None
@@ -84,7 +84,7 @@ def _verdict(draft: Draft, rejection: Rejection | None) -> Verdict | None:
     return verdict(status, _put_to_the_api(draft), rejection)
 
 
-def _put_to_the_api(draft: Draft) -> list[Finding]:
+def _put_to_the_api(draft: RecordDraft) -> list[Finding]:
     """The findings that the API can confirm: those of built-in rules that were not repaired."""
     repaired = {edit.rule for edit in draft.edits}
     return [f for f in draft.findings if f.rule not in repaired and not f.is_custom]

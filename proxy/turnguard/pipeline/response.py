@@ -6,7 +6,7 @@ import msgspec
 import orjson
 
 from turnguard.base.record import Outcome
-from turnguard_rules.model.delivery import INTACT, Cut, Delivery
+from turnguard_rules.model.delivery import INTACT, Delivery, Truncation
 from turnguard_rules.model.shape import Json, Object, as_object
 from turnguard_rules.wire import sse
 from turnguard_rules.wire.assembler import Assembler, stream_type
@@ -116,7 +116,7 @@ class Response:
             return None
         cut = None
         if outcome == "broke_off":
-            cut = Cut.CONNECTION_BROKE if self._break else Cut.ENDED_EARLY
+            cut = Truncation.CONNECTION_BROKE if self._break else Truncation.ENDED_EARLY
         if stream:
             if not (cut or self.message):
                 return None

@@ -26,7 +26,7 @@ from turnguard_rules.model.digest import Digest
 from turnguard_rules.model.shape import Object
 from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.policy import Policy
-from turnguard_rules.turns.link import Link, Trail
+from turnguard_rules.turns.link import Link, LinkQuery
 from turnguard_rules.wire.body import (
     MOST_VALUES,
     TOO_MANY_VALUES,
@@ -115,11 +115,11 @@ class Pipeline:
         else:
             exchange.body = body
 
-    def trail(self, exchange: Exchange) -> Trail | None:
+    def link_query(self, exchange: Exchange) -> LinkQuery | None:
         """What the request can be linked by, or None if it needs no link."""
         if exchange.endpoint is Endpoint.MESSAGES:
             with self.step("checks"):
-                return exchange.checker.trail(exchange.request)
+                return exchange.checker.link_query(exchange.request)
         return None
 
     def check(self, exchange: Exchange, found: Link = UNREAD) -> None:

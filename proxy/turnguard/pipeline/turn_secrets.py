@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from turnguard.pipeline.exchange import Exchange
 from turnguard.redaction import Redactor
-from turnguard.redaction.clues import like_passwords, named_in
+from turnguard.redaction.clues import confirmed_secrets, password_candidates
 from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.model.tools import Tools
 from turnguard_rules.model.turn import Turn
@@ -27,7 +27,7 @@ def without_secrets(candidate: Candidate, exchange: Exchange) -> Candidate | Non
     """
     turn, tools, redactor = candidate.turn, candidate.turn.tools, exchange.redactor
     names = [name for call in turn.client_calls for name in (call.id, call.name)]
-    suspects = like_passwords([name for name in names if not _API_ID.fullmatch(name)])
+    suspects = password_candidates([name for name in names if not _API_ID.fullmatch(name)])
     if _any_is_named(suspects, candidate, exchange) or _holds_secret(
         _words_of_turn(turn), redactor
     ):
@@ -56,14 +56,14 @@ def _any_is_named(words: set[bytes], candidate: Candidate, exchange: Exchange) -
     text, body = exchange.data, exchange.body
     if answer and exchange.checked and isinstance(body, SplitBody) and body.texts:
         text = b"".join([body.other_text, *body.texts[exchange.checked.conversation.last.start :]])
-    answer[:] = [any(answer) or bool(named_in(exchange.redactor.masker, text, words))]
+    answer[:] = [any(answer) or bool(confirmed_secrets(exchange.redactor.masker, text, words))]
     return answer[0]
 
 
 def _search_tools(tools: Tools, redactor: Redactor) -> tuple[bool, set[bytes]]:
     """Whether they hold a secret, and those of their words that could be one."""
     words = list(_words_of_tools(tools))
-    return _holds_secret(words, redactor), like_passwords(words)
+    return _holds_secret(words, redactor), password_candidates(words)
 
 
 def _words_of_turn(turn: Turn) -> Iterator[str | None]:

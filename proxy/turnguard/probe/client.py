@@ -25,7 +25,7 @@ class Client:
         self._headers = headers = {
             k: v for k, v in sdk.default_headers.items() if isinstance(v, str)
         }
-        self.redactor = redactor.knowing([key, *credentials(list(headers.items()))])
+        self.redactor = redactor.with_credentials([key, *credentials(list(headers.items()))])
         self.api_version = headers["anthropic-version"]
         self.sdk = f"anthropic {anthropic.__version__}"
         self.requests = 0

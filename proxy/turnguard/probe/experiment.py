@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from turnguard.probe.examples import EXAMPLES, Examples
-from turnguard.probe.kinds import KINDS, Mistake, TurnKind, client_calls, kind_of
+from turnguard.probe.kinds import KINDS, Mistake, ProbedTurn, client_calls, kind_of
 from turnguard.probe.trial import CONTROL, Send, Trial
 from turnguard_rules import ContinuationError, build_continuation, check
 from turnguard_rules.model.shape import Object, as_text, shown
 
-EXPERIMENTS: dict[str, TurnKind | Examples] = {**KINDS, EXAMPLES.name: EXAMPLES}
+EXPERIMENTS: dict[str, ProbedTurn | Examples] = {**KINDS, EXAMPLES.name: EXAMPLES}
 
 _NO_MISTAKE = Mistake(CONTROL, lambda request: request)
 
@@ -21,12 +21,12 @@ class _Turn:
     continuation: Object
 
 
-def trials(kind: TurnKind | Examples, model: str, send: Send) -> Iterator[Trial]:
+def trials(kind: ProbedTurn | Examples, model: str, send: Send) -> Iterator[Trial]:
     """Yields the trials of one experiment, which makes at most `kind.most_requests` requests."""
     return kind.trials(model, send) if isinstance(kind, Examples) else _of_turns(kind, model, send)
 
 
-def _of_turns(kind: TurnKind, model: str, send: Send) -> Iterator[Trial]:
+def _of_turns(kind: ProbedTurn, model: str, send: Send) -> Iterator[Trial]:
     turn = _new_turn(kind, model, send)
     control = _try(kind, turn, _NO_MISTAKE, send)
     yield control
@@ -39,7 +39,7 @@ def _of_turns(kind: TurnKind, model: str, send: Send) -> Iterator[Trial]:
         yield _try(kind, turn, mistake, send)
 
 
-def _try(kind: TurnKind, turn: _Turn | str, mistake: Mistake, send: Send) -> Trial:
+def _try(kind: ProbedTurn, turn: _Turn | str, mistake: Mistake, send: Send) -> Trial:
     if isinstance(turn, str):
         return Trial.unsent(kind.name, mistake.name, turn)
     request = mistake.make(turn.continuation)
@@ -47,7 +47,7 @@ def _try(kind: TurnKind, turn: _Turn | str, mistake: Mistake, send: Send) -> Tri
     return Trial.judged(kind.name, mistake.name, findings, send(request))
 
 
-def _new_turn(kind: TurnKind, model: str, send: Send) -> _Turn | str:
+def _new_turn(kind: ProbedTurn, model: str, send: Send) -> _Turn | str:
     """Asks the model for a turn of this kind. Returns the turn, or the reason for failing."""
     request = kind.opening(model)
     answer = send(request)

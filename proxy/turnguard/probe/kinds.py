@@ -61,7 +61,7 @@ NO_CONTAINER = Mistake("no container", lambda r: {k: v for k, v in r.items() if 
 
 
 @dataclass(frozen=True, slots=True)
-class TurnKind:
+class ProbedTurn:
     name: str
     prompt: str
     tools: tuple[Object, Object]
@@ -91,21 +91,21 @@ _ANYWHERE = (
     TOOL_REMOVED,
     TOOL_EDITED,
 )
-CLIENT_ONLY = TurnKind(
+CLIENT_ONLY = ProbedTurn(
     "client-only",
     "Call check_stock for 'lamp' and for 'chair', both at once. Then give the total.",
     (_PRICE, _STOCK),
     (*_ANYWHERE, TEXT_BEFORE),
     leaves_call_open=False,
 )
-MIXED = TurnKind(
+MIXED = ProbedTurn(
     "mixed",
     "Make three tool calls at once, in parallel, without waiting for any result: web_search for "
     "'desk lamp price', check_stock for 'lamp' and check_stock for 'chair'. Then sum up in a line.",
     (_SEARCH, _STOCK),
     _ANYWHERE,
 )
-PROGRAMMATIC = TurnKind(
+PROGRAMMATIC = ProbedTurn(
     "programmatic",
     "Run code that calls check_stock for 'lamp' and for 'chair' with asyncio.gather, and prints "
     "the total.",
@@ -119,7 +119,7 @@ def client_calls(response: Object) -> list[Block]:
     return [block for block in read_blocks((), response.get("content")) if block.type == TOOL_USE]
 
 
-def kind_of(response: Object) -> TurnKind | None:
+def kind_of(response: Object) -> ProbedTurn | None:
     calls = client_calls(response)
     if response.get("stop_reason") != TOOL_USE or not calls:
         return None

@@ -13,7 +13,7 @@ from turnguard_rules.model.shape import Object
 _VERDICT_STYLES = {"agrees": "green", "disagrees": "bold red", "inconclusive": "yellow"}
 
 
-class Report(TypedDict):
+class ProbeReport(TypedDict):
     """The JSON report, which is always redacted and holds no content of any response."""
 
     time: str
@@ -54,7 +54,7 @@ def print_trial(screen: Screen, trial: Object) -> None:
         screen.line((trial["reason"], "dim"), indent=4)
 
 
-def print_conclusion(screen: Screen, report: Report) -> None:
+def print_conclusion(screen: Screen, report: ProbeReport) -> None:
     verdicts = Counter(t["verdict"] for t in report["trials"] if t["case"] != CONTROL)
     screen.heading(
         f"The API agrees with the rules on {counted(verdicts['agrees'], 'broken request')} "

@@ -13,12 +13,12 @@ from dataclasses import replace
 from typing import Any
 
 from turnguard.base.record import Record
-from turnguard.pipeline.draft import Draft, draft_of
+from turnguard.pipeline.draft import RecordDraft, draft_of
 from turnguard.pipeline.exchange import Exchange
 from turnguard.recorder.jobs import LENGTH, Job, SentBodies, Start, frame
 from turnguard.recorder.sender import Sender
-from turnguard.store.losses import Loss, leave_note
-from turnguard.telemetry.faults import Trouble
+from turnguard.store.losses import Loss, write_loss_file
+from turnguard.telemetry.faults import Diagnostics
 
 # When the recorder falls behind, bodies are dropped first, and whole records only much later.
 MOST_WAITING_BYTES, MOST_WAITING_BODIES = 192 << 20, 5000
@@ -62,17 +62,17 @@ class Recorder:
     def __init__(
         self,
         start: Start,
-        trouble: Trouble,
-        on_record: Callable[[Record, Draft], None],
+        diagnostics: Diagnostics,
+        on_record: Callable[[Record, RecordDraft], None],
         on_turns_lost: Callable[[], None],
         launch: Launch = launch_process,
     ) -> None:
         self._start, self._launch = start, launch
-        self._trouble = trouble
+        self._diagnostics = diagnostics
         self._on_record, self._on_turns_lost = on_record, on_turns_lost
         self._pipe: asyncio.StreamWriter | None = None
         self._sender = Sender(0)
-        self._waiting = deque[Draft]()
+        self._waiting = deque[RecordDraft]()
         """The drafts that have not come back as records yet."""
         self._unstored = deque[float]()
         """The times of the records that came back, and that the store has not taken yet."""
@@ -109,7 +109,7 @@ class Recorder:
             draft.findings = [replace(finding, fix=None) for finding in draft.findings]
             self._send(Job(draft, self._bodies(exchange)))
         except Exception as fault:  # noqa: BLE001 - the other records still count
-            self._trouble.fault("record", fault)
+            self._diagnostics.fault("record", fault)
             self._lose([exchange.began])
             return
         if not self._waiting:
@@ -134,15 +134,15 @@ class Recorder:
         await asyncio.wait([self._running])
         self._lose([draft.began for draft in self._waiting])
         if self._loss:
-            self._trouble.stopped_with_losses()
-            leave_note(self._start.settings.data_folder, self._loss)
+            self._diagnostics.stopped_with_losses()
+            write_loss_file(self._start.settings.data_folder, self._loss)
 
     def _bodies(self, exchange: Exchange) -> SentBodies | None:
         if self._pipe and len(self._waiting) < MOST_WAITING_BODIES:
             waiting = self._pipe.transport.get_write_buffer_size()
             if waiting + len(exchange.data) <= MOST_WAITING_BYTES:
                 return self._sender.bodies(exchange)
-        self._trouble.dropped("body")
+        self._diagnostics.dropped("body")
         return None
 
     def _send(self, value: object) -> None:
@@ -159,7 +159,7 @@ class Recorder:
 
     def _lose(self, times: list[float]) -> None:
         if times:
-            self._trouble.dropped("record", len(times))
+            self._diagnostics.dropped("record", len(times))
             times += self._loss[1:] if self._loss else ()
             self._loss = Loss("uncounted", min(times), max(times))
 
@@ -169,7 +169,7 @@ class Recorder:
             try:
                 await self._run_once()
             except OSError as fault:
-                self._trouble.fault("recorder", fault)
+                self._diagnostics.fault("recorder", fault)
             self._has_pipe.set()
             # If it died or hung during the stop, one more recorder can still save the records.
             if is_last or (self._is_closing and not self._waiting):
@@ -177,9 +177,9 @@ class Recorder:
             # A draft that two recorders in a row could not finish may be what ends them.
             if not self._starts and self._waiting and self._waiting[0] is head:
                 self._lose([self._waiting.popleft().began])
-            self._trouble.recorder_ended()
+            self._diagnostics.recorder_ended()
             if self._starts == FAILED_STARTS_TO_REPORT:
-                self._trouble.recorder_cannot_start()
+                self._diagnostics.recorder_cannot_start()
             with suppress(TimeoutError):
                 pause = min(TICK_SECONDS / 2 * max(self._starts, 1), LONGEST_PAUSE_SECONDS)
                 await asyncio.wait_for(self._closing.wait(), pause)
@@ -236,7 +236,7 @@ class Recorder:
                 try:
                     self._take(reply, pipe)
                 except Exception as fault:  # noqa: BLE001 - the other records still count
-                    self._trouble.fault("record", fault)
+                    self._diagnostics.fault("record", fault)
 
     def _take(self, reply: tuple[Any, ...], pipe: asyncio.StreamWriter) -> None:
         match reply:
@@ -259,4 +259,4 @@ class Recorder:
             case ("turns_lost",):
                 self._on_turns_lost()
             case (name, *arguments):
-                getattr(self._trouble, name)(*arguments)
+                getattr(self._diagnostics, name)(*arguments)

@@ -5,7 +5,7 @@ from struct import Struct
 from typing import NamedTuple
 
 from turnguard.config.settings import Settings
-from turnguard.pipeline.draft import Draft
+from turnguard.pipeline.draft import RecordDraft
 from turnguard.pipeline.response import Headers
 
 LENGTH = Struct(">I")
@@ -35,7 +35,7 @@ class SentBodies(NamedTuple):
 
 
 class Job(NamedTuple):
-    draft: Draft
+    draft: RecordDraft
     bodies: SentBodies | None
     """None if they were dropped, because the recorder was too far behind."""
 

@@ -10,14 +10,14 @@ from cachetools import LRUCache
 from turnguard.base.record import Record
 from turnguard.config.settings import Settings
 from turnguard.pipeline.cache_miss import CacheMisses, Prompts, cache_miss_record
-from turnguard.pipeline.draft import Draft
+from turnguard.pipeline.draft import RecordDraft
 from turnguard.pipeline.records import record_of, rejection_of
 from turnguard.pipeline.steps import OnFault
 from turnguard.recorder.jobs import Job, SentBodies
 from turnguard.recorder.prompts import prompt_of
 from turnguard.recorder.requests import Requests
 from turnguard.redaction import Redactor, SecretMemory
-from turnguard.redaction.clues import like_passwords
+from turnguard.redaction.clues import password_candidates
 from turnguard.redaction.memory import INCOMPLETE, secrets_by_value
 from turnguard.store.archive import Entry
 from turnguard.store.database import Database
@@ -27,8 +27,8 @@ from turnguard.store.reader import Reader
 from turnguard_rules.history.prompt import Prompt
 from turnguard_rules.model.digest import Digest
 from turnguard_rules.model.shape import Json, as_object
+from turnguard_rules.wire.endpoints import other_api
 from turnguard_rules.wire.integers import loads_exactly, rounded
-from turnguard_rules.wire.other_apis import other_api
 from turnguard_rules.wire.route import Endpoint
 
 T = TypeVar("T")
@@ -77,7 +77,7 @@ class Recording:
         rejection = rejection_of(draft, lambda: as_object(request()), self._on_fault)
         # The record goes to the log at once, even if a secret in it may have been missed.
         is_blind = inherited is None or contents is None
-        careful = redactor.also_masking(_possible_secrets(draft)) if is_blind else redactor
+        careful = redactor.with_secrets(_possible_secrets(draft)) if is_blind else redactor
         record = record_of(draft, rejection, careful, self._digest)
         if contents and job.bodies and record["usage"]:
             self._explain_cache(record, draft, job.bodies, contents)
@@ -111,7 +111,7 @@ class Recording:
         return Read(self._secrets.learn(redactor, scopes, (), inherited, lambda: _quoted(draft)))
 
     def _with_bodies(
-        self, draft: Draft, sent: SentBodies, redactor: Redactor, inherited: Sequence[str]
+        self, draft: RecordDraft, sent: SentBodies, redactor: Redactor, inherited: Sequence[str]
     ) -> Read:
         request, new, new_parts = self._requests.receive(sent, redactor)
         response, conversation = loads_exactly(sent.response), draft.own["conversation"]
@@ -136,11 +136,11 @@ class Recording:
         )
 
     @staticmethod
-    def _scopes(draft: Draft) -> list[str]:
+    def _scopes(draft: RecordDraft) -> list[str]:
         # The conversation outlasts a rotated key.
         return [draft.credential, draft.own["conversation"]]
 
-    def _inherited(self, draft: Draft) -> Sequence[str] | None:
+    def _inherited(self, draft: RecordDraft) -> Sequence[str] | None:
         """The fingerprints of the conversation's earlier secrets. None if they cannot be read."""
         parent = draft.own["parent"]
         if parent is None or parent in self._fingerprints:
@@ -152,7 +152,7 @@ class Recording:
         return record.get("fingerprints", ()) if record else None
 
     def _explain_cache(
-        self, record: Record, draft: Draft, sent: SentBodies, contents: Contents
+        self, record: Record, draft: RecordDraft, sent: SentBodies, contents: Contents
     ) -> None:
         prompts = Prompts(
             lambda: prompt_of(contents.request),
@@ -182,12 +182,12 @@ class Recording:
         return asked.result(STORE_SECONDS)
 
 
-def _quoted(draft: Draft) -> Json:
+def _quoted(draft: RecordDraft) -> Json:
     return [draft.quoted, *map(str, draft.findings)]
 
 
-def _possible_secrets(draft: Draft) -> set[bytes]:
+def _possible_secrets(draft: RecordDraft) -> set[bytes]:
     """In the fields of a record that can repeat a message's words."""
     said = [draft.quoted["api_error"], draft.quoted["failure"], *map(str, draft.findings)]
     names = [draft.quoted[name] for name in ("model", "betas", "tool_versions")]
-    return like_passwords(said) - like_passwords(names) if any(said) else set()
+    return password_candidates(said) - password_candidates(names) if any(said) else set()

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from turnguard.recorder.jobs import SentBodies
 from turnguard.redaction import Redactor
-from turnguard.store.parts import Part, RequestParts, field_part, message_parts
+from turnguard.store.parts import ContentPart, RequestParts, field_part, message_parts
 from turnguard_rules.model.cache import Cache
 from turnguard_rules.model.message import Message
 from turnguard_rules.model.shape import Json
@@ -19,14 +19,14 @@ class Received(NamedTuple):
     request: RequestParts
     new: list[Json]
     """What no earlier exchange brought, parsed."""
-    new_parts: list[Part]
+    new_parts: list[ContentPart]
 
 
 class Requests:
     """The recorder's table of parts. The proxy's `Sender` decides what is in it."""
 
     def __init__(self) -> None:
-        self._parts: dict[bytes, Part] = {}
+        self._parts: dict[bytes, ContentPart] = {}
         self._fields = Cache(MOST_SYSTEM_BYTES)
 
     def receive(self, sent: SentBodies, redactor: Redactor) -> Received:

@@ -28,7 +28,7 @@ class Sender:
         body, response = exchange.body, exchange.response
         headers, text = response.headers, response.text()
         if exchange.refusal:
-            own = exchange.own_answer()
+            own = exchange.refusal_response()
             headers, text = list(own.headers.items()), orjson.dumps(own.body)
         if not (isinstance(body, SplitBody) and body.other_text):
             return SentBodies(_whole(exchange), b"", None, {}, [], headers, text)
@@ -52,5 +52,5 @@ class Sender:
 def _whole(exchange: Exchange) -> bytes:
     """A body that could not be parsed is left out, because escapes could hide a secret in it."""
     body = exchange.body
-    is_read = body.mended if isinstance(body, Unreadable) else body is not None
+    is_read = body.sanitized if isinstance(body, Unreadable) else body is not None
     return without_surrogates(exchange.data) if is_read else b""

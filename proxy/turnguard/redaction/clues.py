@@ -55,17 +55,17 @@ def _lone_password(content: Json) -> bytes | None:
     return word if password_score(word := encode(text.strip())) >= PasswordScore.NUMBERED else None
 
 
-def with_fingerprints(masker: Masker, value: Json, fingerprints: Set[str]) -> Iterator[bytes]:
+def words_with_fingerprints(masker: Masker, value: Json, fingerprints: Set[str]) -> Iterator[bytes]:
     """Yields the words in `value` that match the fingerprint of a secret seen earlier."""
     return (word for word in _words(value) if masker.fingerprint(word) in fingerprints)
 
 
-def like_passwords(value: Json) -> set[bytes]:
+def password_candidates(value: Json) -> set[bytes]:
     """Returns the words in `value` that look like passwords, without regard to context."""
     return {word for word in _words(value) if password_score(word) >= PasswordScore.NUMBERED}
 
 
-def named_in(masker: Masker, request: bytes, words: Iterable[bytes]) -> list[bytes]:
+def confirmed_secrets(masker: Masker, request: bytes, words: Iterable[bytes]) -> list[bytes]:
     """Returns those `words` that the request assigns to a secret's name: `DB_PASSWORD=word`.
 
     This is fast enough for the request path, since it scans only around a few occurrences.

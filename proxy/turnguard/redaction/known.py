@@ -36,7 +36,7 @@ _DISTINCTIVE = lazy_pattern(
 )
 
 
-def spellings(secret: bytes) -> Iterator[bytes]:
+def encoded_forms(secret: bytes) -> Iterator[bytes]:
     """Yields the ways a secret may be encoded, or nothing if it could be an ordinary word."""
     if len(secret) > LONGEST:
         return
@@ -62,17 +62,17 @@ def _search_key(value: bytes) -> bytes:
     return max(_UNESCAPED.findall(value), key=len, default=b"")[-_SEARCH_KEY_BYTES:]
 
 
-class Known:
+class KnownSecrets:
     """An immutable set of secrets, which threads may share. Past the limit, the oldest go."""
 
     def __init__(self, secrets: Iterable[bytes] = ()) -> None:
         self.secrets = dict.fromkeys(list(dict.fromkeys(secrets))[-MOST_VALUES:])
 
-    def adding(self, secrets: Iterable[bytes]) -> "Known":
+    def adding(self, secrets: Iterable[bytes]) -> "KnownSecrets":
         needed = dict.fromkeys(secrets)
         if needed.keys() <= self.secrets.keys():
             return self
-        return Known([*(old for old in self.secrets if old not in needed), *needed])
+        return KnownSecrets([*(old for old in self.secrets if old not in needed), *needed])
 
     def candidates(self, data: bytes, known_limit: int) -> Sequence[bytes]:
         """Returns those of the first `known_limit` secrets that may occur in this text or JSON."""
@@ -82,12 +82,12 @@ class Known:
 
 # An automaton can grow to megabytes, so only those in use are kept.
 @lru_cache(maxsize=32)
-def _pattern_set(known: Known) -> PatternSet[Sequence[tuple[int, bytes]]]:
+def _pattern_set(known: KnownSecrets) -> PatternSet[Sequence[tuple[int, bytes]]]:
     groups: dict[bytes, list[tuple[int, bytes]]] = {}
     for rank, secret in enumerate(known.secrets):
-        for value in dict.fromkeys(spellings(secret)):
+        for value in dict.fromkeys(encoded_forms(secret)):
             groups.setdefault(_search_key(value), []).append((rank, value))
     return PatternSet([(re2.escape(key), group) for key, group in groups.items()])
 
 
-NO_SECRETS = Known()
+NO_SECRETS = KnownSecrets()

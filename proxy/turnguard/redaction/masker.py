@@ -7,7 +7,7 @@ from typing import NamedTuple
 from turnguard.redaction.detect import private_keys
 from turnguard.redaction.detect.detector import Span, lazy_pattern
 from turnguard.redaction.detect.scanner import CUSTOM, MASK, MEDIA, SHORT, Scanner
-from turnguard.redaction.known import MOST_VALUES, NO_SECRETS, Known, spellings
+from turnguard.redaction.known import MOST_VALUES, NO_SECRETS, KnownSecrets, encoded_forms
 
 # A mask can put a boundary before text that had none, and so reveal another secret.
 _PASSES = 4
@@ -35,7 +35,7 @@ class Masker(NamedTuple):
     scanner: Scanner
     credentials: tuple[bytes, ...] = ()
     """The request's own credentials, in each of their encodings."""
-    known: Known = NO_SECRETS
+    known: KnownSecrets = NO_SECRETS
     known_limit: int = MOST_VALUES
     """Only the first N known secrets are masked, so that earlier messages keep their bytes."""
 
@@ -64,7 +64,7 @@ class Masker(NamedTuple):
         return bool(self.known.secrets and self.known.candidates(json, self.known_limit))
 
     def needs_remembering(self, secret: bytes) -> bool:
-        return any(spellings(secret)) and not self.scanner.shape(secret)
+        return any(encoded_forms(secret)) and not self.scanner.shape(secret)
 
     def spans(self, text: str) -> Sequence[Span]:
         data = encode(text)

@@ -8,8 +8,8 @@ from functools import lru_cache
 
 from cachetools import LRUCache
 
-from turnguard.redaction.clues import printed_secrets, with_fingerprints
-from turnguard.redaction.known import NO_SECRETS, Known
+from turnguard.redaction.clues import printed_secrets, words_with_fingerprints
+from turnguard.redaction.known import NO_SECRETS, KnownSecrets
 from turnguard.redaction.masker import Masker
 from turnguard.redaction.redactor import Redactor
 from turnguard.redaction.walk import search, secrets_in
@@ -24,7 +24,7 @@ MOST_FINGERPRINTS = 100
 INCOMPLETE = "*"
 
 
-def latest(fingerprints: Iterable[str]) -> list[str]:
+def newest_fingerprints(fingerprints: Iterable[str]) -> list[str]:
     """Returns the newest fingerprints that fit in a record, with INCOMPLETE if any are lost."""
     kept = list(unique := dict.fromkeys(fingerprints))[-MOST_FINGERPRINTS:]
     is_incomplete = INCOMPLETE in unique or len(unique) > MOST_FINGERPRINTS
@@ -53,7 +53,7 @@ class SecretMemory:
     """The known secrets of each scope. It is not thread-safe, and is never written to disk."""
 
     def __init__(self) -> None:
-        self._scopes = LRUCache[str, Known](MOST_VALUES, lambda known: len(known.secrets))
+        self._scopes = LRUCache[str, KnownSecrets](MOST_VALUES, lambda known: len(known.secrets))
 
     def learn(
         self,
@@ -73,14 +73,14 @@ class SecretMemory:
             scopes, [*_needing_memory(masker, redactor.reusable_credentials), *secrets]
         )
         if inherited and (lost := set(inherited) - {INCOMPLETE} - _fingerprints(masker, known)):
-            known = self._merged(scopes, with_fingerprints(masker, new(), lost))
+            known = self._merged(scopes, words_with_fingerprints(masker, new(), lost))
         if all(secret in redactor.reusable_credentials for secret in known.secrets):
             # The redactor masks those already, and more cheaply.
             known = NO_SECRETS
         fingerprints = [*inherited, *map(masker.fingerprint, dict.fromkeys(secrets))]
-        return redactor.remembering(known, latest(fingerprints))
+        return redactor.with_known_secrets(known, newest_fingerprints(fingerprints))
 
-    def _merged(self, scopes: Sequence[str], secrets: Iterable[bytes]) -> Known:
+    def _merged(self, scopes: Sequence[str], secrets: Iterable[bytes]) -> KnownSecrets:
         known, *others = (self._scopes.get(scope, NO_SECRETS) for scope in scopes)
         for other in others:
             if other is not known:
@@ -97,5 +97,5 @@ def _needing_memory(masker: Masker, credentials: tuple[bytes, ...]) -> Sequence[
 
 
 @lru_cache(maxsize=64)
-def _fingerprints(masker: Masker, known: Known) -> frozenset[str]:
+def _fingerprints(masker: Masker, known: KnownSecrets) -> frozenset[str]:
     return frozenset(map(masker.fingerprint, known.secrets))

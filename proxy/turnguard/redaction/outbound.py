@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from turnguard.redaction.known import MOST_VALUES, Known
+from turnguard.redaction.known import MOST_VALUES, KnownSecrets
 from turnguard.redaction.masker import Masker
 from turnguard.redaction.records import masked
 from turnguard.redaction.walk import Hit, search, secrets_in
@@ -68,7 +68,7 @@ def _edits(masker: Masker, root: Path, request: Object) -> Iterator[Replace]:
     for hits in found:
         secrets |= dict.fromkeys(secrets_in(masker, hits))
         known_limits.append(len(secrets))
-    known = Known(list(secrets)[:MOST_VALUES])
+    known = KnownSecrets(list(secrets)[:MOST_VALUES])
     for (path, part), hits, known_limit in zip(parts, found, known_limits, strict=True):
         part_masker = masker._replace(known=known, known_limit=known_limit)
         hits = _secret_hits(part_masker, part) if known_limit else hits

@@ -9,7 +9,7 @@ import orjson
 from turnguard.redaction import headers as header_policy
 from turnguard.redaction import outbound, records, urls
 from turnguard.redaction.detect.scanner import Scanner
-from turnguard.redaction.known import Known, spellings
+from turnguard.redaction.known import KnownSecrets, encoded_forms
 from turnguard.redaction.masker import Masker, encodable, encode
 from turnguard.redaction.records import Redacted
 from turnguard.redaction.walk import to_json
@@ -42,23 +42,23 @@ class Redactor:
         """The credentials that identify the caller, whichever header or scheme carried them."""
         self._headers: header_policy.HeaderCache = {}
 
-    def knowing(self, credentials: Iterable[str]) -> "Redactor":
+    def with_credentials(self, credentials: Iterable[str]) -> "Redactor":
         """Returns a copy that also masks these credentials, unless they are short dummies."""
         literals = _literals(credentials)
         copy = self._copy(self.masker._replace(credentials=self.masker.credentials + literals))
         copy.reusable_credentials += literals
         return copy
 
-    def also_masking(self, secrets: Iterable[bytes]) -> "Redactor":
+    def with_secrets(self, secrets: Iterable[bytes]) -> "Redactor":
         """Returns a copy that also masks a few secrets, without compiling a `KnownSecrets`."""
-        literals = dict.fromkeys(form for secret in secrets for form in spellings(secret))
+        literals = dict.fromkeys(form for secret in secrets for form in encoded_forms(secret))
         return self._copy(self.masker._replace(credentials=(*self.masker.credentials, *literals)))
 
     def for_request(self, headers: Iterable[tuple[str, str]]) -> "Redactor":
         """Returns a copy that also masks every credential in these headers."""
         return _for_caller(self, header_policy.credential_headers(headers))
 
-    def remembering(self, known: Known, fingerprints: Sequence[str]) -> "Redactor":
+    def with_known_secrets(self, known: KnownSecrets, fingerprints: Sequence[str]) -> "Redactor":
         copy = self._copy(self.masker._replace(known=known))
         copy.fingerprints = fingerprints
         return copy
@@ -80,7 +80,7 @@ class Redactor:
         """Redacts an id or a name, which is not masked merely because it looks random."""
         return self.masker.for_ids().text(s)
 
-    def known_in(self, s: str) -> str:
+    def mask_known_secrets(self, s: str) -> str:
         """Masks newly known secrets in text that was redacted before."""
         return self.id(s) if self.masker.literals_in(encode(s)) else s
 
@@ -125,10 +125,10 @@ class Redactor:
 
 @lru_cache(maxsize=256)
 def _for_caller(redactor: Redactor, headers: tuple[tuple[str, str], ...]) -> Redactor:
-    copy = redactor.knowing(caller := header_policy.credentials(headers))
+    copy = redactor.with_credentials(caller := header_policy.credentials(headers))
     copy.caller = caller
     if signing_secrets := tuple(header_policy.signing_secrets(headers)):
-        copy.masker = copy.knowing(signing_secrets).masker
+        copy.masker = copy.with_credentials(signing_secrets).masker
     return copy
 
 

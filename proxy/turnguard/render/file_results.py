@@ -2,7 +2,7 @@
 
 from turnguard.explain.values import preview
 from turnguard.files import checking
-from turnguard.files.complaints import Unchecked
+from turnguard.files.errors import Unchecked
 from turnguard.files.names import STDIN
 from turnguard.render.results import Result, Results, Subject
 
@@ -17,7 +17,7 @@ class FileResults(Results):
 
     def add_outcome(self, file: str, outcome: checking.Outcome) -> None:
         subject = self.subject("" if file == STDIN else file)
-        if isinstance(outcome, checking.Result):
+        if isinstance(outcome, checking.CheckedRequest):
             return self._add_request(subject, outcome)
         if isinstance(outcome, Unchecked):
             texts, text = subject.gaps, f"Not checked: model requests to {outcome.api}."
@@ -29,7 +29,7 @@ class FileResults(Results):
             texts.append(text)
         return None
 
-    def _add_request(self, subject: Subject, outcome: checking.Result) -> None:
+    def _add_request(self, subject: Subject, outcome: checking.CheckedRequest) -> None:
         subject.checked += 1
         replayed, rejection = outcome.replayed, outcome.replayed.rejection
         for finding in outcome.shown:

@@ -2,11 +2,11 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from turnguard.base.output import inert
+from turnguard.base.output import escape_controls
 from turnguard.base.words import counted
 from turnguard.render.results import Results, Subject
 
-# `inert` escapes every other character that XML cannot hold.
+# `escape_controls` escapes every other character that XML cannot hold.
 _NON_CHARACTERS = {0xFFFE: r"\ufffe", 0xFFFF: r"\uffff"}
 _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error"}
 
@@ -54,4 +54,4 @@ def _count(element: Element, tags: dict[str, str]) -> None:
 
 
 def _text(text: str) -> str:
-    return inert(text).translate(_NON_CHARACTERS)
+    return escape_controls(text).translate(_NON_CHARACTERS)

@@ -7,7 +7,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Iterator
 
-from turnguard.base.output import inert
+from turnguard.base.output import escape_controls
 from turnguard.base.record import EditRecord, FindingRecord, Record
 from turnguard.base.words import SHORT_ID, counted
 from turnguard.explain import words
@@ -36,7 +36,7 @@ def markdown(reader: Reader, selection: Selection) -> Iterator[bytes]:
 
 
 def fenced(lines: Iterable[str], language: str = "text") -> str:
-    text = inert("\n".join(lines).replace("\r\n", "\n"))
+    text = escape_controls("\n".join(lines).replace("\r\n", "\n"))
     # GitHub counts at most 255 backticks in a fence, so a longer fence is not enough. A line that
     # is indented by four spaces cannot close a fence.
     text = re.sub(r"^(?= {0,3}```)", "    ", text, flags=re.MULTILINE)

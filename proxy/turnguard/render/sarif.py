@@ -7,7 +7,7 @@ from urllib.parse import quote_from_bytes
 
 import orjson
 
-from turnguard.base.output import inert
+from turnguard.base.output import escape_controls
 from turnguard.pipeline.custom.pages import KNOWN_RULES
 from turnguard.render.results import OTHER_KINDS, LocatedResult, Results, Subject
 from turnguard_rules.model.shape import Object
@@ -64,7 +64,7 @@ def _result(subject: Subject, located: LocatedResult, rules: list[str]) -> Objec
         "message": _message(result.text),
         "locations": [
             _location(subject, located.line)
-            | {"logicalLocations": [{"fullyQualifiedName": inert(result.path)}]}
+            | {"logicalLocations": [{"fullyQualifiedName": escape_controls(result.path)}]}
         ],
         "partialFingerprints": {"turnguard/v1": located.fingerprint},
     }
@@ -81,4 +81,4 @@ def _location(subject: Subject, line: int | None = None) -> Object:
 
 def _message(text: str) -> Object:
     text = _LINK_SYNTAX.sub(r"\\\g<0>", text) if "](" in text else text
-    return {"text": _PLACEHOLDER.sub(r"{\g<0>}", inert(text))}
+    return {"text": _PLACEHOLDER.sub(r"{\g<0>}", escape_controls(text))}

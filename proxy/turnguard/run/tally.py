@@ -10,7 +10,7 @@ from structlog.typing import EventDict
 from turnguard.base.record import CacheMissRecord, Outcome, Record, has_failed, incidents_of
 from turnguard.testing.mock.verdicts import LoopVerdict
 from turnguard_rules.checker import UNREAD
-from turnguard_rules.wire.other_apis import other_api
+from turnguard_rules.wire.endpoints import other_api
 
 # The summary shows this many incidents or warnings of each kind. The store has the rest.
 MOST_KEPT = 20

@@ -11,7 +11,7 @@ from turnguard.base.errors import UserError
 from turnguard.base.listening import listen, server_tls
 from turnguard.base.record import Record
 from turnguard.config.settings import Settings
-from turnguard.pipeline.draft import Draft
+from turnguard.pipeline.draft import RecordDraft
 from turnguard.pipeline.steps import Pipeline
 from turnguard.recorder.client import Launch, Recorder, launch_process
 from turnguard.recorder.jobs import Start
@@ -22,14 +22,14 @@ from turnguard.server.http.upstream import LONGEST_HEADER, MOST_HEADERS, Upstrea
 from turnguard.store.database import Database
 from turnguard.store.janitor import open_for_serving
 from turnguard.store.private import digest_key
-from turnguard.store.threads import PATIENCE_SECONDS
+from turnguard.store.threads import TIMEOUT_SECONDS
 from turnguard.store.turn_index import TurnIndex
-from turnguard.telemetry.faults import Trouble
+from turnguard.telemetry.faults import Diagnostics
 from turnguard.telemetry.metrics import Metrics
 from turnguard.telemetry.traces import Traces
 from turnguard_rules import RULES
 from turnguard_rules.checks.rule import Rule
-from turnguard_rules.wire.other_apis import other_api
+from turnguard_rules.wire.endpoints import other_api
 
 # How long a stop waits for checks that are still running.
 LATE_CHECKS_SECONDS = 10
@@ -44,52 +44,58 @@ async def running_proxy(
     on_record: Callable[[Record], None],
     metrics: Metrics | None = None,
     rules: Iterable[Rule] = RULES.values(),
-    patience: float = PATIENCE_SECONDS,
-    mends_paths: bool = False,
+    max_wait: float = TIMEOUT_SECONDS,
+    fixes_paths: bool = False,
     is_server: bool = False,
     launch: Launch = launch_process,
 ) -> AsyncIterator[str]:
     """Serves until the block ends, and gives the URL to point clients at.
 
-    `patience` is how long an exchange waits for the store, or for checks that cannot block it.
-    With `mends_paths`, a client's path gains or loses its /v1 to suit the upstream.
+    `max_wait` is how long an exchange waits for the store, or for checks that cannot block it.
+    With `fixes_paths`, a client's path gains or loses its /v1 to suit the upstream.
     """
     database = Database.of(settings, migrates=False)
     tls = server_tls(settings.tls_cert, settings.tls_key)
     key = _key(settings, database)
     metrics = metrics or Metrics(settings.tag)
-    trouble = Trouble(metrics, settings.redactor(key))
-    pipeline = Pipeline(settings, key, trouble.fault, rules)
-    open_for_serving(database, trouble)
+    diagnostics = Diagnostics(metrics, settings.redactor(key))
+    pipeline = Pipeline(settings, key, diagnostics.fault, rules)
+    open_for_serving(database, diagnostics)
 
     async with AsyncExitStack() as stack:
         stack.callback(database.close)
-        upstream = Upstream(settings, mends_paths)
+        upstream = Upstream(settings, fixes_paths)
         stack.push_async_callback(upstream.close)
         if traces := Traces.from_environment(settings.upstream):
             stack.callback(traces.close, 2)
 
-        def publish(record: Record, draft: Draft) -> None:
+        def publish(record: Record, draft: RecordDraft) -> None:
             if not draft.endpoint and (path := other_api(record["method"], record["path"])):
-                trouble.not_checked(path, is_said=settings.policy_for(record["tag"]).mode != "log")
+                diagnostics.not_checked(
+                    path, is_said=settings.policy_for(record["tag"]).mode != "log"
+                )
             metrics.count(record)
             on_record(record)
             if traces:
                 traces.add(record, draft.headers)
 
-        turns = TurnIndex(database, trouble, pipeline.digest("fingerprint"), patience)
-        recorder = Recorder(Start(settings, key, is_server), trouble, publish, turns.forget, launch)
+        turns = TurnIndex(database, diagnostics, pipeline.digest("fingerprint"), max_wait)
+        recorder = Recorder(
+            Start(settings, key, is_server), diagnostics, publish, turns.forget, launch
+        )
         stack.push_async_callback(recorder.close)
         stack.callback(turns.close, 2)
         await recorder.started()
         if database.file is None:
             stack.callback(asyncio.create_task(_keep_announcing(turns)).cancel)
 
-        handler = Handler(pipeline, Checks(pipeline, turns, trouble), upstream, recorder, patience)
+        handler = Handler(
+            pipeline, Checks(pipeline, turns, diagnostics), upstream, recorder, max_wait
+        )
         stack.push_async_callback(handler.finish, LATE_CHECKS_SECONDS)
         metrics.open_requests.set_function(lambda: handler.open_requests.count)
         runner = web.AppRunner(
-            _application(settings, handler, turns, metrics, trouble),
+            _application(settings, handler, turns, metrics, diagnostics),
             access_log=None,
             auto_decompress=False,
             # So that a client who leaves also ends a request that the upstream is silent on.
@@ -124,12 +130,18 @@ async def _keep_announcing(turns: TurnIndex) -> None:
 
 
 def _application(
-    settings: Settings, handler: Handler, turns: TurnIndex, metrics: Metrics, trouble: Trouble
+    settings: Settings,
+    handler: Handler,
+    turns: TurnIndex,
+    metrics: Metrics,
+    diagnostics: Diagnostics,
 ) -> web.Application:
     async def health(_: web.Request) -> web.Response:
         await turns.probe()
         # Always a 200: a replica without its store still relays, and must stay in the balancer.
-        return web.json_response({**trouble.health(handler.recorder.state), "mode": settings.mode})
+        return web.json_response(
+            {**diagnostics.health(handler.recorder.state), "mode": settings.mode}
+        )
 
     async def scrape(_: web.Request) -> web.Response:
         await handler.recorder.catch_up(SCRAPE_SECONDS)

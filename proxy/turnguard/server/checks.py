@@ -10,7 +10,7 @@ from turnguard.pipeline.steps import Pipeline
 from turnguard.pipeline.turn_secrets import without_secrets
 from turnguard.server.http.request_body import Body
 from turnguard.store.turn_index import TurnIndex
-from turnguard.telemetry.faults import Trouble
+from turnguard.telemetry.faults import Diagnostics
 from turnguard_rules.checker import UNREAD
 from turnguard_rules.checks.request.secret_in_request import unsearched_messages
 from turnguard_rules.model.split_body import SplitBody
@@ -23,10 +23,10 @@ MOST_NEW_BYTES = 128 << 10
 
 
 class Checks:
-    def __init__(self, pipeline: Pipeline, turns: TurnIndex, trouble: Trouble) -> None:
+    def __init__(self, pipeline: Pipeline, turns: TurnIndex, diagnostics: Diagnostics) -> None:
         self._pipeline = pipeline
         self._turns = turns
-        self._trouble = trouble
+        self._diagnostics = diagnostics
         # Threads of their own, so that a slow custom rule delays no other check.
         self._rule_threads = ThreadPoolExecutor(8, "custom-rules")
 
@@ -35,8 +35,8 @@ class Checks:
         pipeline = self._pipeline
         is_slow = await self._parse(exchange, body)
         started, found = time.perf_counter(), UNREAD
-        if trail := pipeline.trail(exchange):
-            found = await self._turns.link(trail)
+        if link_query := pipeline.link_query(exchange):
+            found = await self._turns.link(link_query)
         await _run(lambda: pipeline.check(exchange, found), is_slow or _is_slow_to_check(exchange))
         if pipeline.has_custom_rules(exchange):
             run = asyncio.get_running_loop().run_in_executor
@@ -53,7 +53,7 @@ class Checks:
             return
         candidate = without_secrets(answered.candidate, exchange)
         if candidate is not answered.candidate:
-            self._trouble.dropped("turn", reason="an id or a name in it looks like a secret")
+            self._diagnostics.dropped("turn", reason="an id or a name in it looks like a secret")
         if candidate and answered.anchors:
             await self._turns.save(candidate, answered.anchors)
 
@@ -68,7 +68,7 @@ class Checks:
             is_slow = new > MOST_NEW_BYTES or len(data) > MOST_BYTES_TO_SPLIT
             await _run(lambda: pipeline.parse(exchange), is_slow)
         if isinstance(exchange.body, Unreadable) and exchange.body.is_our_limit:
-            self._trouble.dropped("check", reason=exchange.body.reason)
+            self._diagnostics.dropped("check", reason=exchange.body.reason)
         return is_slow
 
 

@@ -13,7 +13,7 @@ from turnguard.recorder.client import Recorder
 from turnguard.server.checks import Checks
 from turnguard.server.http.byte_budget import Budget, Lease
 from turnguard.server.http.drain import OpenRequests
-from turnguard.server.http.errors import NotSentError, OwnAnswerError
+from turnguard.server.http.errors import NotSentError, ProxyError
 from turnguard.server.http.relay import end_to_end, relay
 from turnguard.server.http.request_body import Body, read_body, unread_body
 from turnguard.server.http.upstream import Upstream, target_of
@@ -58,7 +58,7 @@ class Handler:
                         await asyncio.shield(checking)
                 if exchange.refusal is None:
                     return await self._forward(request, exchange, body, checking, outbound)
-        except OwnAnswerError as error:
+        except ProxyError as error:
             is_block = isinstance(error, NotSentError)
             exchange.refusal = Refusal(error.status, str(error), is_block=is_block)
             await self._wait_for(checking)
@@ -71,7 +71,7 @@ class Handler:
                 task := asyncio.create_task(self._record(exchange, checking, leases))
             )
             task.add_done_callback(self.finishing.discard)
-        status, own_headers, answer = exchange.own_answer()
+        status, own_headers, answer = exchange.refusal_response()
         return web.Response(status=status, headers=own_headers, body=orjson.dumps(answer))
 
     async def finish(self, timeout: float) -> None:

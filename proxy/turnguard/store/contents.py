@@ -42,7 +42,7 @@ NOT_STORED = Bodies(request=Side(headers={}, body=None), response=Side(headers={
 
 
 @dataclass(frozen=True, slots=True)
-class Ending:
+class ExchangeTail:
     """The part of an exchange that earlier ones do not hold."""
 
     envelope: Json
@@ -81,12 +81,14 @@ class ContentReader:
             response=Side(headers=manifest["response_headers"], body=response),
         )
 
-    def ending(self, id: str, most: int) -> Ending:
+    def ending(self, id: str, most: int) -> ExchangeTail:
         segment, manifest = self._manifest(id)
         spans = [range(*each) for each in manifest["messages"] or ()]
         last = list(chain.from_iterable(span[-most:] for span in spans))[-most:] if most else []
         response, *messages = self._all(segment, [manifest["response"], *last])
-        return Ending(manifest["envelope"], sum(map(len, spans)) - len(last), messages, response)
+        return ExchangeTail(
+            manifest["envelope"], sum(map(len, spans)) - len(last), messages, response
+        )
 
     def _manifest(self, id: str) -> tuple[int, Manifest]:
         if self._bytes > MOST_HELD_BYTES:

@@ -30,7 +30,7 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from turnguard.base.errors import UserError
-from turnguard.base.output import inert
+from turnguard.base.output import escape_controls
 from turnguard.config.settings import Settings
 from turnguard.store.migrations import upgrade
 from turnguard.store.sqlite_file import SqliteFile
@@ -72,7 +72,7 @@ def store_url(store: str | None, data_dir: Path) -> URL:
 
 def display_name(url: URL) -> str:
     if url.drivername == "sqlite":
-        return inert(url.database or "")
+        return escape_controls(url.database or "")
     return URL.create(
         "postgresql", host=url.host, port=url.port, database=url.database
     ).render_as_string()
@@ -175,7 +175,7 @@ class Database:
             if self._sqlite:
                 self._sqlite.had_schema = True
 
-    def doubt_schema(self, error: BaseException | None = None) -> None:
+    def recheck_schema(self, error: BaseException | None = None) -> None:
         """Has the schema checked again, since a failure may mean damage or a new database."""
         self._migrated = False
         if self._sqlite and error:

@@ -10,13 +10,13 @@ from sqlalchemy.exc import OperationalError
 from turnguard.base.errors import UserError
 from turnguard.config.settings import Settings
 from turnguard.store import limits
+from turnguard.store.callbacks import RecorderCallbacks, StoreCallbacks
 from turnguard.store.database import Database
 from turnguard.store.limits import Limits
-from turnguard.store.losses import Loss, import_loss_file, leave_note
+from turnguard.store.losses import Loss, import_loss_file, write_loss_file
 from turnguard.store.private import KEY_FILE, create_private_file
 from turnguard.store.retention import history_held, prune
 from turnguard.store.search.index import SearchIndex
-from turnguard.store.watch import RecorderCallbacks, Watch
 
 log = structlog.get_logger()
 
@@ -41,11 +41,11 @@ def _set_aside_if_damaged(database: Database) -> dict[str, str] | None:
         return None
     if database.folder:
         # Otherwise a report on the new store could call blocking safe.
-        leave_note(database.folder, Loss("uncounted", 0, time.time()))
+        write_loss_file(database.folder, Loss("uncounted", 0, time.time()))
     return {"reason": aside[1], "kept_as": str(aside[0]), "effect": _SET_ASIDE}
 
 
-def open_for_serving(database: Database, watch: Watch) -> None:
+def open_for_serving(database: Database, watch: StoreCallbacks) -> None:
     """Refuses a store that can never be used. A migration is left to the recorder."""
     try:
         database.prepare()
@@ -114,7 +114,7 @@ class Janitor:
         except Exception as error:  # noqa: BLE001
             self._failing.add(name)
             self._replies.store_failed(name, error)
-            self._database.doubt_schema()
+            self._database.recheck_schema()
             self._has_started = False
         else:
             if name in self._failing:

@@ -9,9 +9,9 @@ from cachetools import LRUCache, TTLCache
 from sqlalchemy import select
 
 from turnguard.redaction import Redactor
-from turnguard.redaction.clues import with_fingerprints
-from turnguard.redaction.known import Known
-from turnguard.redaction.memory import INCOMPLETE, latest
+from turnguard.redaction.clues import words_with_fingerprints
+from turnguard.redaction.known import KnownSecrets
+from turnguard.redaction.memory import INCOMPLETE, newest_fingerprints
 from turnguard.store.archive import Entry
 from turnguard.store.database import Database, rows_by_keys
 from turnguard.store.rewriting import (
@@ -74,7 +74,9 @@ class LateSecrets:
                 inherited = [INCOMPLETE]
                 if entry.contents:
                     entry.contents, entry.contents_lost = None, "dropped"
-            parents[record["id"]] = latest([*inherited, *record.get("fingerprints", ())])
+            parents[record["id"]] = newest_fingerprints(
+                [*inherited, *record.get("fingerprints", ())]
+            )
             entry.record = record.copy()
             if fingerprints := parents[record["id"]]:
                 entry.record["fingerprints"] = fingerprints
@@ -89,7 +91,7 @@ class LateSecrets:
             if entry.is_unsure:
                 self._test_words(entry)
             if secrets := self._by_conversation.get(entry.record["conversation"]):
-                redactor = entry.redactor.also_masking(secrets)
+                redactor = entry.redactor.with_secrets(secrets)
                 entry.record = masked_record(entry.record, redactor)
                 entry.contents = entry.contents and entry.contents._replace(redactor=redactor)
 
@@ -105,7 +107,7 @@ class LateSecrets:
 
     def _mask_everywhere(self, entry: RecordedEntry) -> None:
         record, secrets = entry.record, entry.new_secrets
-        redactor = entry.redactor.remembering(Known(secrets), ())
+        redactor = entry.redactor.with_known_secrets(KnownSecrets(secrets), ())
         unsearched = [secret for secret in secrets if secret not in self._searched]
         conversations = conversations_holding(self._database, redactor, unsearched)
         # A search misses a value inside a longer word, so the entry's conversation is always
@@ -126,14 +128,14 @@ class LateSecrets:
             wanted |= self._stored_fingerprints
         if not (wanted := wanted - {INCOMPLETE, *map(masker.fingerprint, masker.known.secrets)}):
             return
-        found = list(with_fingerprints(masker, entry.record, wanted))
+        found = list(words_with_fingerprints(masker, entry.record, wanted))
         if contents:
-            found += with_fingerprints(
+            found += words_with_fingerprints(
                 masker, [contents.request.envelope, contents.response], wanted
             )
             for part in contents.request.parts():
                 if (in_part := self._by_part.get(part.digest)) is None:
-                    in_part = list(with_fingerprints(masker, part.value(), wanted))
+                    in_part = list(words_with_fingerprints(masker, part.value(), wanted))
                     if is_incomplete:
                         self._by_part[part.digest] = in_part
                 found += in_part

@@ -47,7 +47,7 @@ def read_losses(database: Database) -> list[Loss]:
     return [Loss(*row) for row in database.rows(losses.select())] + read_loss_file(database.folder)
 
 
-def leave_note(folder: Path, loss: Loss) -> None:
+def write_loss_file(folder: Path, loss: Loss) -> None:
     """Saves a loss in a file while the store is down. The next recorder moves it to the store."""
     with suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -30,7 +30,7 @@ def digest_of(text: bytes) -> bytes:
 
 
 @dataclass(slots=True, eq=False)
-class Part:
+class ContentPart:
     """A message, a block of the system prompt, or a list of tools. It is not redacted."""
 
     digest: bytes
@@ -50,19 +50,19 @@ class Part:
     def value(self) -> Json:
         return orjson.loads(unpack(self.packed))
 
-    def redacted(self, redactor: Redactor) -> "Part":
+    def redacted(self, redactor: Redactor) -> "ContentPart":
         text = unpack(self.packed)
         if self.is_clean and not redactor.masker.may_find_literal_in(text):
             return self
-        return Part.of(orjson.dumps(redactor.json(loads_exactly(text))))
+        return ContentPart.of(orjson.dumps(redactor.json(loads_exactly(text))))
 
 
 def message_parts(
     redactor: Redactor, message_at: Callable[[int], Message], indexes: Sequence[int]
-) -> list[Part]:
+) -> list[ContentPart]:
     found, parts = secrets_by_message(redactor, message_at, indexes), []
     for message in map(message_at, indexes):
-        part = Part.of(storable_json(message.unmarked), found.get(message.index))
+        part = ContentPart.of(storable_json(message.unmarked), found.get(message.index))
         part.is_assistant = message.role == "assistant"
         if message.cache_markers:
             part.markers = [(path[2:], marker) for path, marker in message.cache_markers.items()]
@@ -70,12 +70,12 @@ def message_parts(
     return parts
 
 
-def field_part(field: Object, redactor: Redactor, cache: Cache) -> Part:
+def field_part(field: Object, redactor: Redactor, cache: Cache) -> ContentPart:
     """Makes a part of `{name: value}`. The name tells the redactor which field the value is."""
     text = storable_json(field)
     return cache.memo(
         digest_of(text),
-        lambda: Part.of(text, secrets_by_value(redactor, [field]).get(0)),
+        lambda: ContentPart.of(text, secrets_by_value(redactor, [field]).get(0)),
         len(text),
     )
 
@@ -83,9 +83,9 @@ def field_part(field: Object, redactor: Redactor, cache: Cache) -> Part:
 class RequestParts(NamedTuple):
     envelope: Json
     """The request, with null in place of the fields that are parts."""
-    system: Part | list[Part] | None = None
-    tools: Part | None = None
-    messages: list[Part] | None = None
+    system: ContentPart | list[ContentPart] | None = None
+    tools: ContentPart | None = None
+    messages: list[ContentPart] | None = None
 
     @classmethod
     def of(
@@ -93,8 +93,8 @@ class RequestParts(NamedTuple):
         body: Json,
         redactor: Redactor,
         cache: Cache,
-        messages: list[Part] | None = None,
-        tools: Part | None = None,
+        messages: list[ContentPart] | None = None,
+        tools: ContentPart | None = None,
     ) -> Self:
         """`messages` and `tools` are given if they have been taken out of `body` already."""
         if not isinstance(body, dict):
@@ -104,7 +104,7 @@ class RequestParts(NamedTuple):
             messages = message_parts(redactor, read.__getitem__, range(len(read)))
         if tools is None and body.get("tools") is not None:
             tools = field_part({"tools": body["tools"]}, redactor, cache)
-        system: Part | list[Part] | None = None
+        system: ContentPart | list[ContentPart] | None = None
         if isinstance(body.get("system"), list):
             # Block by block, as some clients change one short block on every request.
             system = [field_part({"system": [b]}, redactor, cache) for b in body["system"]]
@@ -114,11 +114,11 @@ class RequestParts(NamedTuple):
         envelope = body | {name: None for name, part in apart.items() if part is not None}
         return cls(envelope, system, tools, messages)
 
-    def field_parts(self) -> list[Part]:
+    def field_parts(self) -> list[ContentPart]:
         system = self.system if isinstance(self.system, list) else [self.system]
         return [part for part in (*system, self.tools) if part]
 
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[ContentPart]:
         return self.field_parts() + (self.messages or [])
 
     def markers(self) -> Iterator[Marker]:
@@ -165,7 +165,7 @@ def join_parts(
     return body
 
 
-def _value(part: Part | None) -> Json:
+def _value(part: ContentPart | None) -> Json:
     return part and part.value()
 
 

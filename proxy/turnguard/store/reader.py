@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, func, literal_column, select
 
 from turnguard.base.errors import UserError
 from turnguard.base.record import Record
-from turnguard.store.contents import Bodies, ContentReader, Ending
+from turnguard.store.contents import Bodies, ContentReader, ExchangeTail
 from turnguard.store.counts import CONVERSATIONS, PERIOD_SECONDS, RELEASES, CountSpec
 from turnguard.store.database import Database, chunks
 from turnguard.store.filter import Filter
@@ -33,10 +33,10 @@ class Incident:
 
 
 class Reader:
-    def __init__(self, database: Database, keeps_contents: bool = False) -> None:
-        """`keeps_contents` caches the contents, which suits only a single command or page."""
+    def __init__(self, database: Database, caches_contents: bool = False) -> None:
+        """`caches_contents` caches the contents, which suits only a single command or page."""
         self._database = database
-        self._kept = ContentReader(database) if keeps_contents else None
+        self._kept = ContentReader(database) if caches_contents else None
         self._rows = database.rows
         self._index = SearchIndex(database)
 
@@ -157,9 +157,9 @@ class Reader:
         return next(self.each_bodies([id]))
 
     def each_bodies(self, ids: Iterable[str]) -> Iterator[Bodies | None]:
-        return map(self.sharing_bodies(), ids)
+        return map(self.cached_bodies(), ids)
 
-    def sharing_bodies(self) -> Callable[[str], Bodies | None]:
+    def cached_bodies(self) -> Callable[[str], Bodies | None]:
         """Returns a caching `bodies`. Its results share objects, and must not be changed."""
         source = self._kept or ContentReader(self._database)
 
@@ -170,12 +170,12 @@ class Reader:
 
         return bodies
 
-    def endings(self, ids: Iterable[str], most: int) -> dict[str, Ending]:
+    def endings(self, ids: Iterable[str], most: int) -> dict[str, ExchangeTail]:
         """Returns each exchange's last `most` messages and its response, where they are stored.
 
         Unlike `bodies`, this costs little more for a long history than for a short one.
         """
-        found: dict[str, Ending] = {}
+        found: dict[str, ExchangeTail] = {}
         source = self._kept or ContentReader(self._database)
         for id in ids:
             with suppress(KeyError):

@@ -9,7 +9,7 @@ from sqlalchemy import Column, Connection, Text, bindparam, delete, select, upda
 from turnguard.base.errors import UserError
 from turnguard.base.record import Record
 from turnguard.redaction import Redactor
-from turnguard.redaction.known import spellings
+from turnguard.redaction.known import encoded_forms
 from turnguard.store.counts import COUNT_SPECS
 from turnguard.store.database import Database, rows_by_keys
 from turnguard.store.old_records import unpack_record
@@ -144,15 +144,18 @@ class _Rewriter:
 def _masked_fields(fields: Json, redactor: Redactor) -> Json:
     """Masks only the known secrets. The patterns were applied earlier, with more context."""
     if isinstance(fields, dict):
-        return {redactor.known_in(key): _masked_fields(v, redactor) for key, v in fields.items()}
+        return {
+            redactor.mask_known_secrets(key): _masked_fields(v, redactor)
+            for key, v in fields.items()
+        }
     if isinstance(fields, list):
         return [_masked_fields(item, redactor) for item in fields]
-    return redactor.known_in(fields) if isinstance(fields, str) else fields
+    return redactor.mask_known_secrets(fields) if isinstance(fields, str) else fields
 
 
 def _forms(redactor: Redactor, secret: bytes) -> list[bytes]:
     partly = _partly_masked(redactor, secret)
-    return [*spellings(secret), *([partly.encode()] if partly else [])]
+    return [*encoded_forms(secret), *([partly.encode()] if partly else [])]
 
 
 def _partly_masked(redactor: Redactor, secret: bytes) -> str | None:
@@ -165,7 +168,7 @@ def _mask_counts(connection: Connection, redactor: Redactor) -> None:
     for table in (spec.table for spec in COUNT_SPECS):
         for column in (column for column in table.c if isinstance(column.type, Text)):
             for value in connection.scalars(select(column).distinct()).all():
-                if value and (masked := redactor.known_in(value)) != value:
+                if value and (masked := redactor.mask_known_secrets(value)) != value:
                     connection.execute(
                         update(table).where(column == value).values({column: masked})
                     )
@@ -176,7 +179,7 @@ def _delete_turns(connection: Connection, conversation: str, redactor: Redactor)
     query = select(turns.c.id, turns.c.facts, turns.c.tools)
     stored = connection.execute(query.where(turns.c.conversation == conversation)).all()
     for id, facts, _ in stored:
-        if redactor.known_in(facts) != facts:
+        if redactor.mask_known_secrets(facts) != facts:
             connection.execute(delete(turns).where(turns.c.id == id))
     keys = {tools for _, _, tools in stored if tools}
     for key, tools in rows_by_keys(connection, select(toolsets), toolsets.c.key, keys):

@@ -10,7 +10,7 @@ from turnguard.store.issues import IssueKey, cache_fault, failure_fault, finding
 from turnguard.store.packing import pack
 from turnguard.store.prices import cost_of
 from turnguard_rules.model.usage import Tokens
-from turnguard_rules.wire.other_apis import other_api
+from turnguard_rules.wire.endpoints import other_api
 
 Row = dict[str, Any]
 

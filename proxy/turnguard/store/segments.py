@@ -22,7 +22,7 @@ from turnguard.base.record import Record, is_flagged, timestamp
 from turnguard.store.database import insert, rows_by_keys
 from turnguard.store.ids import new_id
 from turnguard.store.packing import pack
-from turnguard.store.parts import Contents, Part, RequestParts
+from turnguard.store.parts import ContentPart, Contents, RequestParts
 from turnguard.store.tables import manifests, pieces, segments, unindexed, uses
 from turnguard_rules.model.shape import Json
 
@@ -71,9 +71,9 @@ class Addition:
 
     segment: Segment
     time: float
-    redact: Callable[[Part], Part]
+    redact: Callable[[ContentPart], ContentPart]
     manifest: bytes = b""
-    uses: list[tuple[int, Part, bool]] = field(default_factory=list)
+    uses: list[tuple[int, ContentPart, bool]] = field(default_factory=list)
     """Each new position, its piece, and whether a search for that piece finds this exchange."""
 
     def add_request(self, request: RequestParts, record: Record) -> dict[str, Any]:
@@ -85,7 +85,7 @@ class Addition:
             "messages": None if messages is None else self._add_messages(messages, record),
         }
 
-    def add(self, part: Part | None, again: bool = False) -> int | None:
+    def add(self, part: ContentPart | None, again: bool = False) -> int | None:
         """Returns the part's position. `again` lists it anew, so a search finds this exchange."""
         if part is None:
             return None
@@ -98,7 +98,7 @@ class Addition:
             segment.positions[key] = segment.others
         return segment.positions[key]
 
-    def _add_messages(self, parts: list[Part], record: Record) -> list[list[int]]:
+    def _add_messages(self, parts: list[ContentPart], record: Record) -> list[list[int]]:
         order, positions = self.segment.messages, self.segment.positions
         echo = next((i for i in reversed(range(len(parts))) if parts[i].is_assistant), -1)
         is_changed = any(finding["rule"] in _CHANGED_ECHO for finding in record["findings"])
@@ -124,7 +124,7 @@ class Addition:
             at += 1
         return ranges
 
-    def _earlier_position(self, parts: list[Part], index: int, at: int) -> int | None:
+    def _earlier_position(self, parts: list[ContentPart], index: int, at: int) -> int | None:
         """Returns the message's earlier position, if reusing it keeps the ranges few."""
         order = self.segment.messages
         known = self.segment.positions.get(parts[index].digest)
@@ -168,7 +168,7 @@ class SegmentWriter:
             return None
         try:
             addition = Addition(segment, timestamp(record), lambda part: part.redacted(redactor))
-            response = Part.of(orjson.dumps(redactor.json(contents.response)))
+            response = ContentPart.of(orjson.dumps(redactor.json(contents.response)))
             manifest = {
                 "request_headers": redactor.headers(contents.request_headers),
                 "envelope": redactor.json(request.envelope),
@@ -244,7 +244,7 @@ def _update_segments(connection: Connection, additions: Sequence[Addition]) -> N
     connection.execute(_GROW, rows)
 
 
-def _piece_ids(connection: Connection, parts: Sequence[Part]) -> dict[bytes, int]:
+def _piece_ids(connection: Connection, parts: Sequence[ContentPart]) -> dict[bytes, int]:
     """Stores the pieces that the store lacks. Returns the ids of all the pieces, by digest."""
     query, data = select(pieces.c.digest, pieces.c.id), {p.digest: p.packed for p in parts}
 

@@ -14,7 +14,7 @@ from turnguard.store.database import Database, Driver
 T = TypeVar("T")
 
 # A healthy store takes about a millisecond. Past this, the request goes on without it.
-PATIENCE_SECONDS = 0.25
+TIMEOUT_SECONDS = 0.25
 # PostgreSQL calls spend their time on the network. SQLite has one writer anyway.
 POSTGRES_THREADS = 4
 
@@ -28,7 +28,7 @@ class StoreThreads:
 
     def __init__(self, database: Database, max_wait: float) -> None:
         self._database = database
-        self._patience = max_wait
+        self._max_wait = max_wait
         self._jobs = queue.SimpleQueue[tuple[Callable[[Driver], Any], Future[Any]] | None]()
         self._busy_since: dict[int, float] = {}
         count = 1 if database.file else POSTGRES_THREADS
@@ -41,7 +41,7 @@ class StoreThreads:
         future = Future[T]()
         # Work that piled up behind a stalled store would hold every request's body in memory.
         since = list(self._busy_since.values())
-        if len(since) == len(self._threads) and time.monotonic() - max(since) > self._patience:
+        if len(since) == len(self._threads) and time.monotonic() - max(since) > self._max_wait:
             future.set_exception(self._timeout())
         else:
             self._jobs.put((work, future))
@@ -56,7 +56,7 @@ class StoreThreads:
                 loop.call_soon_threadsafe(woken.set)
 
         future.add_done_callback(wake)
-        timer = loop.call_later(self._patience, woken.set)
+        timer = loop.call_later(self._max_wait, woken.set)
         await woken.wait()
         timer.cancel()
         if not future.done():
@@ -70,7 +70,7 @@ class StoreThreads:
             thread.join(timeout / len(self._threads))
 
     def _timeout(self) -> TimeoutError:
-        return TimeoutError(f"no answer within {self._patience * 1000:.0f} ms")
+        return TimeoutError(f"no answer within {self._max_wait * 1000:.0f} ms")
 
     def _work(self) -> None:
         session = _Session(self._database)
@@ -111,7 +111,7 @@ class _Session:
             driver.commit()
         except Exception as error:
             self.close()
-            self._database.doubt_schema(error)
+            self._database.recheck_schema(error)
             raise
         return result
 

@@ -8,13 +8,13 @@ from contextlib import suppress
 from functools import partial
 
 from turnguard.base.errors import release_frames
+from turnguard.store.callbacks import StoreCallbacks
 from turnguard.store.database import Database, Driver
 from turnguard.store.own_turns import NotHeldError, OwnTurns
 from turnguard.store.replicas import announce
 from turnguard.store.threads import StoreThreads
 from turnguard.store.turns import Saved, Turns
-from turnguard.store.watch import Watch
-from turnguard_rules.turns.link import NO_STORE, Candidate, Context, Link, LinkKind, Trail, link
+from turnguard_rules.turns.link import NO_STORE, Candidate, Context, Link, LinkKind, LinkQuery, link
 from turnguard_rules.turns.memory_index import MemoryIndex, distinct
 
 # Turns that a failing store did not take are kept in memory, up to about 30 MB of them.
@@ -25,16 +25,18 @@ RETRY_SECONDS = 1
 
 
 class TurnIndex:
-    def __init__(self, database: Database, watch: Watch, fingerprint: str, patience: float) -> None:
+    def __init__(
+        self, database: Database, watch: StoreCallbacks, fingerprint: str, max_wait: float
+    ) -> None:
         """`fingerprint` stands for the digest key."""
         self._database = database
         self._watch = watch
         self._fingerprint = fingerprint
         self._turns = Turns(database)
         # Separate threads, so that lookups go on while a save waits for a lock.
-        self._reads = StoreThreads(database, patience)
-        self._writes = StoreThreads(database, patience)
-        self._lingering: list[Saved] = []
+        self._reads = StoreThreads(database, max_wait)
+        self._writes = StoreThreads(database, max_wait)
+        self._pending: list[Saved] = []
         self._loop = asyncio.get_running_loop()
         self._is_closed = False
         self._timer: asyncio.TimerHandle | None = None
@@ -46,18 +48,18 @@ class TurnIndex:
         if database.file:
             self._writes.submit(lambda db: self._own.begin(self._turns.anchor_numbers(db)))
 
-    async def link(self, trail: Trail) -> Link:
+    async def link(self, link_query: LinkQuery) -> Link:
         try:
-            return link(trail, self._own.lookup)
+            return link(link_query, self._own.lookup)
         except NotHeldError:
-            asked = self._reads.submit(lambda db: link(trail, partial(self._lookup, db)))
+            asked = self._reads.submit(lambda db: link(link_query, partial(self._lookup, db)))
         try:
             found = await self._reads.result(asked)
         except Exception as error:  # noqa: BLE001 - whatever the store does, traffic flows
             self._watch.store_failed("lookup", error)
             release_frames(error)
             # This keeps the conversation whole. The store may hold another candidate, though.
-            guess = link(trail, self._recent.lookup)
+            guess = link(link_query, self._recent.lookup)
             kind = LinkKind.PROBABLE if guess.candidate else LinkKind.NONE
             return guess._replace(kind=kind, reason=NO_STORE)
         finally:
@@ -70,11 +72,11 @@ class TurnIndex:
         self._recent.save(candidate, anchors)
         with self._unwritten_lock:
             self._unwritten.save(candidate, anchors)
-            self._lingering.append((candidate, anchors))
+            self._pending.append((candidate, anchors))
         # Only the turn can tell what an open call depends on, so it must outlive a crash.
         if candidate.turn.open_calls or candidate.turn.container_id or not self._database.file:
             try:
-                await self._writes.result(self._write_lingering())
+                await self._writes.result(self._write_pending())
             except Exception as error:  # noqa: BLE001 - as above
                 self._watch.store_failed("save", error)
                 release_frames(error)
@@ -99,7 +101,7 @@ class TurnIndex:
             self._watch.compared_keys(mismatch)
 
     def close(self, timeout: float) -> None:
-        self._write_lingering()
+        self._write_pending()
         self._writes.close(timeout / 2)
         self._reads.close(timeout / 2)
         self._is_closed = True
@@ -111,13 +113,13 @@ class TurnIndex:
         return distinct([*unwritten, *self._turns.lookup(driver, anchor, context)])
 
     def _write_in(self, seconds: float) -> None:
-        self._timer = self._timer or self._loop.call_later(seconds, self._write_lingering)
+        self._timer = self._timer or self._loop.call_later(seconds, self._write_pending)
 
-    def _write_lingering(self) -> Future[None]:
+    def _write_pending(self) -> Future[None]:
         if self._timer:
             self._timer.cancel()
         with self._unwritten_lock:
-            batch, self._lingering, self._timer = self._lingering, [], None
+            batch, self._pending, self._timer = self._pending, [], None
         if self._is_closed or not batch:
             (done := Future[None]()).set_result(None)
             return done
@@ -134,8 +136,8 @@ class TurnIndex:
             return
         self._watch.store_failed("save", error)
         with self._unwritten_lock:
-            waiting = batch + self._lingering
-            self._lingering = waiting[-MOST_UNWRITTEN:]
+            waiting = batch + self._pending
+            self._pending = waiting[-MOST_UNWRITTEN:]
         if len(waiting) > MOST_UNWRITTEN:
             self._watch.dropped("turn", len(waiting) - MOST_UNWRITTEN)
         with suppress(RuntimeError):  # The loop has closed.

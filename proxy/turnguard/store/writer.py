@@ -11,12 +11,12 @@ from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 from turnguard.base.errors import UserError
 from turnguard.base.record import is_flagged, timestamp
 from turnguard.store.archive import Archive, Entry
+from turnguard.store.callbacks import RecorderCallbacks
 from turnguard.store.counts import Counts
 from turnguard.store.database import Database
 from turnguard.store.janitor import Janitor
 from turnguard.store.late_secrets import LateSecrets, RecordedEntry
 from turnguard.store.losses import Loss, save_loss
-from turnguard.store.watch import RecorderCallbacks
 
 # While the store is down, bodies are dropped first, then healthy records, and flagged records last.
 # A record that is dropped here is still counted.
@@ -161,7 +161,7 @@ class Writer:
     def _after_failure(self, error: Exception) -> None:
         self._has_failed = True
         self._replies.store_failed("archive", error)
-        self._database.doubt_schema()
+        self._database.recheck_schema()
         time.sleep(RETRY_SECONDS)
         self._janitor.after_failure()
         with self._lock:

@@ -29,7 +29,7 @@ def describe(fault: BaseException) -> dict[str, object]:
     return {"error": type(fault).__name__, "at": places}
 
 
-class Trouble:
+class Diagnostics:
     def __init__(self, metrics: Metrics, redactor: Redactor) -> None:
         self._key_mismatch = False
         self._history: dict[str, str | None] = {}

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from aiohttp import hdrs, web
 from aiohttp.typedefs import Handler
 
-from turnguard.base.output import inert
+from turnguard.base.output import escape_controls
 from turnguard.base.words import SHORT_ID
 from turnguard.explain.blocks import full_text
 from turnguard.explain.change_lines import change_lines
@@ -25,7 +25,7 @@ from turnguard_rules.model.shape import Json
 def raw_json(visit: Visit) -> web.Response:
     """Serves what `show --json` prints, or the part of the request or response that `at` names."""
     value = _value(visit) if visit.text("at") else as_document(visit.reader, visit.record())
-    return web.Response(text=inert(pretty(value)), content_type="application/json")
+    return web.Response(text=escape_controls(pretty(value)), content_type="application/json")
 
 
 def whole_text(visit: Visit) -> web.Response:
@@ -75,7 +75,7 @@ def exporter(readers: ReaderFactory) -> Handler:
 
 
 def _plain(text: str) -> web.Response:
-    return web.Response(text=inert(text.replace("\r\n", "\n")))
+    return web.Response(text=escape_controls(text.replace("\r\n", "\n")))
 
 
 def _value(visit: Visit) -> Json:

@@ -44,7 +44,7 @@ class ReaderFactory:
                 self._inode = inode
         if self._database.exists:
             self._database.prepare()
-        return Reader(self._database, keeps_contents=True)
+        return Reader(self._database, caches_contents=True)
 
 
 class Visit:

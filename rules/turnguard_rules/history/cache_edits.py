@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import orjson
 
-from turnguard_rules.history.change import Change, Part
+from turnguard_rules.history.change import Change, ChangedPart
 from turnguard_rules.history.diff import diff
 from turnguard_rules.history.prompt import ORDER, Prompt, differing_messages, rank
 from turnguard_rules.history.values import differ_only_in_time, leaves
@@ -32,20 +32,20 @@ _MAY_INVALIDATE_ALL = (
     "anthropic_beta",
 )
 _NOUNS = {
-    Part.PAIR: "old messages",
-    Part.MESSAGES: "old messages",
-    Part.CALL: "an old tool call",
-    Part.RESULT: "an old tool result",
-    Part.BLOCK: "a block of an old message",
-    Part.THINKING: "old thinking",
-    Part.TOOLS: "a tool",
-    Part.SYSTEM: "the system prompt",
+    ChangedPart.PAIR: "old messages",
+    ChangedPart.MESSAGES: "old messages",
+    ChangedPart.CALL: "an old tool call",
+    ChangedPart.RESULT: "an old tool result",
+    ChangedPart.BLOCK: "a block of an old message",
+    ChangedPart.THINKING: "old thinking",
+    ChangedPart.TOOLS: "a tool",
+    ChangedPart.SYSTEM: "the system prompt",
 }
 
 FREE_FORM = ("input_schema", "input")
 
 
-def voiding_edits(before: Prompt, after: Prompt, end: Path) -> Iterator[Change]:
+def invalidating_edits(before: Prompt, after: Prompt, end: Path) -> Iterator[Change]:
     """Yields the edits to what `before` cached up to `end`, with the likeliest cause first.
 
     The messages are compared lazily, only after all earlier edits have been consumed.
@@ -71,24 +71,24 @@ def field_changes(before: Object, after: Object) -> list[Change]:
     return changes
 
 
-def is_accident(change: Change) -> bool:
+def is_unintended(change: Change) -> bool:
     """Whether only a timestamp or the tools' order changed, so that a cache hit was intended."""
-    return _is_timestamp(change) or (change.part, change.op) == (Part.TOOLS, "moved")
+    return _is_timestamp(change) or (change.part, change.op) == (ChangedPart.TOOLS, "moved")
 
 
 def cause_of(change: Change) -> str:
     """Returns a generic description of the change, by which cache misses can be grouped."""
-    if change.part is Part.SETTING:
+    if change.part is ChangedPart.SETTING:
         return f"`{change.field}` changed"
     if change.op == "moved" and change.path[-1] in FREE_FORM:
         return f"keys reordered in {_NOUNS[change.part]}"
     if _is_timestamp(change):
         return f"a timestamp in {_NOUNS[change.part]}"
-    if change.part is Part.TOOLS:
+    if change.part is ChangedPart.TOOLS:
         if change.op == "moved":
             return "tools reordered"
         return f"a tool {'edited' if len(change.path) > 2 else change.op}"
-    if change.part is Part.SYSTEM:
+    if change.part is ChangedPart.SYSTEM:
         return "the system prompt edited"
     verb = {"added": "inserted", "removed": "dropped"}.get(change.op, change.op)
     return f"{_NOUNS[change.part]} {verb}"
@@ -96,7 +96,7 @@ def cause_of(change: Change) -> str:
 
 def _up_to(end: Path, changes: Iterable[Change]) -> list[Change]:
     last = rank(end)
-    read = (c for c in changes if c.field in ORDER and c.part is not Part.UNREAD)
+    read = (c for c in changes if c.field in ORDER and c.part is not ChangedPart.UNREAD)
     cached = (change for change in read if rank(change.path)[: len(last)] <= last)
     return sorted(cached, key=lambda change: rank(change.path))
 
@@ -139,7 +139,7 @@ def reordered_keys(before: Object, after: Object) -> list[Change]:
             "moved",
             path,
             f"the keys of {dotted(path)} came in another order",
-            Part.TOOLS if path[0] == "tools" else Part.CALL,
+            ChangedPart.TOOLS if path[0] == "tools" else ChangedPart.CALL,
         )
         for path, value in _free_form(after)
         if _is_reordered(old.get(path), value)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Set
 from itertools import groupby
 from typing import NamedTuple, Self
 
-from turnguard_rules.history.cache_edits import cause_of, voiding_edits
+from turnguard_rules.history.cache_edits import cause_of, invalidating_edits
 from turnguard_rules.history.change import Change
 from turnguard_rules.history.prompt import LIFETIMES, Marker, Prompt, rank
 from turnguard_rules.model.conversation import continued_thread
@@ -33,7 +33,7 @@ DIAGNOSES = {
 }
 
 
-class Loss(NamedTuple):
+class CacheLoss(NamedTuple):
     """The cause and size of a cache miss. Its text is not redacted."""
 
     path: Path
@@ -54,37 +54,41 @@ def cached_until(prompt: Prompt, age: float) -> Path | None:
     return next((marker.path for marker in reversed(markers) if age <= marker.seconds), None)
 
 
-def edited(before: Prompt, after: Prompt, end: Path, tokens: int) -> Loss | None:
-    change = next(voiding_edits(before, after, end), None)
-    return Loss.of(change, tokens) if change else None
+def edited(before: Prompt, after: Prompt, end: Path, tokens: int) -> CacheLoss | None:
+    change = next(invalidating_edits(before, after, end), None)
+    return CacheLoss.of(change, tokens) if change else None
 
 
-def diagnosed(before: Prompt | None, after: Prompt, diagnosis: str, tokens: int) -> Loss:
+def diagnosed(before: Prompt | None, after: Prompt, diagnosis: str, tokens: int) -> CacheLoss:
     """Finds the edit within the part of the prompt that the API's diagnosis names."""
     noun, fields = DIAGNOSES[diagnosis]
-    edits = voiding_edits(before, after, ("messages",)) if before else ()
+    edits = invalidating_edits(before, after, ("messages",)) if before else ()
     if change := next((change for change in edits if change.field in fields), None):
-        return Loss.of(change, tokens)
+        return CacheLoss.of(change, tokens)
     summary = f"the API says that {noun} changed"
     if before:
         summary += (
             ", but the request before this one agrees with it there; either something behind the "
             "proxy edits requests, or `diagnostics.previous_message_id` names another response"
         )
-    return Loss(fields[:1], f"{noun} changed, by the API's diagnosis", summary, tokens)
+    return CacheLoss(fields[:1], f"{noun} changed, by the API's diagnosis", summary, tokens)
 
 
-def betas_changed(before: Set[str], after: Set[str], tokens: int) -> Loss | None:
+def betas_changed(before: Set[str], after: Set[str], tokens: int) -> CacheLoss | None:
     def clause(betas: Set[str], verb: str) -> str:
         names = listed([f"`{shown(beta)}`" for beta in sorted(betas)])
         return f"{names} {'was' if len(betas) == 1 else 'were'} {verb}" if betas else ""
 
     clauses = filter(None, (clause(after - before, "added"), clause(before - after, "left out")))
     summary = f"the betas changed: {'; '.join(clauses)}"
-    return Loss(("anthropic-beta",), "betas changed", summary, tokens) if before != after else None
+    return (
+        CacheLoss(("anthropic-beta",), "betas changed", summary, tokens)
+        if before != after
+        else None
+    )
 
 
-def out_of_reach(after: Prompt, end: Path, tokens: int) -> Loss | None:
+def beyond_lookback(after: Prompt, end: Path, tokens: int) -> CacheLoss | None:
     """Returns a loss if the nearest marker is too far past `end` to find its cache entry."""
     if end[0] != "messages" or len(end) < 2 or continued_thread(after.fields):
         return None
@@ -103,27 +107,29 @@ def out_of_reach(after: Prompt, end: Path, tokens: int) -> Loss | None:
     runs = ((kind, len(list(run))) for kind, run in groupby(added))
     if sum(1 if kind in (TOOL_USE, TOOL_RESULT) else size for kind, size in runs) < LOOKBACK:
         summary += " (the API may count a run of calls or results as one, so this is not certain)"
-    return Loss(first, "more new blocks than a marker looks back", summary, tokens)
+    return CacheLoss(first, "more new blocks than a marker looks back", summary, tokens)
 
 
-def left_uncached(before: CacheUse, use: CacheUse, prompt: Callable[[], Prompt]) -> Loss | None:
+def left_uncached(
+    before: CacheUse, use: CacheUse, prompt: Callable[[], Prompt]
+) -> CacheLoss | None:
     """Returns a loss if the conversation grew but its cache did not. `before` is the prior use."""
-    if use.uncached < LEAST_UNCACHED or use.written or use.is_summed or not before.held:
+    if use.uncached < LEAST_UNCACHED or use.written or use.is_summed or not before.cached:
         return None
-    if use.read not in (0, before.held) or continued_thread((sent := prompt()).fields):
+    if use.read not in (0, before.cached) or continued_thread((sent := prompt()).fields):
         return None
     markers = sent.markers()
     if not use.read:
         summary = "this request has no cache marker, though the one before it used the cache"
-        tokens = min(before.held, use.uncached)
-        return None if markers else Loss(("messages",), NO_MARKER, summary, tokens)
+        tokens = min(before.cached, use.uncached)
+        return None if markers else CacheLoss(("messages",), NO_MARKER, summary, tokens)
     if not markers or not _precedes(last := markers[-1].path, ("messages", len(sent.keys) - 1)):
         return None
     # A client that caches only its instructions loses nothing until a long history is resent.
     if last[0] != "messages" and before.uncached < LEAST_UNCACHED:
         return None
     summary = "the last cache marker never moves as the history grows; mark the newest turn"
-    return Loss(last, STUCK_MARKER, summary, use.uncached)
+    return CacheLoss(last, STUCK_MARKER, summary, use.uncached)
 
 
 def _precedes(one: Path, other: Path) -> bool:

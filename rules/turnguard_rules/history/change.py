@@ -10,7 +10,7 @@ from turnguard_rules.model.shape import Json
 Op = Literal["added", "removed", "edited", "moved"]
 
 
-class Part(IntEnum):
+class ChangedPart(IntEnum):
     """What was changed, ordered by how often such a change breaks a conversation."""
 
     PAIR = auto()
@@ -34,7 +34,7 @@ class Change:
     """The path in the later request, or in the earlier request for something removed."""
     summary: str
     """A clause that may name ids and settings, but never quotes content."""
-    part: Part
+    part: ChangedPart
     old: Json = None
     new: Json = None
     calls: frozenset[str] = frozenset()
@@ -51,7 +51,7 @@ class Change:
     @property
     def edits_prompt(self) -> bool:
         """Whether the change alters what the model reads."""
-        return self.part < Part.SETTING
+        return self.part < ChangedPart.SETTING
 
     def as_json(self) -> dict[str, str]:
         return {"op": self.op, "path": self.location, "summary": self.summary}

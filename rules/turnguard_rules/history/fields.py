@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import orjson
 
-from turnguard_rules.history.change import Change, Part
+from turnguard_rules.history.change import Change, ChangedPart
 from turnguard_rules.history.sequences import align, matches
 from turnguard_rules.history.values import Leaf, differ_only_in_masks, is_same, leaves
 from turnguard_rules.model.digest import Digest
@@ -29,17 +29,17 @@ def tool_changes(before: Json, after: Json) -> Iterator[Change]:
     for key, (index, tool, data) in old.items():
         if key not in new:
             summary = f"the tool `{shown(tool.label)}` was removed"
-            yield Change("removed", ("tools", index), summary, Part.TOOLS, old=data)
+            yield Change("removed", ("tools", index), summary, ChangedPart.TOOLS, old=data)
     for key, (index, tool, data) in new.items():
         name = f"the tool `{shown(tool.label)}`"
         if key not in old:
-            part = Part.UNREAD if tool.deferred else Part.TOOLS
+            part = ChangedPart.UNREAD if tool.deferred else ChangedPart.TOOLS
             yield Change("added", ("tools", index), f"{name} was added", part, new=data)
             continue
         for leaf in leaves(old[key][2], data):
             summary = f"`{leaf.name}` of {name} {leaf.verb}"
             path = ("tools", index, *leaf.path)
-            yield Change(leaf.op, path, summary, Part.TOOLS, leaf.old, leaf.new)
+            yield Change(leaf.op, path, summary, ChangedPart.TOOLS, leaf.old, leaf.new)
     was, now = [key for key in old if key in new], [key for key in new if key in old]
     if was != now:
         stayed = {now[j] for _, j in matches(was, now)}
@@ -48,7 +48,7 @@ def tool_changes(before: Json, after: Json) -> Iterator[Change]:
         summary = f"the tools were reordered: {names} moved"
         labels = [[label for label, _ in keys] for keys in (was, now)]
         yield Change(
-            "moved", ("tools", new[moved[0]][0]), summary, Part.TOOLS, labels[0], labels[1]
+            "moved", ("tools", new[moved[0]][0]), summary, ChangedPart.TOOLS, labels[0], labels[1]
         )
 
 
@@ -77,7 +77,7 @@ def system_changes(before: Json, after: Json) -> Iterator[Change]:
     for olds, news in gaps:
         for block in (block for block in news if block.text in moved):
             summary = f"{name(block)} was moved there from {dotted(lost[block.text].path)}"
-            yield Change("moved", block.path, summary, Part.SYSTEM)
+            yield Change("moved", block.path, summary, ChangedPart.SYSTEM)
         olds, news = ([b for b in side if b.text not in moved] for side in (olds, news))
         for n in range(max(len(olds), len(news))):
             block = news[n] if n < len(news) else olds[n]
@@ -85,7 +85,9 @@ def system_changes(before: Json, after: Json) -> Iterator[Change]:
             if was and now and differ_only_in_masks(was, now):
                 continue
             leaf = Leaf(block.path, was, now)
-            yield Change(leaf.op, leaf.path, f"{name(block)} {leaf.verb}", Part.SYSTEM, was, now)
+            yield Change(
+                leaf.op, leaf.path, f"{name(block)} {leaf.verb}", ChangedPart.SYSTEM, was, now
+            )
 
 
 def _system(value: Json) -> list[Block]:
@@ -103,7 +105,9 @@ def setting_changes(before: Object, response: Object, after: Object) -> Iterator
         for side in (old, new):
             side["container"] = as_object(side.get("container")).get("id")
     for leaf in leaves(old, new):
-        yield Change(leaf.op, leaf.path, _setting_summary(leaf), Part.SETTING, leaf.old, leaf.new)
+        yield Change(
+            leaf.op, leaf.path, _setting_summary(leaf), ChangedPart.SETTING, leaf.old, leaf.new
+        )
 
 
 def _settings(body: Object) -> Object:

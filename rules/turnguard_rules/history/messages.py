@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from turnguard_rules.history.alignment import Alignment, BlockEntry, entries_of
-from turnguard_rules.history.change import Change, Part
+from turnguard_rules.history.change import Change, ChangedPart
 from turnguard_rules.history.values import Leaf, is_same, leaves
 from turnguard_rules.model.lazy import lazy
 from turnguard_rules.model.message import Block, Message
@@ -58,12 +58,14 @@ class MessageChanges:
             return
         summary = f"{self._subject(run)} added as a copy of what was already there"
         path, value = _extent(run, new)
-        yield Change("added", path, summary, Part.MESSAGES, new=value, calls=_ids(run))
+        yield Change("added", path, summary, ChangedPart.MESSAGES, new=value, calls=_ids(run))
 
     def _echo_end(self, old: list[Json]) -> int:
         """Returns where the new turn starts, so that it is not matched to an equal old turn."""
         echo, before = _last_assistant(self._new), _last_assistant(old)
-        if echo is None or (before and before.meaning == echo.meaning != self._reply.meaning):
+        if echo is None or (
+            before and before.normal_hash == echo.normal_hash != self._reply.normal_hash
+        ):
             return len(self._new)
         return echo.index + 1
 
@@ -72,10 +74,10 @@ class MessageChanges:
         part = _run_part(run)
         blocks = [entry.block for entry in run]
         if self._is_compacted(run):
-            summary, part = f"{summary}, which a compaction block stands for", Part.UNREAD
+            summary, part = f"{summary}, which a compaction block stands for", ChangedPart.UNREAD
         elif cut := next(filter(self._breaks_a_pair, blocks), None):
             summary += f"; the cut fell between the call to {self._tool(cut)} and its result"
-            part = Part.PAIR
+            part = ChangedPart.PAIR
         path, value = _extent(run, self._old)
         return Change("removed", path, summary, part, old=value, calls=_ids(run))
 
@@ -83,7 +85,7 @@ class MessageChanges:
         path, value = _extent(run, self._new)
         summary = f"{self._subject(run)} inserted"
         is_summary = any(entry.block.is_summary for entry in run)
-        part = Part.UNREAD if is_summary else _run_part(run)
+        part = ChangedPart.UNREAD if is_summary else _run_part(run)
         return Change("added", path, summary, part, new=value, calls=_ids(run))
 
     def _moved(self, run: list[BlockEntry], source: BlockEntry) -> Change:
@@ -222,14 +224,16 @@ def _extent(run: list[BlockEntry], messages: list[Json]) -> tuple[Path, Json]:
     return run[0].block.path, run[0].form
 
 
-def _run_part(run: list[BlockEntry]) -> Part:
-    return Part.MESSAGES if _is_whole(run) else _part(run[0].block)
+def _run_part(run: list[BlockEntry]) -> ChangedPart:
+    return ChangedPart.MESSAGES if _is_whole(run) else _part(run[0].block)
 
 
-def _part(block: Block) -> Part:
+def _part(block: Block) -> ChangedPart:
     if block.type in THINKING:
-        return Part.THINKING
-    return Part.CALL if block.is_call else Part.RESULT if block.id else Part.BLOCK
+        return ChangedPart.THINKING
+    return (
+        ChangedPart.CALL if block.is_call else ChangedPart.RESULT if block.id else ChangedPart.BLOCK
+    )
 
 
 def _ids(run: list[BlockEntry]) -> frozenset[str]:

@@ -17,7 +17,7 @@ from turnguard_rules.model.rounds import CarriedState, Round, Rounds
 from turnguard_rules.model.schemas import output_schemas
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
 from turnguard_rules.model.split_body import SplitBody
-from turnguard_rules.model.steps import LoopStep, step_of
+from turnguard_rules.model.tool_loop import LoopStep, step_of
 from turnguard_rules.model.tools import Tool, Tools, read_tools
 from turnguard_rules.model.turn import Turn
 from turnguard_rules.model.vocabulary import (
@@ -291,7 +291,7 @@ class Conversation:
         """Yields each of the ascending `counts` with a digest of that many leading messages."""
         running, done = sha256(), 0
         for count in counts:
-            running.update(self.messages.meaning(range(len(self.messages))[done:count]))
+            running.update(self.messages.normal_hash(range(len(self.messages))[done:count]))
             done = count
             yield count, self.digest.of_bytes(running.digest())[:8]
 

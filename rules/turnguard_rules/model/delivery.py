@@ -59,7 +59,7 @@ class Violation(NamedTuple):
     """The block's index in the assembled `content`."""
 
 
-class Cut(Enum):
+class Truncation(Enum):
     """How a response stopped before its end."""
 
     ENDED_EARLY = auto()
@@ -71,7 +71,7 @@ class Delivery(NamedTuple):
     """The indexes in `content` of blocks that got deltas of an unknown type."""
     violations: Sequence[Violation] = ()
     """The first violation of each kind."""
-    cut: Cut | None = None
+    cut: Truncation | None = None
     open_block: int | None = None
     """The index in `content` of the block that was still streaming when the response stopped."""
     wrong_form: str = ""

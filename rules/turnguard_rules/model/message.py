@@ -174,7 +174,7 @@ class Message:
         return data
 
     @lazy
-    def meaning(self) -> bytes:
+    def normal_hash(self) -> bytes:
         """A hash that is equal for messages that differ only in spelling, nulls or markers."""
         content = [normal_form(block.data) for block in self.blocks]
         return sha256(canonical_json([self.role, content]) or b"").digest()

@@ -42,7 +42,7 @@ _ROUND_END = re.compile("us*(?=a)")
 class Facts:
     """What the cache keeps of a message. It holds no content, and nothing about its position."""
 
-    __slots__ = ("features", "has_no_secret", "ids", "meaning", "media", "side")
+    __slots__ = ("features", "has_no_secret", "ids", "media", "normal_hash", "side")
 
     def __init__(self, message: Message) -> None:
         self.side = message.role[0] if message.role in ("user", "assistant") else "s"
@@ -50,8 +50,8 @@ class Facts:
         self.features = _interned(message.features())
         self.ids = tuple([block.id for block in message.blocks if block.id])
         self.media = tuple([media.facts() for media in message.media])
-        self.meaning = b""
-        """`Message.meaning`, once it has been asked for."""
+        self.normal_hash = b""
+        """`Message.normal_hash`, once it has been asked for."""
         self.has_no_secret = False
 
 
@@ -161,9 +161,9 @@ class SplitBody(Sequence[Message]):
     def mentions_any(self, ids: Set[str], before: int) -> bool:
         return not all(map(ids.isdisjoint, map(attrgetter("ids"), self._facts[:before])))
 
-    def meaning(self, indexes: Iterable[int]) -> bytes:
-        """The `meaning` of each of these messages, joined."""
-        return b"".join([self._facts[i].meaning or self._note_meaning(i) for i in indexes])
+    def normal_hash(self, indexes: Iterable[int]) -> bytes:
+        """The `normal_hash` of each of these messages, joined."""
+        return b"".join([self._facts[i].normal_hash or self._cache_normal_hash(i) for i in indexes])
 
     def media(self) -> Iterator[MediaFacts]:
         for index in self.having("image", "document"):
@@ -193,9 +193,9 @@ class SplitBody(Sequence[Message]):
         data = self._values[index] if self._values else _parsed(self.texts[index])
         return self._messages.setdefault(index, Message(index, data))
 
-    def _note_meaning(self, index: int) -> bytes:
-        meaning = self._facts[index].meaning = self[index].meaning
-        return meaning
+    def _cache_normal_hash(self, index: int) -> bytes:
+        normal_hash = self._facts[index].normal_hash = self[index].normal_hash
+        return normal_hash
 
     @lazy
     def _features(self) -> tuple[list[frozenset[str]], set[frozenset[str]]]:

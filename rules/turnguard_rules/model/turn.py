@@ -10,7 +10,7 @@ from turnguard_rules.model.digest import Digest
 from turnguard_rules.model.message import Block
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
-from turnguard_rules.model.steps import LoopStep
+from turnguard_rules.model.tool_loop import LoopStep
 from turnguard_rules.model.tools import Tools, digest_of_json
 from turnguard_rules.model.vocabulary import THINKING
 

@@ -34,11 +34,11 @@ class CacheUse(NamedTuple):
         return cls(*_prompt_counts(usage), is_summed, as_text(reason.get("type")), missed)
 
     @property
-    def held(self) -> int:
+    def cached(self) -> int:
         """The number of prompt tokens in the cache after the request."""
         return self.read + self.written
 
-    def written_again(self, cached_before: int) -> int:
+    def rewritten_tokens(self, cached_before: int) -> int:
         """Returns how many previously cached tokens were written again instead of being read."""
         # In summed counts, later iterations read what the first wrote, which would hide the loss.
         read = 0 if self.is_summed else self.read

@@ -54,7 +54,7 @@ def locate(
         return None
     error = read_error(status, answer)
     sent = RejectedRequest(
-        as_object(request.mended if isinstance(request, Unreadable) else request)
+        as_object(request.sanitized if isinstance(request, Unreadable) else request)
     )
     if own := next((f for f in findings if _is_blocked_for(f, error)), None):
         return _of_finding(own, [], sent)

@@ -79,7 +79,7 @@ class Anchor(NamedTuple):
     result_of: str = ""
 
 
-class Trail:
+class LinkQuery:
     """The anchors and the context by which a request is linked. Older ones are read on demand."""
 
     def __init__(self, body: SplitBody, credential: str, digest: Digest) -> None:
@@ -92,7 +92,7 @@ class Trail:
             self._anchors = [_thread_anchor(self._thread, digest)]
             return
         # The last round has the echo, and the round before it has the question that it answers.
-        self.context = Context(credential, digest.of_bytes(body.meaning(rounds.user_turn(-2))))
+        self.context = Context(credential, digest.of_bytes(body.normal_hash(rounds.user_turn(-2))))
         self._echo = self._blocks(rounds.assistant_turn(-1))
         self._anchors = _disambiguated(_anchors(self._echo, digest), rounds, -2, digest)
 
@@ -116,26 +116,26 @@ class Trail:
         return [block for index in turn for block in self._messages[index].blocks]
 
 
-def link(trail: Trail, lookup: Lookup) -> Link:
+def link(link_query: LinkQuery, lookup: Lookup) -> Link:
     missed: list[Anchor] = []
     reason = "it echoes no response"
-    for anchor in islice(trail.anchors(), MOST_ANCHORS):
+    for anchor in islice(link_query.anchors(), MOST_ANCHORS):
         reason = "no stored response matches"
         found = lookup(anchor.key, None)
         if len(found) > 1:
-            found = lookup(anchor.key, trail.context) or found
+            found = lookup(anchor.key, link_query.context) or found
         # Two people can get the same short reply to the same question.
         is_coincidence = anchor.weak and all(
-            c.context.credential != trail.context.credential for c in found
+            c.context.credential != link_query.context.credential for c in found
         )
         if len(found) == 1 and not is_coincidence:
-            return _grade(found[0], trail.context, missed)
+            return _grade(found[0], link_query.context, missed)
         if anchor.weak:
             continue
         if found:
             return Link(LinkKind.NONE, "several responses carry the same id")
         missed.append(anchor)
-    return Link(LinkKind.NONE, reason, conversation=_older_conversation(trail, lookup))
+    return Link(LinkKind.NONE, reason, conversation=_older_conversation(link_query, lookup))
 
 
 def _grade(candidate: Candidate, context: Context, missed: list[Anchor]) -> Link:
@@ -157,10 +157,10 @@ def _grade(candidate: Candidate, context: Context, missed: list[Anchor]) -> Link
     return Link(LinkKind.PROBABLE, reason, candidate, candidate.conversation)
 
 
-def _older_conversation(trail: Trail, lookup: Lookup) -> str | None:
-    for key in trail.older():
+def _older_conversation(link_query: LinkQuery, lookup: Lookup) -> str | None:
+    for key in link_query.older():
         found = lookup(key, None)
-        if len(found) == 1 and found[0].context.credential == trail.context.credential:
+        if len(found) == 1 and found[0].context.credential == link_query.context.credential:
             return found[0].conversation
     return None
 
@@ -170,7 +170,7 @@ def context_of(reply: Reply, credential: str, found: Link) -> Context:
     question = request.rounds.user_turn(request.rounds.last_with_user_turn)
     if not question and request.thread and found.candidate:
         return Context(credential, found.candidate.context.question)
-    return Context(credential, request.digest.of_bytes(request.messages.meaning(question)))
+    return Context(credential, request.digest.of_bytes(request.messages.normal_hash(question)))
 
 
 def anchors_of(reply: Reply, context: Context) -> dict[str, Context]:
@@ -196,7 +196,7 @@ def _disambiguated(
     """
     if len(anchors) != 1 or not anchors[0].weak or not (turn := rounds.assistant_turn(previous)):
         return anchors
-    before = digest.of_bytes(rounds.messages.meaning(turn))
+    before = digest.of_bytes(rounds.messages.normal_hash(turn))
     return [Anchor(digest([anchors[0].key, before]), weak=True), *anchors]
 
 

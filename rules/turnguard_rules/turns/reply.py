@@ -9,7 +9,7 @@ from turnguard_rules.model.message import Block, Message
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.rounds import CarriedState, Round
 from turnguard_rules.model.shape import Object, as_object, as_text
-from turnguard_rules.model.steps import first_question, latest_question
+from turnguard_rules.model.tool_loop import first_question, latest_question
 from turnguard_rules.model.tools import Tools
 from turnguard_rules.model.turn import Call, Outline, Turn, Wait, argument_digests
 from turnguard_rules.model.usage import CacheUse
@@ -66,7 +66,7 @@ class Reply:
     def prompt_tokens(self) -> int:
         """The size of the prompt, or 0 if the usage does not show it."""
         use = CacheUse.of(self.message)
-        return 0 if use.is_summed or self._round.compaction else use.held + use.uncached
+        return 0 if use.is_summed or self._round.compaction else use.cached + use.uncached
 
     @property
     def open_calls(self) -> list[Block]:
@@ -103,7 +103,7 @@ class Reply:
             system=request.system,
             prefix=self._prefix(),
             questions=self._questions() if self._round.owed else (),
-            cached_tokens=(cached := CacheUse.of(self.message).held),
+            cached_tokens=(cached := CacheUse.of(self.message).cached),
             time=request.now if cached else None,
             faulty_blocks=self._faulty_blocks,
             foreign_thinking=self._foreign_thinking(),

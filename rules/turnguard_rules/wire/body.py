@@ -39,10 +39,10 @@ class Unreadable:
     """True if the same body may be readable when it is sent again."""
     surrogates: tuple[Path, ...] = ()
     """If lone surrogates are the only fault, the paths of their strings, or of a key's object."""
-    mended: Object = field(default_factory=dict, repr=False, compare=False)
+    sanitized: Object = field(default_factory=dict, repr=False, compare=False)
     """The parsed body, with each lone surrogate replaced by U+FFFD."""
     source: bytes = field(default=b"", repr=False, compare=False)
-    """The original JSON text of `mended`."""
+    """The original JSON text of `sanitized`."""
 
 
 TOO_MANY_VALUES = Unreadable(
@@ -107,12 +107,12 @@ def without_surrogates(data: bytes, replacement: bytes = rb"\\ufffd") -> bytes:
 
 def _with_surrogates(data: bytes) -> Unreadable | None:
     with suppress(orjson.JSONDecodeError, RecursionError):
-        if isinstance(mended := orjson.loads(without_surrogates(data)), dict):
+        if isinstance(sanitized := orjson.loads(without_surrogates(data)), dict):
             # The surrogates are wherever two different replacements give different values.
             other = orjson.loads(without_surrogates(data, b"?"))
-            if places := tuple(islice(_differences(mended, other, ()), MOST_SURROGATES)):
+            if places := tuple(islice(_differences(sanitized, other, ()), MOST_SURROGATES)):
                 reason = "it holds a lone surrogate"
-                return Unreadable(reason, surrogates=places, mended=mended, source=data)
+                return Unreadable(reason, surrogates=places, sanitized=sanitized, source=data)
     return None
 
 

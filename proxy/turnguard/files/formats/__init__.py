@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Protocol
 
-from turnguard.files.complaints import (
+from turnguard.files.documents import Document, Position
+from turnguard.files.errors import (
     BrokenFileError,
     BrokenLineError,
     ForeignShapeError,
     SkippedLineError,
     Unchecked,
 )
-from turnguard.files.documents import Document, Position
 from turnguard.files.formats import foreign, recording, request, tool_list, vercel_error
 from turnguard.files.formats.claude_code import ClaudeCodeSession
 from turnguard.files.formats.client_lines import is_message_line

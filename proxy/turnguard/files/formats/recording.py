@@ -5,15 +5,14 @@ import json
 from contextlib import suppress
 from datetime import datetime
 
-from turnguard.files.complaints import Unchecked
 from turnguard.files.documents import Position
+from turnguard.files.errors import Unchecked
 from turnguard.files.recorded import Headers, InDocument, RecordedRequest
 from turnguard.files.rejection_notes import RejectionNote
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
 from turnguard_rules.wire import bedrock
-from turnguard_rules.wire.endpoints import match
-from turnguard_rules.wire.other_apis import other_api
+from turnguard_rules.wire.endpoints import match, other_api
 from turnguard_rules.wire.route import Endpoint
 
 

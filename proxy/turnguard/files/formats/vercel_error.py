@@ -1,13 +1,12 @@
 """Reads the Vercel AI SDK's `APICallError` as JSON, which opencode logs too."""
 
-from turnguard.files.complaints import Unchecked
 from turnguard.files.documents import Position
+from turnguard.files.errors import Unchecked
 from turnguard.files.recorded import InDocument, RecordedRequest
 from turnguard.files.rejection_notes import RejectionNote
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, as_object, as_text
-from turnguard_rules.wire.endpoints import match
-from turnguard_rules.wire.other_apis import other_api
+from turnguard_rules.wire.endpoints import match, other_api
 
 
 def read(value: Json, position: Position, where: Path) -> RecordedRequest | Unchecked | None:

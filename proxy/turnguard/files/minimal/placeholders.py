@@ -10,7 +10,7 @@ from string import punctuation
 
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, Object, as_object, as_text
-from turnguard_rules.model.steps import ERROR_TEXT
+from turnguard_rules.model.tool_loop import ERROR_TEXT
 from turnguard_rules.model.vocabulary import BLOCK_TYPES, PROVIDERS, TOOL_RESULT
 
 # A longer name may be rejected for its length, so its placeholder keeps that length.

@@ -10,7 +10,7 @@ import orjson
 
 from turnguard.base.record import FindingRecord
 from turnguard.config.settings import Settings
-from turnguard.files.checking import FileChecker, Result
+from turnguard.files.checking import CheckedRequest, FileChecker
 from turnguard.files.minimal import NoMinimalExportError
 from turnguard.files.minimal.error_message import paths_in, renumbered, without_user_words
 from turnguard.files.minimal.placeholders import Placeholders
@@ -105,7 +105,7 @@ class _Case:
     def _check(self) -> tuple[list[_Found], set[str]]:
         """Returns the findings of the last exchange, and the rules reported for any exchange."""
         file = io.BytesIO(orjson.dumps({"exchanges": self.exchanges}))
-        results = [each for each in self.checker.check(file) if isinstance(each, Result)]
+        results = [each for each in self.checker.check(file) if isinstance(each, CheckedRequest)]
         if len(results) != len(self.exchanges):
             return [], set()
         last = results[-1].replayed

@@ -17,7 +17,7 @@ class Setup(NamedTuple):
     import_path: list[str]
 
 
-class Job(NamedTuple):
+class RuleJob(NamedTuple):
     rule: str
     body: bytes
     model: str

@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from turnguard.base.errors import UserError
-from turnguard.pipeline.custom.jobs import LOAD_SECONDS, STOP_SECONDS, Job, Setup, Sources
+from turnguard.pipeline.custom.jobs import LOAD_SECONDS, STOP_SECONDS, RuleJob, Setup, Sources
 from turnguard.pipeline.custom.pages import CustomPage
 from turnguard_rules import Severity
 
@@ -51,7 +51,7 @@ class Worker:
             raise UserError(self.loaded["error"])
         self._socket.settimeout(setup.timeout + STOP_SECONDS)
 
-    def ask(self, question: Setup | Job) -> dict[str, Any]:
+    def ask(self, question: Setup | RuleJob) -> dict[str, Any]:
         reply: dict[str, Any] | None = None
         try:
             self._socket.sendall(pickle.dumps(question))
@@ -77,7 +77,7 @@ def _end(process: "subprocess.Popen[bytes]", *ends: Any) -> None:
 class Pool:
     def __init__(self, sources: Sources, timeout: float) -> None:
         self._setup = Setup(sources, timeout, sys.path)
-        self.patience = timeout + START_SECONDS
+        self.max_wait = timeout + START_SECONDS
         self._reset()
         try:
             first = Worker(self._setup)
@@ -88,14 +88,14 @@ class Pool:
         self._room.acquire()
         self._idle.put(first)
 
-    def take(self, patience: float) -> Worker | None:
+    def take(self, max_wait: float) -> Worker | None:
         if self._pid != os.getpid():
             # A server forked after it made its Guard. The workers are the parent's.
             self._reset()
         if self._idle.empty():
             self._grow()
         try:
-            return self._idle.get(timeout=patience) if patience > 0 else None
+            return self._idle.get(timeout=max_wait) if max_wait > 0 else None
         except queue.Empty:
             return None
 

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import orjson
 
-from turnguard.pipeline.custom.jobs import Job
+from turnguard.pipeline.custom.jobs import RuleJob
 from turnguard_rules import Problem, Severity
 from turnguard_rules.checks.custom import CustomRule
 from turnguard_rules.engine import MOST_FINDINGS_OF_A_RULE
@@ -40,7 +40,7 @@ class _SavedChat(dict[str, Any]):
         return self[key]
 
 
-def problems_of(rule: CustomRule, job: Job) -> list[Found]:
+def problems_of(rule: CustomRule, job: RuleJob) -> list[Found]:
     found: dict[Found, None] = {}
     with suppress(_FieldUnknown):
         for root, body in _bodies(job):
@@ -55,7 +55,7 @@ def problems_of(rule: CustomRule, job: Job) -> list[Found]:
     return list(found)
 
 
-def _bodies(job: Job) -> Iterator[tuple[Path, Object]]:
+def _bodies(job: RuleJob) -> Iterator[tuple[Path, Object]]:
     """Each is parsed anew, so that what one rule changes no other rule sees."""
     body = orjson.loads(job.body)
     if job.is_batch:

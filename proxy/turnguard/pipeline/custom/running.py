@@ -5,7 +5,7 @@ import time
 from collections import deque
 
 from turnguard.pipeline.custom.errors import CustomRuleError
-from turnguard.pipeline.custom.jobs import Job, Sources
+from turnguard.pipeline.custom.jobs import RuleJob, Sources
 from turnguard.pipeline.custom.pool import Pool, Worker, WorkerError
 from turnguard.pipeline.exchange import Exchange
 from turnguard_rules import Finding, Severity
@@ -42,15 +42,15 @@ class CustomRules:
         data = exchange.data or json.dumps(request.whole, default=str, skipkeys=True).encode()
         # All of a request's rules share one allowance for waiting in line.
         waited = 0 if asked_at is None else time.monotonic() - asked_at
-        patience = self._pool.patience - waited
+        max_wait = self._pool.max_wait - waited
         for rule in due:
-            job = Job(rule, data, request.model, request.messages_only, is_batch)
+            job = RuleJob(rule, data, request.model, request.messages_only, is_batch)
             try:
                 if self._is_paused(rule):
                     raise CustomRuleError(rule, "keeps hanging, and is paused for a minute")
                 started = time.monotonic()
-                worker = self._pool.take(patience)
-                patience -= time.monotonic() - started
+                worker = self._pool.take(max_wait)
+                max_wait -= time.monotonic() - started
                 if worker is None:
                     raise CustomRuleError(rule, "found no worker free in time")
                 findings += self._run(worker, job)
@@ -58,7 +58,7 @@ class CustomRules:
                 faults.append((rule, fault))
         return findings, faults
 
-    def _run(self, worker: Worker, job: Job) -> list[Finding]:
+    def _run(self, worker: Worker, job: RuleJob) -> list[Finding]:
         try:
             reply = worker.ask(job)
         except WorkerError as error:

@@ -15,7 +15,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from turnguard.pipeline.custom.jobs import LOAD_SECONDS, STOP_SECONDS, Job, Setup
+from turnguard.pipeline.custom.jobs import LOAD_SECONDS, STOP_SECONDS, RuleJob, Setup
 from turnguard.pipeline.custom.problems import NotAProblemError, problems_of
 from turnguard_rules.checks.custom import CustomRule
 
@@ -39,7 +39,7 @@ def serve(pipe: socket.socket) -> None:
                 return reply({"error": f"cannot load the rule file {path}: {error}"})
         reply({"rules": [(r.id, r.severity, inspect.getdoc(r.find) or "") for r in rules.values()]})
         while True:
-            job: Job = pickle.load(questions)
+            job: RuleJob = pickle.load(questions)
             reply(_run(rules[job.rule], job, setup))
 
 
@@ -62,7 +62,7 @@ def _load(name: str, path: str, source: bytes, rules: dict[str, CustomRule]) -> 
     return "" if found else "it has no function with @custom_rule"
 
 
-def _run(rule: CustomRule, job: Job, setup: Setup) -> dict[str, Any]:
+def _run(rule: CustomRule, job: RuleJob, setup: Setup) -> dict[str, Any]:
     files = [path for path, _ in setup.sources]
     try:
         with _time_limit(setup.timeout):

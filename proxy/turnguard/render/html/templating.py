@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from turnguard.base.output import inert
+from turnguard.base.output import escape_controls
 from turnguard.base.record import has_failed, iso_time
 from turnguard.base.words import SHORT_ID, counted
 from turnguard.explain import words
@@ -84,7 +84,7 @@ def templates(live: bool) -> Environment:
 def _visible(value: object) -> object:
     """Spells out the characters that would hide or reorder the text around them."""
     is_raw_text = isinstance(value, str) and not isinstance(value, Markup)
-    return inert(str(value).replace("\r\n", "\n")) if is_raw_text else value
+    return escape_controls(str(value).replace("\r\n", "\n")) if is_raw_text else value
 
 
 def _percent(share: float) -> str:
@@ -98,7 +98,7 @@ def _percent(share: float) -> str:
 
 def _with_code(sentence: str) -> Markup:
     """Escapes a sentence, and renders the parts in `backticks` as code."""
-    parts = re.split(r"`([^`]+)`", inert(sentence))
+    parts = re.split(r"`([^`]+)`", escape_controls(sentence))
     return Markup().join(
         Markup("<code>{}</code>").format(part) if n % 2 else part for n, part in enumerate(parts)
     )

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 from turnguard.base.words import counted
 from turnguard.explain.values import preview
-from turnguard.files.checking import Result
-from turnguard.files.complaints import BrokenFileError
-from turnguard.files.tally import Tally
+from turnguard.files.checking import CheckedRequest
+from turnguard.files.errors import BrokenFileError
+from turnguard.files.tally import CheckTotals
 from turnguard.redaction import Redactor
 from turnguard.render.terminal.screen import SEVERITY_STYLES, Part, Screen
 from turnguard_rules import Severity
@@ -24,8 +24,8 @@ class _Entry(NamedTuple):
     answer: str = ""
 
 
-def print_result(screen: Screen, file: str, result: Result) -> None:
-    if not result.is_remarkable:
+def print_result(screen: Screen, file: str, result: CheckedRequest) -> None:
+    if not result.is_reportable:
         return
     replayed, redact = result.replayed, result.replayed.redactor.text
     rejection, status = replayed.rejection, result.recorded.status
@@ -48,7 +48,7 @@ def print_result(screen: Screen, file: str, result: Result) -> None:
         _print_entry(screen, file, result, _Entry(title, answer=answer))
 
 
-def _print_entry(screen: Screen, file: str, result: Result, entry: _Entry) -> None:
+def _print_entry(screen: Screen, file: str, result: CheckedRequest, entry: _Entry) -> None:
     # This is imported late, because it is slow to load and a healthy file does not need it.
     from turnguard.render.terminal.excerpt import print_place
 
@@ -72,7 +72,7 @@ def _print_entry(screen: Screen, file: str, result: Result, entry: _Entry) -> No
     screen.line()
 
 
-def print_unplaced_answer(screen: Screen, result: Result) -> None:
+def print_unplaced_answer(screen: Screen, result: CheckedRequest) -> None:
     """Warns that a repaired request's recorded rejection may have had another cause."""
     replayed = result.replayed
     if replayed.rejection and replayed.rejection.kind == "unknown":
@@ -81,7 +81,7 @@ def print_unplaced_answer(screen: Screen, result: Result) -> None:
         screen.line()
 
 
-def print_cache_misses(screen: Screen, tally: Tally) -> None:
+def print_cache_misses(screen: Screen, tally: CheckTotals) -> None:
     """Prints one entry for each cause, because most causes affect every request."""
     for cause, seen in sorted(tally.cache_causes.items(), key=lambda item: -item[1].tokens):
         paid = "paid uncached" if cause in PAID_UNCACHED else "written again"
@@ -95,7 +95,7 @@ def print_complaint(screen: Screen, file: str, error: BrokenFileError, redactor:
     screen.line((f"{file}{error.position}: ", "bold"), redactor.text(str(error)))
 
 
-def findings_of(tally: Tally) -> str:
+def findings_of(tally: CheckTotals) -> str:
     counts = {severity.value: tally.severities[severity] for severity in Severity}
     counts |= {"recorded rejection": tally.rejections, "other recorded failure": tally.failures}
     found = [counted(count, noun) for noun, count in counts.items() if count]
@@ -104,14 +104,14 @@ def findings_of(tally: Tally) -> str:
     return ", ".join(found)
 
 
-def summary(tally: Tally) -> str:
+def summary(tally: CheckTotals) -> str:
     checked = ", ".join(counted(count, kind) for kind, count in tally.kinds.items())
     is_partial = tally.broken or tally.unchecked
     clean = "no finding, but some input was not checked" if is_partial else "nothing wrong"
     return f"Checked {checked}: {findings_of(tally) or clean}."
 
 
-def print_unchecked(screen: Screen, tally: Tally) -> None:
+def print_unchecked(screen: Screen, tally: CheckTotals) -> None:
     for api, count in tally.unchecked.items():
         requests = counted(count, "model request")
         screen.line(("Not checked: ", "bold yellow"), f"{requests} to {api}, which is another API.")

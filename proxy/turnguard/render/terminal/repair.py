@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from difflib import unified_diff
 from itertools import islice
 
-from turnguard.base.output import inert
+from turnguard.base.output import escape_controls
 from turnguard.explain.values import pretty
-from turnguard.files.fixing import Repaired
+from turnguard.files.fixing import RepairedRequest
 from turnguard.render.terminal.screen import Screen
 from turnguard_rules.history.sequences import differences
 from turnguard_rules.model.edit import Safety
@@ -18,7 +18,7 @@ _DIFF_STYLES = {"-": "red", "+": "green", "@": "cyan"}
 _FILE_HEADERS = 2
 
 
-def print_edits(screen: Screen, file: str, repaired: Repaired) -> None:
+def print_edits(screen: Screen, file: str, repaired: RepairedRequest) -> None:
     result = repaired.result
     for edit in repaired.repair.edits:
         screen.line(
@@ -31,14 +31,14 @@ def print_edits(screen: Screen, file: str, repaired: Repaired) -> None:
         screen.line()
 
 
-def print_diff(screen: Screen, file: str, repaired: list[Repaired]) -> None:
+def print_diff(screen: Screen, file: str, repaired: list[RepairedRequest]) -> None:
     """Prints a diff of masked, indented messages, since a session's line can be a megabyte long."""
     lines = [line for each in repaired for line in _diff(each)]
     for line in [f"--- {file}", f"+++ {file} (fixed)", *lines] if lines else ():
-        screen.line((inert(line), _DIFF_STYLES.get(line[0], "")))
+        screen.line((escape_controls(line), _DIFF_STYLES.get(line[0], "")))
 
 
-def _diff(repaired: Repaired) -> Iterator[str]:
+def _diff(repaired: RepairedRequest) -> Iterator[str]:
     result = repaired.result
 
     def written(parts: list[tuple[Path, Json]]) -> list[str]:

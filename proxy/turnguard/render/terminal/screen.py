@@ -5,7 +5,7 @@ import sys
 from functools import cached_property
 from typing import IO, TYPE_CHECKING
 
-from turnguard.base.output import inert
+from turnguard.base.output import escape_controls
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -77,4 +77,4 @@ class Screen:
 def _escaped(part: Part) -> tuple[str, str]:
     content, style = (part, "") if isinstance(part, str) else part
     # With a newline, logged content could forge a line of turnguard's own output.
-    return inert(content).replace("\n", " ").replace("\t", " "), style
+    return escape_controls(content).replace("\n", " ").replace("\t", " "), style

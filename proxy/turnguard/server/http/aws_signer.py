@@ -9,7 +9,7 @@ from yarl import URL
 
 from turnguard.base.errors import UserError
 from turnguard.base.hosts import is_loopback
-from turnguard.server.http.errors import NotSentError, OwnAnswerError
+from turnguard.server.http.errors import NotSentError, ProxyError
 from turnguard.server.http.request_body import Payload
 
 # Above the limit of every AWS endpoint for Claude. A body must be held whole to be signed.
@@ -94,7 +94,7 @@ class AwsSigner:
             credentials = self._credentials.get_frozen_credentials()
         except (BotoCoreError, ClientError) as error:
             reason = f"the AWS credentials could not be renewed ({type(error).__name__})."
-            raise OwnAnswerError(502, reason) from None
+            raise ProxyError(502, reason) from None
         region, service = scope
         SigV4Auth(credentials, service, region).add_auth(signed)
         return dict(signed.headers)

@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 from aiohttp import hdrs, web
 from multidict import CIMultiDict, MultiMapping
 
-from turnguard.server.http.upstream_body import Answer, UpstreamBrokeError
+from turnguard.server.http.upstream_body import UpstreamBrokeError, UpstreamResponse
 
 # These describe one connection, not the message. We have already answered any Expect,
 # and the tag and the release are meant for us.
@@ -63,7 +63,7 @@ async def drop_default_headers(_: web.Request, response: web.StreamResponse) -> 
 
 
 async def relay(
-    answer: Answer, request: web.Request, added: Mapping[str, str], observer: Observer
+    answer: UpstreamResponse, request: web.Request, added: Mapping[str, str], observer: Observer
 ) -> web.StreamResponse:
     status, reason = answer.head.status, answer.head.reason
     headers = end_to_end(answer.head.headers)

@@ -13,11 +13,11 @@ from yarl import URL
 from turnguard.base.errors import UserError, release_frames
 from turnguard.config.settings import Settings
 from turnguard.server.http.aws_signer import UNSIGNED, AwsSigner, is_signed
-from turnguard.server.http.errors import OwnAnswerError
+from turnguard.server.http.errors import ProxyError
 from turnguard.server.http.outward import proxy_from_environment, trust
 from turnguard.server.http.request_body import Payload
 from turnguard.server.http.upload import Upload
-from turnguard.server.http.upstream_body import Answer, reason_of
+from turnguard.server.http.upstream_body import UpstreamResponse, reason_of
 
 # aiohttp's default of 8 KB refuses long tokens and cookies that the API takes.
 LONGEST_HEADER = 256 << 10
@@ -52,7 +52,7 @@ async def _send_once(
 
 
 class Upstream:
-    def __init__(self, settings: Settings, mends_paths: bool = False) -> None:
+    def __init__(self, settings: Settings, fixes_paths: bool = False) -> None:
         self.url = URL(settings.upstream)
         self._origin, self._prefix = str(self.url.origin()), self.url.raw_path.rstrip("/")
         self._proxy = settings.outbound_proxy or proxy_from_environment(self.url)
@@ -75,13 +75,13 @@ class Upstream:
             middlewares=[_send_once],
             **_MORE_HEADERS,
         )
-        self._mends_paths = mends_paths
+        self._fixes_paths = fixes_paths
         self._signer = AwsSigner(settings.host, self.url) if settings.sign_aws else None
 
     def target(self, request: web.Request) -> str:
         """The path and query that the upstream is asked for."""
         target = target_of(request)
-        if self._mends_paths:
+        if self._fixes_paths:
             versions = self._versions(target)
             target = {0: "/v1" + target, 2: target.removeprefix("/v1")}.get(versions, target)
         return self._prefix + target
@@ -92,8 +92,10 @@ class Upstream:
             return 1
         return self._prefix.endswith("/v1") + target.startswith("/v1/")
 
-    async def send(self, request: web.Request, headers: CIMultiDict[str], body: Payload) -> Answer:
-        """Raises OwnAnswerError if there is no answer. A request is never sent twice."""
+    async def send(
+        self, request: web.Request, headers: CIMultiDict[str], body: Payload
+    ) -> UpstreamResponse:
+        """Raises ProxyError if there is no answer. A request is never sent twice."""
         url = URL(self._origin + self.target(request), encoded=True)
         if self._signer:
             body = await self._signer.sign(request, url, headers, body)
@@ -109,20 +111,20 @@ class Upstream:
             )
         except aiohttp.SocketTimeoutError as error:
             release_frames(error)
-            raise OwnAnswerError(504, f"{self._origin} did not answer in time.") from None
+            raise ProxyError(504, f"{self._origin} did not answer in time.") from None
         except (aiohttp.ClientError, OSError) as error:
             self._drop_idle_connections()
             release_frames(error)
             why = str(error) if isinstance(error, _DroppedError) else reason_of(error)
             reason = f"no answer from {self._origin}: {why}."
-            raise OwnAnswerError(502, reason) from None
-        return Answer(response)
+            raise ProxyError(502, reason) from None
+        return UpstreamResponse(response)
 
     def explain(self, request: web.Request, status: int | None) -> str | None:
         """Returns advice if the upstream's refusal is probably caused by the use of a proxy."""
         if status == 403 and self._signer is None and is_signed(request.headers):
             return UNSIGNED
-        if status != 404 or self._mends_paths:
+        if status != 404 or self._fixes_paths:
             return None
         return _VERSION_ADVICE.get(self._versions(target_of(request)))
 

@@ -12,7 +12,7 @@ class UpstreamBrokeError(Exception):
     pass
 
 
-class Answer:
+class UpstreamResponse:
     """The upstream's response. Its `with` block notices two failures that aiohttp misses.
 
     After broken chunk framing, aiohttp's reader would wait forever. And where the body ends only

@@ -14,7 +14,7 @@ from turnguard.base.errors import UserError
 from turnguard.base.record import Record, timestamp
 from turnguard.store.old_records import unpack_record
 from turnguard.store.packing import pack, unpack
-from turnguard.store.parts import Part, RequestParts
+from turnguard.store.parts import ContentPart, RequestParts
 from turnguard.store.segments import Addition, SegmentWriter, write_additions
 from turnguard.store.tables import exchanges
 from turnguard_rules.model.shape import Json, as_object
@@ -66,7 +66,7 @@ def _addition(writer: SegmentWriter, record: Record, old: Json, request: Request
 class _Volume:
     def __init__(self, connection: Connection, id: int) -> None:
         self._connection, self._id = connection, id
-        self._histories: dict[int, list[Part]] = {}
+        self._histories: dict[int, list[ContentPart]] = {}
         self._field = lru_cache(1024)(lambda id: _part(self._read(id)[1]))
         self._run = lru_cache(None)(self._read_run)
 
@@ -82,7 +82,7 @@ class _Volume:
             history and self._history(history),
         )
 
-    def _history(self, id: int) -> list[Part]:
+    def _history(self, id: int) -> list[ContentPart]:
         steps, at = [], id
         while at and at not in self._histories:
             at, spans = self._read(at)
@@ -97,7 +97,7 @@ class _Volume:
             del self._histories[next(iter(self._histories))]
         return parts
 
-    def _read_run(self, id: int, is_alone: bool = False) -> list[Part]:
+    def _read_run(self, id: int, is_alone: bool = False) -> list[ContentPart]:
         value = self._read(id)[1]
         return list(map(_part, [value] if is_alone else value))
 
@@ -108,7 +108,7 @@ class _Volume:
         return row.parent, loads_exactly(unpack(row.data))
 
 
-def _part(value: Json) -> Part:
-    part = Part.of(orjson.dumps(value))
+def _part(value: Json) -> ContentPart:
+    part = ContentPart.of(orjson.dumps(value))
     part.is_assistant = as_object(value).get("role") == "assistant"
     return part

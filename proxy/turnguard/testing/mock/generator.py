@@ -110,5 +110,5 @@ def _parent_key(checked: Checked) -> str | bytes:
 
 
 def _first_message_digest(checked: Checked) -> bytes:
-    first = b"".join(message.meaning for message in checked.conversation.messages[:1])
+    first = b"".join(message.normal_hash for message in checked.conversation.messages[:1])
     return Digest().of_bytes(first).encode()

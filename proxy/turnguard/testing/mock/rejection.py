@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from turnguard.pipeline.exchange import Exchange
-from turnguard.pipeline.local import Finished
+from turnguard.pipeline.local import FinishedExchange
 from turnguard_rules.model.paths import Path, value_at
 from turnguard_rules.model.shape import Json
 
@@ -25,7 +25,7 @@ class RecordedRejection:
     body: Json
 
     @classmethod
-    def of(cls, recorded: Finished) -> "RecordedRejection | None":
+    def of(cls, recorded: FinishedExchange) -> "RecordedRejection | None":
         exchange, rejection = recorded.exchange, recorded.rejection
         if rejection is None or rejection.kind == "account":
             return None

@@ -10,10 +10,10 @@ from aiohttp import web
 
 from turnguard.base.errors import UserError
 from turnguard.config.settings import Settings
-from turnguard.files.checking import FileChecker, Result, opened
-from turnguard.files.complaints import BrokenFileError
+from turnguard.files.checking import CheckedRequest, FileChecker, opened
 from turnguard.files.documents import Document, Position, read_documents
-from turnguard.files.text import Text, read_whole
+from turnguard.files.errors import BrokenFileError
+from turnguard.files.text import TextFile, read_whole
 from turnguard.testing import replies
 from turnguard.testing.api import error
 from turnguard.testing.mock.rejection import RecordedRejection
@@ -47,7 +47,9 @@ def read_script(file: str | Path) -> list[Object]:
             data = read_whole(source)
         items = [item for document in _documents(data) for item in _handwritten_steps(document)]
         # The file may be a recording, such as a cassette, a HAR file or an export.
-        results = (found for found in checker.check(BytesIO(data)) if isinstance(found, Result))
+        results = (
+            found for found in checker.check(BytesIO(data)) if isinstance(found, CheckedRequest)
+        )
         steps = list(_recorded_steps(results))
         if not (
             steps := steps or [_valid_step(item.value, item.position.line_of) for item in items]
@@ -59,13 +61,13 @@ def read_script(file: str | Path) -> list[Object]:
 
 
 def _documents(data: bytes) -> Iterator[Document]:
-    for document in read_documents(Text(BytesIO(data))):
+    for document in read_documents(TextFile(BytesIO(data))):
         if isinstance(document, BrokenFileError):
             raise document
         yield document
 
 
-def _recorded_steps(results: Iterable[Result]) -> Iterator[Object]:
+def _recorded_steps(results: Iterable[CheckedRequest]) -> Iterator[Object]:
     is_first = True
     for found in results:
         if (
@@ -78,7 +80,7 @@ def _recorded_steps(results: Iterable[Result]) -> Iterator[Object]:
         yield step
 
 
-def _history_before(rejection: RecordedRejection, found: Result) -> Iterator[Object]:
+def _history_before(rejection: RecordedRejection, found: CheckedRequest) -> Iterator[Object]:
     """Yields the replies that led to a rejected request, which only its history holds."""
     messages = map(as_object, as_list(as_object(rejection.body).get("messages")))
     for turn, message in enumerate((m for m in messages if m.get("role") == "assistant"), 1):
@@ -87,7 +89,7 @@ def _history_before(rejection: RecordedRejection, found: Result) -> Iterator[Obj
         yield step
 
 
-def _blocked_step(found: Result) -> RecordedStep | None:
+def _blocked_step(found: CheckedRequest) -> RecordedStep | None:
     """Makes an error step from the findings of a blocked request, which has no response."""
     findings = map(as_object, found.recorded.findings)
     if (worst := next((f for f in findings if f.get("severity") != "note"), None)) is None:
@@ -98,7 +100,7 @@ def _blocked_step(found: Result) -> RecordedStep | None:
     return step
 
 
-def _recorded_step(found: Result) -> RecordedStep:
+def _recorded_step(found: CheckedRequest) -> RecordedStep:
     step, status = found.replayed.answer, found.recorded.status
     if found.replayed.error is not None:
         error = as_object(step).get("error") or found.replayed.error

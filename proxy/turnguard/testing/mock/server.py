@@ -9,7 +9,7 @@ from turnguard.base.errors import UserError
 from turnguard.base.record import Record
 from turnguard.config.settings import Settings, nearest
 from turnguard.pipeline.exchange import Exchange
-from turnguard.pipeline.local import Finished, LocalPipeline
+from turnguard.pipeline.local import FinishedExchange, LocalPipeline
 from turnguard.testing.api import ScriptedAPI, stream, whole
 from turnguard.testing.mock.generator import ReplyGenerator
 from turnguard.testing.mock.kinds import KINDS
@@ -76,7 +76,7 @@ class MockAPI(ScriptedAPI):
             advice = nearest(unknown, KINDS) or f"; there are {', '.join(KINDS)}"
             raise UserError(f"there is no kind of turn {unknown}{advice}")
         kinds = [k for k in KINDS.values() if (k.name in names if names else k.is_default)]
-        self.improviser = ReplyGenerator(kinds, seed, are_named=bool(names))
+        self.reply_generator = ReplyGenerator(kinds, seed, are_named=bool(names))
         self.is_scripted = False
         self._has_replied = False
         self._pipeline = LocalPipeline((settings or Settings()).in_block_mode(), _ignore)
@@ -102,7 +102,7 @@ class MockAPI(ScriptedAPI):
         With a script, there is a verdict only if the script is a recording of a rejection.
         """
         if not self.is_scripted:
-            return self.improviser.scorecard.verdicts(status)
+            return self.reply_generator.scorecard.verdicts(status)
         is_next = self._script and getattr(self._script[0], "rejection", None)
         # The fix may be not to send that request at all.
         if self._rejection_verdict is _NOT_REACHED and is_next and self._has_replied:
@@ -141,7 +141,7 @@ class MockAPI(ScriptedAPI):
         )
         if self.on_record:
             exchange.response.status = answer.status
-            self.on_record(Finished(self._pipeline, exchange).record)
+            self.on_record(FinishedExchange(self._pipeline, exchange).record)
         return answer
 
     def _refusal(self, exchange: Exchange, checked: Checked) -> web.Response | None:
@@ -165,7 +165,7 @@ class MockAPI(ScriptedAPI):
         return None
 
     def _rejected(self, exchange: Exchange, checked: Checked, fault: LoopFault) -> None:
-        self.improviser.rejected(exchange, checked, fault)
+        self.reply_generator.rejected(exchange, checked, fault)
         if self._rejection_verdict:
             self._judge_rejection(LoopVerdict(RECORDED_REJECTION, "broke", *fault))
 
@@ -206,7 +206,7 @@ class MockAPI(ScriptedAPI):
                 return scripted
             response, summary, headers = scripted, "from the script", {}
         else:
-            response, kind = self.improviser.answer(exchange, checked)
+            response, kind = self.reply_generator.answer(exchange, checked)
             summary = kind.name if kind else "the end"
             headers = {MOCK_HEADER: summary}
         self.on_answer(200, summary)

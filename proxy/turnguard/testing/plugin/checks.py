@@ -13,7 +13,7 @@ from typing import Any
 
 import pytest
 
-from turnguard.base.output import inert
+from turnguard.base.output import escape_controls
 from turnguard.base.words import counted
 from turnguard.config.settings import Settings, nearest
 from turnguard.inprocess.watcher import Watcher, log_fault
@@ -174,4 +174,4 @@ def _failure_text(seen: Observations, allowed: set[str]) -> str:
     if faults:
         rules = ", ".join(f'"{rule}"' for rule in sorted({rule for rule, _ in faults.values()}))
         messages.append(f"If the test means to send this: @pytest.mark.turnguard_allow({rules})")
-    return inert("\n\n".join(messages))
+    return escape_controls("\n\n".join(messages))

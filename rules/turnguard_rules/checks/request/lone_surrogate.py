@@ -32,7 +32,7 @@ def lone_surrogate(check: RuleContext) -> Iterator[Problem]:
     ## Evidence
     - [anthropics/claude-code#56064](https://github.com/anthropics/claude-code/issues/56064)
     """
-    body = check.unreadable.mended
+    body = check.unreadable.sanitized
     for path in check.unreadable.surrogates:
         holder = "This string" if isinstance(value_at(body, path), str) else "A key of this object"
         yield Problem(

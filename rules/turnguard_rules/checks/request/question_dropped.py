@@ -4,7 +4,7 @@ from turnguard_rules.checks.rule import RuleContext, Scope, rule
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.message import STATEFUL, TURN_END
-from turnguard_rules.model.steps import latest_question
+from turnguard_rules.model.tool_loop import latest_question
 from turnguard_rules.model.turn import Turn
 
 

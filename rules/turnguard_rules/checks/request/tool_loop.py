@@ -6,7 +6,7 @@ from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.finding import Problem, Severity, Source
 from turnguard_rules.model.message import Block
 from turnguard_rules.model.shape import shown
-from turnguard_rules.model.steps import LoopStep, answered_calls
+from turnguard_rules.model.tool_loop import LoopStep, answered_calls
 
 LONGEST_CYCLE = 4
 # Counting stops here, so that a long loop costs no more than a short one.

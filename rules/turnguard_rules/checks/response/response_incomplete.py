@@ -2,7 +2,7 @@ from collections.abc import Iterator
 
 from turnguard_rules.checks.response.wording import named
 from turnguard_rules.checks.rule import Needs, RuleContext, rule
-from turnguard_rules.model.delivery import Cut, ViolationKind
+from turnguard_rules.model.delivery import Truncation, ViolationKind
 from turnguard_rules.model.finding import Problem, Severity, Source
 
 
@@ -46,7 +46,7 @@ def response_incomplete(check: RuleContext) -> Iterator[Problem]:
         where = f"after {named(reply.blocks[-1])}, with no message_stop"
     else:
         where = "before any content could be read"
-    if delivery.cut is Cut.CONNECTION_BROKE:
+    if delivery.cut is Truncation.CONNECTION_BROKE:
         what = f"The connection broke {where}. The SDKs raise a connection error."
     elif reply.message.keys() - {"content"}:
         what = (

@@ -60,5 +60,5 @@ def _question(rounds: Rounds, indexes: Iterable[int], digest: Digest) -> str:
     for number, _ in groupby(indexes, rounds.number_of):
         turn = rounds.user_turn(number)
         if not any(TOOL_RESULT in rounds.messages.facts[index].features for index in turn):
-            return digest.of_bytes(rounds.messages.meaning(turn))
+            return digest.of_bytes(rounds.messages.normal_hash(turn))
     return ""

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 
-class Watch(Protocol):
+class StoreCallbacks(Protocol):
     """The callbacks in the proxy's process."""
 
     def store_failed(self, operation: str, error: BaseException) -> None: ...
