@@ -17,7 +17,7 @@ from bench.proxies import send, table
 from bench.traffic import Conversation
 from tests.postgres import Postgres
 
-LONGEST_PAUSE_SECONDS = 2
+MAX_PAUSE_SECONDS = 2
 RESULT_BYTES = 3400
 # A call, its result and the JSON around them.
 ROUND_BYTES = 3950
@@ -40,7 +40,7 @@ async def follow(
 ) -> list[float]:
     pauses, seconds = random.Random(seed), []
     for _ in range(turns + 1):
-        await asyncio.sleep(pauses.uniform(0, LONGEST_PAUSE_SECONDS))
+        await asyncio.sleep(pauses.uniform(0, MAX_PAUSE_SECONDS))
         seconds.append((await send(http, server, *talk.next_request()))[1])
     return seconds
 

@@ -22,7 +22,7 @@ STREAMS = 5000
 REPLICA_CONVERSATIONS, REPLICA_TURNS = 50, 20
 REQUESTS, CLIENTS, SAMPLES = 100_000, 8, 10
 # Caches fill during the first fifth of the run.
-MOST_GROWTH = 1.1
+MAX_GROWTH = 1.1
 
 
 def stored(server: Server, store: str | None = None) -> Counter[str]:
@@ -121,7 +121,7 @@ async def flat_memory(http: aiohttp.ClientSession, upstream: Server) -> bool:
         rate, counts = REQUESTS / (time.perf_counter() - started), stored(proxy)
     print(f"{REQUESTS:,} requests at {rate:.0f} a second. MB after each tenth:")
     print(f"  {', '.join(f'{sample:.0f}' for sample in samples)}\n  Stored: {dict(counts)}")
-    return samples[-1] <= samples[1] * MOST_GROWTH and counts.total() == REQUESTS
+    return samples[-1] <= samples[1] * MAX_GROWTH and counts.total() == REQUESTS
 
 
 async def main() -> bool:

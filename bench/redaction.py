@@ -59,7 +59,7 @@ HOSTILE = {
     "PEM in base64": "LS0tLS1CRUdJTi" + "A" * 50 + "\n",
 }
 # Eight times the text may take this many times as long, plus some noise.
-MOST_GROWTH, NOISE_SECONDS = 24, 0.05
+MAX_GROWTH, NOISE_SECONDS = 24, 0.05
 
 RESPONSE = {
     "id": "msg_01XFDUDYJgAACzvnptvVoYEL",
@@ -147,7 +147,7 @@ def main() -> None:
         texts = [unit * (size // len(unit)) for size in (15_000, 120_000)]
         short, long = (seconds(partial(view.text, text)) for text in texts)
         print(f"{name:32}{len(texts[0]) / short / 1e6:8.1f}{len(texts[1]) / long / 1e6:8.1f}")
-        if long >= MOST_GROWTH * short + NOISE_SECONDS:
+        if long >= MAX_GROWTH * short + NOISE_SECONDS:
             superlinear.append(name)
     if superlinear:
         raise SystemExit(f"Not linear: {', '.join(superlinear)}")

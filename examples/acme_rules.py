@@ -8,7 +8,7 @@ import json
 from turnguard_rules import Problem, custom_rule
 
 APPROVED = ("claude-haiku-4-5", "claude-sonnet-4-5")
-MOST_RESULT_CHARACTERS = 100_000
+MAX_RESULT_CHARACTERS = 100_000
 
 
 @custom_rule("acme/model-allowlist", severity="error")
@@ -41,9 +41,9 @@ def result_size(body):
         if block.get("type") != "tool_result":
             continue
         size = len(json.dumps(block.get("content"), ensure_ascii=False))
-        if size > MOST_RESULT_CHARACTERS:
+        if size > MAX_RESULT_CHARACTERS:
             yield Problem(
                 path=("messages", len(messages) - 1, "content", index),
                 message=f"This result has {size:,} characters.",
-                hint=f"Page or summarise it, to stay under {MOST_RESULT_CHARACTERS:,}.",
+                hint=f"Page or summarise it, to stay under {MAX_RESULT_CHARACTERS:,}.",
             )

@@ -9,7 +9,7 @@ from turnguard_rules.model.rounds import Round
 from turnguard_rules.model.vocabulary import KNOWN_BETAS, ROLES
 
 # One bug can break every turn of a long history, and further findings would bury the first.
-MOST_FINDINGS_OF_A_RULE = 100
+MAX_FINDINGS_OF_A_RULE = 100
 
 Fault = tuple[str, Exception]
 """The id of a rule that raised, and its exception. The other rules' findings still count."""
@@ -83,7 +83,7 @@ def _record(rule: Rule, problem: Problem, context: RuleContext, result: RunResul
     if finding := _finding(rule, problem, context):
         result.findings.append(finding)
         result.counts[rule.id] = result.counts.get(rule.id, 0) + 1
-    return context.policy.every_finding or result.counts.get(rule.id, 0) < MOST_FINDINGS_OF_A_RULE
+    return context.policy.every_finding or result.counts.get(rule.id, 0) < MAX_FINDINGS_OF_A_RULE
 
 
 def _finding(rule: Rule, found: Problem, context: RuleContext) -> Finding | None:

@@ -36,7 +36,7 @@ async def test_a_long_conversation_is_cut_to_what_reproduces_its_finding(api, pr
 
 
 async def test_a_reduced_export_holds_the_request_that_began_the_fault(api, proxy, monkeypatch):
-    monkeypatch.setattr(selection, "MOST_BYTES", 4000)
+    monkeypatch.setattr(selection, "MAX_BYTES", 4000)
     record = await edited_loop(story := Story(api, proxy))
 
     export = b"".join(selected(proxy.reader, selection.select(proxy.reader, record)))
@@ -47,7 +47,7 @@ async def test_a_reduced_export_holds_the_request_that_began_the_fault(api, prox
 
 
 async def test_a_server_call_that_stays_open_does_not_undo_the_limit(api, proxy, monkeypatch):
-    monkeypatch.setattr(selection, "MOST_BYTES", 20_000)
+    monkeypatch.setattr(selection, "MAX_BYTES", 20_000)
     story = Story(api, proxy)
     turn = await story.play(b.programmatic_turn())
     for n in range(2, 20):

@@ -141,7 +141,7 @@ def test_users_text_stays_text(folder):
 
 
 def test_a_flood_of_warnings_leaves_room_for_a_failure(folder, monkeypatch):
-    monkeypatch.setattr(results, "MOST_RESULTS", 2)
+    monkeypatch.setattr(results, "MAX_RESULTS", 2)
     found = Results()
     for fails in (False, False, False, True):
         found.add(found.subject("log"), Result("loop-broke", "warning", "x", "So.", fails=fails))

@@ -21,7 +21,7 @@ from turnguard.base.errors import UserError
 from turnguard.config.gateway import refuse_to_bypass_gateway
 from turnguard.config.settings import load_settings
 from turnguard.run.environment import pointed_at
-from turnguard.run.tally import MOST_KEPT
+from turnguard.run.tally import MAX_KEPT
 from turnguard.testing.api import error
 
 HEALTHY = b.client_turn().request
@@ -174,14 +174,14 @@ async def test_the_status_follows_what_block_mode_would_block(run, flags, body, 
 
 
 async def test_a_flood_of_warnings_is_cut_short_and_hides_no_error(run):
-    ids = [f"toolu_{number}" for number in range(MOST_KEPT + 5)]
+    ids = [f"toolu_{number}" for number in range(MAX_KEPT + 5)]
     doubtful = [b.client_turn(id).reply(b.result(id), "Be brief.") for id in ids]
 
     done = await run("--log-format", "json", *posting(*doubtful, BROKEN))
 
     *exchanges, summary = json_lines(done.stderr.removeprefix("last words\n"))
     rules = [exchange["findings"][0]["rule"] for exchange in exchanges]
-    assert rules == ["sibling-text"] * MOST_KEPT + ["tool-result-missing"]
+    assert rules == ["sibling-text"] * MAX_KEPT + ["tool-result-missing"]
     assert (summary["checked"], summary["would_block"], summary["left_out"]) == (len(ids) + 1, 1, 5)
 
 

@@ -21,7 +21,7 @@ from tests.postgres import Postgres, frozen, stopped
 from tests.redaction.made_up import noise
 from tests.wire import EVENT_STREAM, raw_client, streamed
 from turnguard.store.database import FILE_NAME
-from turnguard.telemetry.logs import MOST_WAITING
+from turnguard.telemetry.logs import MAX_WAITING
 
 TURN = mixed_turn()
 NEEDS_THE_PRIOR = TURN.reply(tools=TURN.request["tools"][:1])
@@ -119,7 +119,7 @@ async def test_a_blocked_stdout(serve):
     proxy = await serve("--mode", "block")
     proxy.reading.clear()
 
-    for _ in range(MOST_WAITING // 50 + 20):
+    for _ in range(MAX_WAITING // 50 + 20):
         answers = await asyncio.gather(*(proxy.post(request()) for _ in range(50)))
         assert {answer.action for answer in answers} == {"blocked"}
 

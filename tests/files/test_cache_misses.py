@@ -142,8 +142,8 @@ def test_a_marker_that_never_moves_is_added_up(run, save):
     assert done.exit_code == 0
 
 
-@pytest.mark.parametrize(("system", "most_read"), [("Be kind.", 0), ("Be brief.", 16)])
-def test_only_the_messages_that_differ_are_read(system, most_read):
+@pytest.mark.parametrize(("system", "max_read"), [("Be kind.", 0), ("Be brief.", 16)])
+def test_only_the_messages_that_differ_are_read(system, max_read):
     messages = [(b.assistant if n % 2 else b.user)(f"Message {n}.") for n in range(2001)]
     edited = [*messages[:700], b.user("Cut."), *messages[701:]]
     read = []
@@ -156,5 +156,5 @@ def test_only_the_messages_that_differ_are_read(system, most_read):
     after = counting(b.request(*edited, system=system))
     change = next(invalidating_edits(before, after, ("messages",)))
 
-    assert change.location == ("messages.700.content" if most_read else "system")
-    assert len(read) <= most_read
+    assert change.location == ("messages.700.content" if max_read else "system")
+    assert len(read) <= max_read

@@ -24,7 +24,7 @@ def probe(api):
         settings = Settings(upstream=upstream)
         with closing(Client(settings, DUMMY_KEY, settings.redactor(b"key"))) as client:
             done = await asyncio.to_thread(list, trials(kind, "claude-test", client.send))
-        assert len(api.received) <= client.requests <= kind.most_requests
+        assert len(api.received) <= client.requests <= kind.max_requests
         return {trial.case: trial for trial in done}
 
     return run
@@ -65,7 +65,7 @@ async def test_an_api_that_agrees(probe, api, name):
     assert verdicts(done) == {"agrees"}
     assert done.pop("control").rules == []
     assert {case: (t.severity, *t.rules) for case, t in done.items()} == EXPECTED[name]
-    assert len(api.received) == KINDS[name].most_requests
+    assert len(api.received) == KINDS[name].max_requests
 
 
 @pytest.mark.parametrize("name", KINDS)
@@ -146,7 +146,7 @@ async def test_only_a_400_is_a_rejection_and_nothing_is_sent_twice(probe, api, s
     odd = done.pop("missing result")
     assert (odd.verdict, odd.answer, odd.status) == ("inconclusive", "failed", status)
     assert verdicts(done) == {"agrees"}
-    assert len(api.received) == CLIENT_ONLY.most_requests
+    assert len(api.received) == CLIENT_ONLY.max_requests
 
 
 async def test_a_dropped_connection_is_inconclusive(probe):
@@ -174,7 +174,7 @@ async def test_each_rule_that_one_request_decides_is_tried_on_its_own(probe, api
     assert done.pop("control").rules == []
     assert {"lone-surrogate", "tool-schema-invalid", "media-invalid"} < done.keys()
     assert [trial.rules for trial in done.values()] == [[case] for case in done]
-    assert len(api.received) == EXAMPLES.most_requests
+    assert len(api.received) == EXAMPLES.max_requests
 
 
 async def test_a_model_that_refuses_a_good_example_leaves_only_that_rule_open(probe, api):

@@ -62,10 +62,10 @@ def test_a_thread_is_checked_again_one_turn_after_its_token_rotated():
 
 @pytest.mark.parametrize("filler", [",", '\\",[{', "\\", '"'])
 def test_only_values_count_toward_the_limit_on_values(filler):
-    text = filler * 3 * bodies.MOST_VALUES
+    text = filler * 3 * bodies.MAX_VALUES
 
     assert not bodies.has_too_many_values(json.dumps([text, 1, text]).encode())
-    assert bodies.has_too_many_values(json.dumps([text, *[1] * bodies.MOST_VALUES]).encode())
+    assert bodies.has_too_many_values(json.dumps([text, *[1] * bodies.MAX_VALUES]).encode())
 
 
 ASK = b.user(b.QUESTION)

@@ -34,7 +34,7 @@ from tests.builders import (
     user,
 )
 from tests.rules.harness import found
-from turnguard_rules.engine import MOST_FINDINGS_OF_A_RULE
+from turnguard_rules.engine import MAX_FINDINGS_OF_A_RULE
 
 ASK = user(QUESTION)
 WAIT = {"type": "wait_20261101", "name": "wait"}
@@ -73,7 +73,7 @@ def test_errors_cover_all_history_and_warnings_only_its_end():
 def test_one_rule_cannot_bury_the_others():
     broken = [message for n in range(300) for message in (assistant(call(f"t{n}")), ASK)]
     findings = found(request(*broken, tools=[STOCK, STOCK]))
-    assert findings[MOST_FINDINGS_OF_A_RULE:] == ["error tool-name-duplicate tools.1"]
+    assert findings[MAX_FINDINGS_OF_A_RULE:] == ["error tool-name-duplicate tools.1"]
 
 
 class TestThreads:

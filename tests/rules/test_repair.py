@@ -38,7 +38,7 @@ from turnguard_rules.checks.rule import rule
 from turnguard_rules.checks.server_calls.sibling_text import SENT_BESIDE
 from turnguard_rules.model.edit import Fix, Replace, Safety
 from turnguard_rules.model.finding import Problem
-from turnguard_rules.repairs.engine import MOST_PASSES, SIGNATURE_WARNING, repair_request
+from turnguard_rules.repairs.engine import MAX_PASSES, SIGNATURE_WARNING, repair_request
 from turnguard_rules.wire.body import parse_body
 
 ASKED = user(QUESTION)
@@ -305,7 +305,7 @@ def test_a_fix_that_never_helps_still_ends():
 
     done = repair_request(checker, sent, Session(checker).check(sent))
 
-    assert (len(done.passes), done.has_errors) == (MOST_PASSES, True)
+    assert (len(done.passes), done.has_errors) == (MAX_PASSES, True)
 
 
 def test_a_history_that_will_be_resent_gets_no_fix_that_the_next_turn_would_lack():

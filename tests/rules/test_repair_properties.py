@@ -17,7 +17,7 @@ from turnguard_rules.checker import Checker, Request, Session
 from turnguard_rules.checks import HEADINGS
 from turnguard_rules.checks.pairing.tool_result_missing import UNKNOWN_OUTCOME
 from turnguard_rules.model.paths import value_at
-from turnguard_rules.repairs.engine import MOST_PASSES, repair_request
+from turnguard_rules.repairs.engine import MAX_PASSES, repair_request
 
 pytestmark = pytest.mark.slow
 TRIALS = 400
@@ -83,7 +83,7 @@ def test_repair_ends_with_no_error_and_is_idempotent():
         done = repair(messages, unsafe=True)
 
         assert messages == sent, seed
-        assert len(done.passes) < MOST_PASSES / 4, seed
+        assert len(done.passes) < MAX_PASSES / 4, seed
         assert errors(done.findings) == errors(check(done.request)) == [], seed
         assert repair(done.request, unsafe=True).edits == [], seed
         assert all(value_at({"messages": sent}, edit.path) is not None for edit in done.edits), seed

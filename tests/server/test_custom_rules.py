@@ -17,8 +17,8 @@ from turnguard.base.errors import UserError
 from turnguard.config.settings import Settings
 from turnguard.middleware import Guard
 from turnguard.pipeline.custom.loading import load_custom_rules
-from turnguard.pipeline.custom.pool import MOST_WORKERS
-from turnguard.pipeline.custom.running import MOST_HANGS
+from turnguard.pipeline.custom.pool import MAX_WORKERS
+from turnguard.pipeline.custom.running import MAX_HANGS
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "acme_rules.py"
 HELLO = request(user("Hello"))
@@ -162,13 +162,13 @@ async def test_a_rule_that_always_hangs_is_paused_and_leaves_no_process(serve, r
         *("--rule-file", rule_file(spinner="while True: pass")),
     )
 
-    answers = await asyncio.gather(*(proxy.post(HELLO) for _ in range(10 * MOST_HANGS)))
+    answers = await asyncio.gather(*(proxy.post(HELLO) for _ in range(10 * MAX_HANGS)))
 
     assert {answer.status for answer in answers} == {200}
     await eventually(lambda: any("paused" in e["reason"] for e in proxy.logged("rule_skipped")))
     assert (await proxy.health())["status"] == "degraded"
     children = psutil.Process(proxy.process.pid).children()
-    assert len(children) <= MOST_WORKERS + 1
+    assert len(children) <= MAX_WORKERS + 1
     assert await proxy.stop() == 0
     await eventually(lambda: not any(map(is_running, children)))
 

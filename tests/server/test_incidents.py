@@ -6,7 +6,7 @@ from tests.redaction.made_up import anthropic_key
 from turnguard.base.record import incidents_of, is_flagged, shown_findings, was_rejected
 from turnguard.pipeline import records
 from turnguard.testing.api import error
-from turnguard_rules.rejections.rejection import LONGEST_TEXT
+from turnguard_rules.rejections.rejection import MAX_TEXT_LENGTH
 
 TURN = client_turn()
 ERROR, WARNING = TURN.reply("Never mind."), TURN.reply(result(), "Be brief.")
@@ -105,7 +105,7 @@ async def test_a_healthy_request_is_not_digested(recorded):
     assert (incidents_of(record), record["request_digest"]) == ([], None)
 
 
-@pytest.mark.parametrize("lead", [0, LONGEST_TEXT - 110])
+@pytest.mark.parametrize("lead", [0, MAX_TEXT_LENGTH - 110])
 async def test_a_rejection_is_redacted_before_it_is_cut(recorded, lead):
     key = anthropic_key()
     body = request(user("Hi."), metadata={key: 1})
@@ -113,7 +113,7 @@ async def test_a_rejection_is_redacted_before_it_is_cut(recorded, lead):
     record = await recorded(body, error(400, f"{'x' * lead} metadata.{key}: {key} {'y' * 2000}"))
 
     assert key[:24] not in str(record)
-    assert len(record["rejection"]["cause"]) == LONGEST_TEXT
+    assert len(record["rejection"]["cause"]) == MAX_TEXT_LENGTH
 
 
 async def test_a_fault_in_locating_loses_no_record(recorded, monkeypatch):

@@ -8,7 +8,7 @@ from aiohttp import web
 from tests.builders import client_turn, response
 from turnguard.server.http.byte_budget import FREE_BYTES, Budget, Lease
 from turnguard.store.filter import Filter
-from turnguard_rules.wire.body import MOST_VALUES
+from turnguard_rules.wire.body import MAX_VALUES
 
 REQUEST = client_turn().request
 
@@ -46,7 +46,7 @@ async def test_seeding_the_process_loses_no_record(api, proxy):
 async def test_a_body_of_too_many_values_is_forwarded_and_said_to_be_unchecked(api, start_proxy):
     proxy = await start_proxy(strict=True)
     api.will_answer(web.Response())
-    body = b'{"messages": [%b{}]}' % (b'{"x":1,"y":2},' * MOST_VALUES)
+    body = b'{"messages": [%b{}]}' % (b'{"x":1,"y":2},' * MAX_VALUES)
 
     answer = await proxy.post(body)
 

@@ -230,7 +230,7 @@ def test_counts_that_do_not_fit_in_memory_are_reported_as_lost(
     writer, reader, database, monkeypatch
 ):
     record, held = reader.get(writer.write(request())), counts.Counts()
-    monkeypatch.setattr(counts, "MOST_ROWS_IN_MEMORY", 10)
+    monkeypatch.setattr(counts, "MAX_ROWS_IN_MEMORY", 10)
     for number in range(20):
         held.add(record | {"tag": str(number)})
     with database.writing() as connection:

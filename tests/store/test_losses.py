@@ -111,7 +111,7 @@ def test_a_long_pruning_gives_way_to_the_last_records(database, reader, data_dir
 
 @on_sqlite
 def test_a_dropped_record_is_counted_though_no_other_follows(database, reader, monkeypatch):
-    monkeypatch.setattr(writing, "MOST_RECORDS", 0)
+    monkeypatch.setattr(writing, "MAX_RECORDS", 0)
     writer = writing.Writer(database, Mock(), Mock())
 
     writer.put(entry(1, **CONTRADICTED))

@@ -14,7 +14,7 @@ LOOKUP = b.tool(
     allowed_callers=["direct", b.CODE_VERSION],
 )
 EVERY_TOOL = [LOOKUP, b.STOCK, b.WEB_SEARCH, b.CODE_EXECUTION]
-MOST_REQUESTS = 14
+MAX_REQUESTS = 14
 
 
 def client_of(api, kind=anthropic.Anthropic, **options):
@@ -31,7 +31,7 @@ def ask(messages, stream, /, **request):
 def converse(messages, stream=False, bug=None, tools=EVERY_TOOL, **fields):
     """The responses, up to the one that the loop took for the last."""
     history, responses = [b.user(b.QUESTION)], []
-    for _ in range(MOST_REQUESTS):
+    for _ in range(MAX_REQUESTS):
         try:
             response = ask(messages, stream, messages=history, tools=tools, **fields)
         except anthropic.APIStatusError as error:

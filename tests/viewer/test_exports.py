@@ -108,7 +108,7 @@ async def test_a_history_that_the_proxy_never_saw_is_given_whole(story, form):
 
 @pytest.mark.parametrize("form", ["markdown", "html"])
 async def test_a_download_that_leaves_exchanges_out_says_so(story, viewer, monkeypatch, form):
-    monkeypatch.setattr(selection, "MOST_BYTES", 1000)
+    monkeypatch.setattr(selection, "MAX_BYTES", 1000)
     turn = await stories.long_loop(story, 6)
     id = await story.send(turn.reply("Never mind."))
     await story.end()

@@ -123,7 +123,7 @@ async def test_a_conversation_gives_its_tokens_and_cost(story, viewer):
 
 
 async def test_pages_say_that_contents_were_dropped(story, viewer, monkeypatch):
-    monkeypatch.setattr(writer, "MOST_BODY_BYTES", 0)
+    monkeypatch.setattr(writer, "MAX_BODY_BYTES", 0)
     record = await stories.dropped_result(story)
     own = f"/exchanges/{record['id']}"
 

@@ -15,12 +15,12 @@ class BackgroundWriter(Generic[T]):
     def __init__(
         self,
         write: Callable[[Sequence[T]], None],
-        most_waiting: int,
+        max_waiting: int,
         on_drop: Callable[[int], None],
     ) -> None:
         """`on_drop` is told of items that found the queue full, or whose write raised."""
         self._write, self._on_drop = write, on_drop
-        self._most_waiting = most_waiting
+        self._max_waiting = max_waiting
         self._waiting = queue.SimpleQueue[T | None]()
         self._closing = threading.Event()
         # A daemon, or a blocked pipe would hang the exit too.
@@ -28,7 +28,7 @@ class BackgroundWriter(Generic[T]):
         self._thread.start()
 
     def put(self, item: T) -> None:
-        if self._waiting.qsize() < self._most_waiting:
+        if self._waiting.qsize() < self._max_waiting:
             self._waiting.put(item)
         else:
             self._on_drop(1)

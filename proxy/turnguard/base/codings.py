@@ -14,13 +14,13 @@ else:
     from backports import zstd
 
 # Nobody stacks more, and each one holds a window in memory.
-MOST_CODINGS = 3
+MAX_CODINGS = 3
 # How much is decoded between two looks at the limit.
 STEP_BYTES = 1 << 20
 # Deflate expands this to 4 MB at most. It also bounds what is copied where a member ends.
 WINDOW_BYTES = 4 << 10
 # In one chunk. A body of millions of empty members would take many seconds.
-MOST_MEMBERS = 10_000
+MAX_MEMBERS = 10_000
 
 
 class UndecodableError(Exception):
@@ -44,7 +44,7 @@ class _Members:
             while rest:
                 if self._member.eof:
                     self._member, members = self._begin(), members + 1
-                    if members > MOST_MEMBERS:
+                    if members > MAX_MEMBERS:
                         raise ValueError("too many members")
                 yield from self._of_member(rest)
                 rest = self._member.unused_data if self._member.eof else b""
@@ -78,7 +78,7 @@ class Decoder:
     def __init__(self, content_encodings: Iterable[str]) -> None:
         listed = (name.strip().lower() for line in content_encodings for name in line.split(","))
         names = [name for name in listed if name not in ("", "identity")]
-        if len(names) > MOST_CODINGS or not all(name in _DECOMPRESSORS for name in names):
+        if len(names) > MAX_CODINGS or not all(name in _DECOMPRESSORS for name in names):
             raise UndecodableError("its Content-Encoding is not one that turnguard reads")
         self._stages = [(name, _DECOMPRESSORS[name]()) for name in reversed(names)]
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from turnguard.testing.mock.server import MockAPI
 
 # If more lines than this are queued, nobody is reading them.
-MOST_WAITING_LINES = 1_000
+MAX_WAITING_LINES = 1_000
 FLUSH_SECONDS = 2
 
 _OPTIONS = (
@@ -88,7 +88,7 @@ async def _serve(api: "MockAPI", port: int) -> None:
     from turnguard.base.listening import until_signalled
 
     # Print on a thread, because a test that starts the mock may never read its output.
-    printer = BackgroundWriter(_print, MOST_WAITING_LINES, on_drop=lambda count: None)
+    printer = BackgroundWriter(_print, MAX_WAITING_LINES, on_drop=lambda count: None)
 
     def print_answer(status: int, summary: str) -> None:
         printer.put(f"{status} {escape_controls(summary)}\n")

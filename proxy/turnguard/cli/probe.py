@@ -65,7 +65,7 @@ def probe(
     screen, done, status = Screen(), list[Trial](), 0
     with closing(Client(settings, key, settings.redactor(secrets.token_bytes()))) as client:
         plan = (
-            f"This sends at most {sum(kind.most_requests for kind in kinds)} requests for {model} "
+            f"This sends at most {sum(kind.max_requests for kind in kinds)} requests for {model} "
             f"to {client.redactor.url(settings.upstream)}, with the key in {variable}. Each may "
             f"use {MAX_TOKENS:,} output tokens, and any web search or code is billed too."
         )

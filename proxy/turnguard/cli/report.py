@@ -18,7 +18,7 @@ from turnguard.store.filter import Filter
 from turnguard.store.reader import Reader
 
 # The report groups this many contradicted, and this many unexplained, exchanges by cause.
-MOST_GROUPED = 1000
+MAX_GROUPED = 1000
 
 
 @click.command()
@@ -31,7 +31,7 @@ def report(settings: Settings, where: Filter, check: bool, as_json: bool) -> Non
     with opened_store(settings) as database:
         reader = Reader(database)
         warn_of_unknown_names(reader, where)
-        built = build_report(reader, where, None if as_json else MOST_GROUPED)
+        built = build_report(reader, where, None if as_json else MAX_GROUPED)
         if as_json:
             print_json(built.as_json())
         elif built.requests or built.unchecked or built.losses:

@@ -10,7 +10,7 @@ from turnguard_rules.history.change import Change
 from turnguard_rules.model.shape import Json
 
 # difflib's time can grow with the square of its input.
-MOST_LINES = 2000
+MAX_LINES = 2000
 CONTEXT = 2
 
 
@@ -19,24 +19,24 @@ def change_lines(change: Change) -> list[str]:
     sign, whole = ("-", change.old) if change.op == "removed" else ("+", change.new)
     if change.field == "messages" and isinstance(whole, list):
         items = history_items("", whole, int(change.path[1]))
-        return list(islice(_transcript(sign, items, change.calls), MOST_LINES))
+        return list(islice(_transcript(sign, items, change.calls), MAX_LINES))
     pairs = zip_longest(_lines(change.old), _lines(change.new))
     same = next((n for n, (old, new) in enumerate(pairs) if old != new), 0)
     start = max(same - CONTEXT, 0)
-    old, new = ([*islice(_lines(v), start, start + MOST_LINES)] for v in (change.old, change.new))
+    old, new = ([*islice(_lines(v), start, start + MAX_LINES)] for v in (change.old, change.new))
     # The first three lines are headers.
     lines = list(unified_diff(old, new, n=CONTEXT, lineterm=""))[3:]
     return ["@" if line.startswith("@@") else line for line in lines]
 
 
-def shortened(lines: list[str], most_in_a_row: int) -> list[str]:
+def shortened(lines: list[str], max_in_a_row: int) -> list[str]:
     """Shortens each run of lines with one sign, so that a long removal cannot hide an addition."""
     kept = []
     for _, group in groupby(lines, lambda line: line[0]):
         run = list(group)
         # Keep the last line too: removing part of a history can break either end of the gap.
-        is_short = len(run) <= most_in_a_row + 1
-        kept += run if is_short else [*run[: most_in_a_row - 1], "@", run[-1]]
+        is_short = len(run) <= max_in_a_row + 1
+        kept += run if is_short else [*run[: max_in_a_row - 1], "@", run[-1]]
     return kept
 
 

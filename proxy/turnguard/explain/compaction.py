@@ -15,7 +15,7 @@ from turnguard_rules.model.message import read_blocks
 from turnguard_rules.model.shape import Json, Object, as_list, as_object
 
 # A client continues as soon as it has its summary, so few exchanges can come in between.
-MOST_CANDIDATES = 50
+MAX_CANDIDATES = 50
 # Clients cut a summary's opening, such as its analysis, and keep its end.
 ENDING_CHARACTERS = 80
 # The summary may follow the first question or an introductory message.
@@ -32,7 +32,7 @@ def last_before_summary(reader: Reader, record: Record, request: Object) -> str 
     opening = _plain_text(as_list(request.get("messages"))[:OPENING_MESSAGES])
     if len(opening) < ENDING_CHARACTERS:
         return None
-    recent = reader.newest(Filter(before=timestamp(record)), MOST_CANDIDATES)
+    recent = reader.newest(Filter(before=timestamp(record)), MAX_CANDIDATES)
     parents = {r["id"]: r["parent"] for r in recent if r["parent"] and not r["calls"]}
     for id, ending in reader.endings(parents, CLOSING_MESSAGES).items():
         end = _plain_text([ending.response])[-ENDING_CHARACTERS:]

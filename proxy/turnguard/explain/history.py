@@ -21,7 +21,7 @@ from turnguard_rules.model.message import read_blocks
 from turnguard_rules.model.shape import Object, as_list, as_object
 
 # This is more than a binary search reads. The bodies share their messages, so each is small.
-MOST_BODIES = 64
+MAX_BODIES = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +50,7 @@ class History:
 
     def __init__(self, reader: Reader, known: Iterable[Record] = ()) -> None:
         self._reader = reader
-        self.bodies = lru_cache(MOST_BODIES)(reader.cached_bodies())
+        self.bodies = lru_cache(MAX_BODIES)(reader.cached_bodies())
         self._record = cache(reader.get)
         self._conversations: dict[str, _Conversation] = {}
         self._known = {record["id"]: record for record in known}

@@ -9,7 +9,7 @@ from turnguard_rules.model.shape import Json
 
 # This keeps the offending block on the first screen.
 ITEMS_BEFORE_FOCUS = 2
-MOST_ITEMS = 30
+MAX_ITEMS = 30
 
 _LISTS = ("messages", "tools", "system")
 
@@ -29,7 +29,7 @@ class Pane:
     after: int = 0
     """`before` and `after` count the items that were left out on each side."""
 
-    def cut(self, most: int = MOST_ITEMS) -> "Pane":
+    def cut(self, most: int = MAX_ITEMS) -> "Pane":
         """Returns the items around the focus, or else the last items, which is where calls are."""
         items = self.items
         hit = next((n for n, item in enumerate(items) if item.is_at(self.focus)), len(items))

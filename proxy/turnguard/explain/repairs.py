@@ -14,7 +14,7 @@ from turnguard_rules.model.shape import Object, as_list
 from turnguard_rules.repairs.passes import Pass
 
 # This is more than a page shows. Each replay copies the request's list of messages.
-MOST_REPLAYED = 10
+MAX_REPLAYED = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,8 +42,8 @@ def repairs_of(history: History, record: Record) -> Repairs:
     asked = parent and history.request(parent)
     answer = history.response(parent) if parent and asked else None
     fixes = {(f.rule, f.location): f.fix for f in check(body, asked, answer)} if body else {}
-    repaired = [ReplayedEdit(e, _replay(body or {}, e, fixes)) for e in own[:MOST_REPLAYED]]
-    return Repairs(repaired + [ReplayedEdit(edit, None) for edit in own[MOST_REPLAYED:]], repeated)
+    repaired = [ReplayedEdit(e, _replay(body or {}, e, fixes)) for e in own[:MAX_REPLAYED]]
+    return Repairs(repaired + [ReplayedEdit(edit, None) for edit in own[MAX_REPLAYED:]], repeated)
 
 
 def _is_repeated(edit: EditRecord, record: Record, parent: Record) -> bool:

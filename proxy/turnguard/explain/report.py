@@ -13,7 +13,7 @@ from turnguard.store.losses import Loss, uncounted_until
 from turnguard.store.reader import Reader
 from turnguard_rules.model.finding import RANKS
 
-MOST_DEAREST = 10
+MAX_DEAREST = 10
 VERDICTS = ("confirmed", "contradicted", "unexplained")
 _GROUPED_BY = (
     *("status", "action", "verdict", "link", "would_block", "outcome", "unchecked", "cache_cause"),
@@ -146,9 +146,9 @@ class TrafficReport(Traffic):
         }
 
 
-def build_report(reader: Reader, where: Filter, most_listed: int | None = None) -> TrafficReport:
+def build_report(reader: Reader, where: Filter, max_listed: int | None = None) -> TrafficReport:
     def newest(verdict: str) -> list[Record]:
-        count = min(whole.verdicts[verdict], most_listed or whole.verdicts[verdict])
+        count = min(whole.verdicts[verdict], max_listed or whole.verdicts[verdict])
         return reader.newest(replace(where, verdict=verdict), count)[::-1]
 
     groups, losses = reader.counts(REQUESTS, where, _GROUPED_BY), reader.losses(where)
@@ -162,7 +162,7 @@ def build_report(reader: Reader, where: Filter, most_listed: int | None = None) 
         tags=_by_tag(groups, losses),
         dearest=[
             ConversationUsage(row["conversation"], row["tag"], Usage.of([row]))
-            for row in reader.dearest_conversations(where, MOST_DEAREST)
+            for row in reader.dearest_conversations(where, MAX_DEAREST)
         ],
     )
 

@@ -17,7 +17,7 @@ from turnguard_rules.model.shape import as_object
 
 # Every request repeats its history, so a whole conversation grows with the square of its length.
 # Bug trackers take attachments of 10 to 25 MB.
-MOST_BYTES = 8_000_000
+MAX_BYTES = 8_000_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,4 +93,4 @@ def _depends_on_parent(reader: Reader, record: Record, parent: Record) -> bool:
 def _fitting(reader: Reader, ids: list[str]) -> list[str]:
     """Returns the longest prefix of `ids` that fits in a bug report."""
     sizes = accumulate(len(orjson.dumps(bodies)) for bodies in reader.each_bodies(ids))
-    return ids[: sum(1 for _ in takewhile(lambda size: size <= MOST_BYTES, sizes))]
+    return ids[: sum(1 for _ in takewhile(lambda size: size <= MAX_BYTES, sizes))]

@@ -39,7 +39,7 @@ STEPS_PER_PAGE = 40
 RECORDS_PER_PAGE = 2000
 STEPS_OF_CONTEXT = 2
 # How many of a request's last messages to read: first a few, then more if those are not enough.
-USUAL_TAIL, LONGEST_TAIL = 4, 200
+USUAL_TAIL, MAX_TAIL_LENGTH = 4, 200
 WHOLE_HISTORY = 1 << 30
 
 
@@ -145,7 +145,7 @@ class Timeline:
         endings = self._reader.endings((step.record["id"] for step in steps), USUAL_TAIL)
         parents = {id: records.get(records[id]["parent"] or "") for id in endings}
         short = [id for id, e in endings.items() if e.skipped and not _reaches_echo(e, parents[id])]
-        return endings | self._reader.endings(short, LONGEST_TAIL)
+        return endings | self._reader.endings(short, MAX_TAIL_LENGTH)
 
 
 def _reaches_echo(ending: ExchangeTail, parent: Record | None) -> bool:

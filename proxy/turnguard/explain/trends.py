@@ -33,9 +33,9 @@ class Release:
     last: float
 
 
-def step_for(seconds: float, most_points: int = 60) -> int:
+def step_for(seconds: float, max_points: int = 60) -> int:
     """Returns a round bucket size that divides the span into at most that many points."""
-    wanted = seconds / most_points
+    wanted = seconds / max_points
     return next((step for step in _STEPS if step >= wanted), int(wanted // _DAY + 1) * _DAY)
 
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from turnguard.files.errors import BrokenFileError, BrokenLineError
-from turnguard.files.text import MOST_CHARACTERS, TextFile, check_size
+from turnguard.files.text import MAX_CHARACTERS, TextFile, check_size
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json
 from turnguard_rules.wire.json_edit import scan_members, value_end
 
 # JSON Lines can go on after a broken line, but a file that is all broken should stop.
-MOST_FAULTS = 100
+MAX_FAULTS = 100
 # How many characters are buffered, unless a single document is larger.
 WINDOW = 1 << 20
 
@@ -77,7 +77,7 @@ class _JsonReader:
     def documents(self) -> Iterator[Document | BrokenFileError]:
         faults = 0
         while self._find_next():
-            if faults >= MOST_FAULTS:
+            if faults >= MAX_FAULTS:
                 cause = "too many broken lines; from here on it was not checked"
                 raise BrokenFileError(cause, self._line)
             try:
@@ -97,7 +97,7 @@ class _JsonReader:
         held = len(self._window) - self._at
         check_size(held)
         # A document that does not fit is parsed again, so the window grows in large steps.
-        more = self._text.lines(max(WINDOW, min(7 * held, MOST_CHARACTERS - held)))
+        more = self._text.lines(max(WINDOW, min(7 * held, MAX_CHARACTERS - held)))
         if more:
             self._offset += self._at
             self._window, self._at = self._window[self._at :] + more, 0

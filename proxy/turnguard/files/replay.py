@@ -9,7 +9,7 @@ import orjson
 from turnguard.config.settings import Settings
 from turnguard.files.line_history import LineHistory
 from turnguard.files.recorded import Headers, RecordedRequest
-from turnguard.files.text import MOST_CHARACTERS
+from turnguard.files.text import MAX_CHARACTERS
 from turnguard.pipeline.custom.pages import CUSTOM_PAGES
 from turnguard.pipeline.exchange import Exchange
 from turnguard.pipeline.local import FinishedExchange, LocalPipeline
@@ -129,7 +129,7 @@ def _bytes(payload: str | bytes, headers: Headers) -> bytes:
 
     # Some recorders decode the body and keep the header.
     with suppress(UndecodableError, TooLargeError):
-        return Decoder(encodings).decode(payload, lambda size: size <= MOST_CHARACTERS)
+        return Decoder(encodings).decode(payload, lambda size: size <= MAX_CHARACTERS)
     return payload
 
 

@@ -10,7 +10,7 @@ from typing import BinaryIO, cast
 from turnguard.files.errors import BrokenFileError
 
 # One document is parsed whole, which takes several times its size in memory.
-MOST_CHARACTERS = 1 << 30
+MAX_CHARACTERS = 1 << 30
 
 # `read(n)` allocates all n bytes up front, so large reads are made in steps.
 _STEP = 1 << 24
@@ -41,14 +41,14 @@ class TextFile:
         self._encoding = next(marked, None) or json.detect_encoding(head)
         self._file = io.TextIOWrapper(stream, self._encoding, "surrogateescape", newline="\n")
 
-    def lines(self, size: int = MOST_CHARACTERS) -> str:
+    def lines(self, size: int = MAX_CHARACTERS) -> str:
         """Reads whole lines, of at least `size` characters in all unless the file ends first."""
         chunks: list[str] = []
         try:
             while size > 0 and (chunk := self._file.read(min(size, _STEP))):
                 chunks.append(chunk)
                 size -= len(chunk)
-            chunks.append(self._file.readline(MOST_CHARACTERS))
+            chunks.append(self._file.readline(MAX_CHARACTERS))
         except _GZIP_ERRORS as error:
             raise BrokenFileError(f"it is broken gzip: {error}") from error
         except UnicodeError as error:
@@ -70,6 +70,6 @@ def read_whole(file: BinaryIO) -> bytes:
 
 
 def check_size(characters: int) -> None:
-    if characters >= MOST_CHARACTERS:
-        limit = f"{MOST_CHARACTERS >> 30} GB"
+    if characters >= MAX_CHARACTERS:
+        limit = f"{MAX_CHARACTERS >> 30} GB"
         raise BrokenFileError(f"more than {limit} of it would be read at once; split it")

@@ -9,7 +9,7 @@ from turnguard_rules.engine import Fault, by_severity
 from turnguard_rules.model.shape import as_list, as_object, as_text, shown
 
 # A batch can hold 100,000 items that one bug broke alike.
-MOST_FINDINGS = 100
+MAX_FINDINGS = 100
 
 
 def check_batch(checker: Checker, batch: Request) -> tuple[list[Finding], list[Fault]]:
@@ -31,4 +31,4 @@ def check_batch(checker: Checker, batch: Request) -> tuple[list[Finding], list[F
         ]
     # Whatever can block must be among those that are kept.
     kept = sorted(by_severity(findings), key=lambda f: not checker.policy.blocks(f))
-    return kept[:MOST_FINDINGS], faults
+    return kept[:MAX_FINDINGS], faults

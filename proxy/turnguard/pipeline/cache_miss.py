@@ -16,7 +16,7 @@ from turnguard.pipeline.exchange import Exchange
 from turnguard.redaction import Redactor
 from turnguard_rules.history import cache_losses
 from turnguard_rules.history.cache_edits import field_changes, is_unintended
-from turnguard_rules.history.cache_losses import DIAGNOSES, LEAST_UNCACHED, CacheLoss, cached_until
+from turnguard_rules.history.cache_losses import DIAGNOSES, MIN_UNCACHED, CacheLoss, cached_until
 from turnguard_rules.history.prompt import Prompt
 from turnguard_rules.model.paths import dotted
 from turnguard_rules.model.shape import Json, as_object
@@ -24,11 +24,11 @@ from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.model.usage import CacheUse
 
 # Each holds a system prompt and tools, which are seldom over 100 KB.
-MOST_OPENINGS = 64
+MAX_OPENINGS = 64
 # Each takes a few hundred bytes.
-MOST_USES = 20_000
+MAX_USES = 20_000
 # Room for the latest requests of a few dozen long conversations.
-MOST_LOCAL_BYTES = 32 << 20
+MAX_LOCAL_BYTES = 32 << 20
 
 
 class Prompts(NamedTuple):
@@ -55,8 +55,8 @@ class _Opening(NamedTuple):
 
 class CacheMisses:
     def __init__(self) -> None:
-        self._seen = LRUCache[str, _Seen](MOST_USES)
-        self._openings = LRUCache[tuple[str, str], _Opening](MOST_OPENINGS)
+        self._seen = LRUCache[str, _Seen](MAX_USES)
+        self._openings = LRUCache[tuple[str, str], _Opening](MAX_OPENINGS)
 
     def of(self, draft: RecordDraft, response: Json, prompts: Prompts) -> CacheLoss | None:
         """Call this for every exchange that has a `usage`, in order."""
@@ -130,7 +130,7 @@ class LocalCacheMisses:
 
     def __init__(self) -> None:
         self._misses = CacheMisses()
-        self._bodies = LRUCache[str, tuple[SplitBody, int]](MOST_LOCAL_BYTES, lambda kept: kept[1])
+        self._bodies = LRUCache[str, tuple[SplitBody, int]](MAX_LOCAL_BYTES, lambda kept: kept[1])
         self._lock = threading.Lock()
 
     def of(self, exchange: Exchange) -> CacheLoss | None:
@@ -139,7 +139,7 @@ class LocalCacheMisses:
             return None
         response = exchange.answered.reply.message
         use = CacheUse.of(response)
-        if not (use.cached or use.uncached >= LEAST_UNCACHED or use.diagnosis):
+        if not (use.cached or use.uncached >= MIN_UNCACHED or use.diagnosis):
             return None
         draft = draft_of(exchange)
         prompts = Prompts(lambda: Prompt.of(body), lambda: self._with_parent(draft, body))

@@ -8,7 +8,7 @@ from xxhash import xxh3_128_digest
 from turnguard.base.record import CallRecord, Timings, iso_time
 from turnguard.pipeline.answer import conversation_name
 from turnguard.pipeline.exchange import Exchange
-from turnguard.pipeline.response import LONGEST_TEXT, Headers, header
+from turnguard.pipeline.response import MAX_TEXT_LENGTH, Headers, header
 from turnguard.pipeline.subjects import subject_at
 from turnguard_rules import Finding
 from turnguard_rules.checker import UNREAD, Checked
@@ -24,7 +24,7 @@ from turnguard_rules.wire.body import Unreadable
 from turnguard_rules.wire.route import Endpoint
 
 # A record must stay small whatever a client or an upstream sends.
-MOST_LISTED = 100
+MAX_LISTED = 100
 
 
 @dataclass(slots=True)
@@ -96,10 +96,10 @@ def draft_of(exchange: Exchange) -> RecordDraft:
         exchange.credential,
         findings,
         [subject_at(exchange, finding.path, finding.subject) for finding in findings],
-        exchange.edits[:MOST_LISTED],
+        exchange.edits[:MAX_LISTED],
         rejection_status,
         _provenance(exchange) if rejection_status else None,
-        error if len(error) <= 2 * LONGEST_TEXT else b"",
+        error if len(error) <= 2 * MAX_TEXT_LENGTH else b"",
         (prior.cached_tokens, prior.time) if prior and prior.time else None,
         response.stream.first_usage if response.stream else None,
     )
@@ -129,13 +129,13 @@ def _quoted(exchange: Exchange) -> Object:
         "tag": _name(header(headers, "x-turnguard-tag")),
         "release": _name(header(headers, "x-turnguard-release")),
         "api_version": _name(header(headers, "anthropic-version")),
-        "betas": header(headers, "anthropic-beta").replace(",", " ").split()[:MOST_LISTED],
+        "betas": header(headers, "anthropic-beta").replace(",", " ").split()[:MAX_LISTED],
         "sdk": _name(header(headers, "user-agent")),
-        "tool_versions": sorted({shown(kind) for kind in tool_types if kind})[:MOST_LISTED],
+        "tool_versions": sorted({shown(kind) for kind in tool_types if kind})[:MAX_LISTED],
         "request_id": _name(header(exchange.response.headers, "request-id")),
         "stop_reason": _name(message.get("stop_reason")),
-        "calls": [_call(block) for block in calls[:MOST_LISTED]],
-        "open_calls": [_call(block) for block in reply.open_calls[:MOST_LISTED]] if reply else [],
+        "calls": [_call(block) for block in calls[:MAX_LISTED]],
+        "open_calls": [_call(block) for block in reply.open_calls[:MAX_LISTED]] if reply else [],
         "container": _name(container),
         "usage": as_object(message.get("usage")) or None,
         "api_error": exchange.response.api_error,

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from turnguard_rules.rejections import Rejection
 
 # A request links to one of the last few thousand responses, which take some tens of megabytes.
-MOST_ANCHORS = 20_000
+MAX_ANCHORS = 20_000
 
 
 class LocalPipeline(Pipeline):
@@ -40,7 +40,7 @@ class LocalPipeline(Pipeline):
         memory: SecretMemory | None = None,
     ) -> None:
         super().__init__(settings, key or secrets.token_bytes(), on_fault, rules)
-        self._turns = MemoryIndex(MOST_ANCHORS)
+        self._turns = MemoryIndex(MAX_ANCHORS)
         self._memory = memory or SecretMemory()
         self._cache_misses = LocalCacheMisses()
         self._lock = threading.Lock()

@@ -15,7 +15,7 @@ from turnguard_rules.rejections import Rejection, Verdict, locate, verdict
 from turnguard_rules.wire.body import json_or_none
 from turnguard_rules.wire.route import Endpoint
 
-LONGEST_ERROR = 4000
+MAX_ERROR_LENGTH = 4000
 
 # Counts, indexes and request ids differ between two sightings of one fault.
 _PARTICULARS = re.compile(r"\breq_\w+|\b[0-9a-f-]{16,}\b|\b\d[\d,]*\b")
@@ -70,7 +70,7 @@ def _masked(quoted: Object, redactor: Redactor) -> Object:
     quoted = quoted | {
         "path": redactor.url(quoted["path"]),
         # It is masked before it is cut, or half a secret could stay.
-        "api_error": redactor.text(quoted["api_error"])[:LONGEST_ERROR] or None,
+        "api_error": redactor.text(quoted["api_error"])[:MAX_ERROR_LENGTH] or None,
     }
     return quoted | as_object(redactor.json({name: v for name, v in quoted.items() if v}))
 

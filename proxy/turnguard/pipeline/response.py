@@ -16,7 +16,7 @@ from turnguard_rules.wire.errors import REJECTION_STATUSES, error_message, read_
 Headers = Sequence[tuple[str, str]]
 
 # Enough of a gateway's error page to see who sent it.
-LONGEST_TEXT = 64 << 10
+MAX_TEXT_LENGTH = 64 << 10
 
 _CLIENT_LEFT: tuple[Outcome, str] = "client_left", "the client left, or the proxy was stopped"
 
@@ -178,7 +178,7 @@ class Response:
         except orjson.JSONDecodeError as error:
             # JSON that we cannot parse may hide a secret behind its escapes.
             looks_like_json = data.lstrip().startswith((b"{", b"[", b"event:", b"data:"))
-            if looks_like_json or len(data) > LONGEST_TEXT:
+            if looks_like_json or len(data) > MAX_TEXT_LENGTH:
                 self.give_up(f"it is not JSON: {error.msg}")
                 is_stream = data.lstrip().startswith((b"event:", b"data:"))
                 self._wrong_form = (

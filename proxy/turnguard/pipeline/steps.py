@@ -28,7 +28,7 @@ from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.policy import Policy
 from turnguard_rules.turns.link import Link, LinkQuery
 from turnguard_rules.wire.body import (
-    MOST_VALUES,
+    MAX_VALUES,
     TOO_MANY_VALUES,
     Unreadable,
     has_too_many_values,
@@ -42,7 +42,7 @@ OnFault = Callable[[str, Exception], None]
 TAG_HEADER = "x-turnguard-tag"
 
 # A smaller body cannot hold enough values to do harm, and counting them costs as much as a parse.
-MOST_BYTES_UNCOUNTED = 8 << 20
+MAX_BYTES_UNCOUNTED = 8 << 20
 
 _NOT_PARSED = Unreadable("turnguard has a fault", "Nothing is wrong with it.", is_our_limit=True)
 
@@ -196,4 +196,4 @@ class Pipeline:
 
 def _may_have_too_many_values(data: bytes) -> bool:
     """A quick upper bound, which also counts the commas and brackets inside strings."""
-    return len(data) > MOST_BYTES_UNCOUNTED and sum(map(data.count, b",[{")) > MOST_VALUES
+    return len(data) > MAX_BYTES_UNCOUNTED and sum(map(data.count, b",[{")) > MAX_VALUES

@@ -14,7 +14,7 @@ from turnguard.server.http.outward import trust
 from turnguard_rules.model.shape import Object, as_object, as_text
 from turnguard_rules.wire.body import json_or_none
 
-LONGEST_ERROR = 1000
+MAX_ERROR_LENGTH = 1000
 VERSION_WITH_SAMPLING = "2023-06-01"
 
 
@@ -61,7 +61,7 @@ class Client:
 
     def _safe(self, text: str) -> str:
         # Mask before truncating, or half a secret could remain.
-        return self.redactor.text(text)[:LONGEST_ERROR]
+        return self.redactor.text(text)[:MAX_ERROR_LENGTH]
 
 
 def _http_client(settings: Settings) -> anthropic.DefaultHttpxClient:

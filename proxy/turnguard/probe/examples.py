@@ -20,7 +20,7 @@ class Examples:
     rules: tuple[Rule, ...]
 
     @property
-    def most_requests(self) -> int:
+    def max_requests(self) -> int:
         return 1 + 2 * len(self.rules)
 
     def trials(self, model: str, send: Send) -> Iterator[Trial]:

@@ -22,7 +22,7 @@ class _Turn:
 
 
 def trials(kind: ProbedTurn | Examples, model: str, send: Send) -> Iterator[Trial]:
-    """Yields the trials of one experiment, which makes at most `kind.most_requests` requests."""
+    """Yields the trials of one experiment, which makes at most `kind.max_requests` requests."""
     return kind.trials(model, send) if isinstance(kind, Examples) else _of_turns(kind, model, send)
 
 

@@ -71,7 +71,7 @@ class ProbedTurn:
     """Whether a continuation may consume an open server call, so that each needs a new turn."""
 
     @property
-    def most_requests(self) -> int:
+    def max_requests(self) -> int:
         continuations = 1 + len(self.mistakes)
         return continuations + (continuations if self.leaves_call_open else 1)
 

@@ -21,8 +21,8 @@ from turnguard.store.losses import Loss, write_loss_file
 from turnguard.telemetry.faults import Diagnostics
 
 # When the recorder falls behind, bodies are dropped first, and whole records only much later.
-MOST_WAITING_BYTES, MOST_WAITING_BODIES = 192 << 20, 5000
-MOST_WAITING_RECORDS = 20_000
+MAX_WAITING_BYTES, MAX_WAITING_BODIES = 192 << 20, 5000
+MAX_WAITING_RECORDS = 20_000
 TICK_SECONDS = 1
 # A recorder that has work and finishes none is first reported as stalled, and then killed.
 STALLED_SECONDS, HUNG_SECONDS = 3, 60
@@ -31,7 +31,7 @@ STOP_SECONDS = 15
 # After this many recorders in a row have ended before they were ready, the log says so.
 FAILED_STARTS_TO_REPORT = 3
 # The pause before a new start grows up to this, since each start costs a second of CPU.
-LONGEST_PAUSE_SECONDS = 15
+MAX_PAUSE_SECONDS = 15
 
 Launch = Callable[[socket.socket], Callable[[], object]]
 """Starts a recorder on its end of the pipe, and gives a function that kills it."""
@@ -100,7 +100,7 @@ class Recorder:
         await self._has_pipe.wait()
 
     def submit(self, exchange: Exchange) -> None:
-        if len(self._waiting) >= MOST_WAITING_RECORDS:
+        if len(self._waiting) >= MAX_WAITING_RECORDS:
             self._lose([exchange.began])
             return
         try:
@@ -138,9 +138,9 @@ class Recorder:
             write_loss_file(self._start.settings.data_folder, self._loss)
 
     def _bodies(self, exchange: Exchange) -> SentBodies | None:
-        if self._pipe and len(self._waiting) < MOST_WAITING_BODIES:
+        if self._pipe and len(self._waiting) < MAX_WAITING_BODIES:
             waiting = self._pipe.transport.get_write_buffer_size()
-            if waiting + len(exchange.data) <= MOST_WAITING_BYTES:
+            if waiting + len(exchange.data) <= MAX_WAITING_BYTES:
                 return self._sender.bodies(exchange)
         self._diagnostics.dropped("body")
         return None
@@ -181,7 +181,7 @@ class Recorder:
             if self._starts == FAILED_STARTS_TO_REPORT:
                 self._diagnostics.recorder_cannot_start()
             with suppress(TimeoutError):
-                pause = min(TICK_SECONDS / 2 * max(self._starts, 1), LONGEST_PAUSE_SECONDS)
+                pause = min(TICK_SECONDS / 2 * max(self._starts, 1), MAX_PAUSE_SECONDS)
                 await asyncio.wait_for(self._closing.wait(), pause)
 
     async def _run_once(self) -> None:

@@ -34,9 +34,9 @@ from turnguard_rules.wire.route import Endpoint
 T = TypeVar("T")
 
 # Exchanges whose follow-up need not ask the store. Most have no fingerprints, and cost 200 bytes.
-MOST_RECENT = 20_000
+MAX_RECENT = 20_000
 # For the keys and small fields of the requests that a cache miss is compared with.
-MOST_RECENT_BYTES = 16 << 20
+MAX_RECENT_BYTES = 16 << 20
 # A stalled store must not stop the log.
 STORE_SECONDS = 1
 
@@ -59,10 +59,10 @@ class Recording:
         self._requests = Requests()
         self._secrets = SecretMemory()
         self._cache_misses = CacheMisses()
-        self._fingerprints = LRUCache[str, Sequence[str]](MOST_RECENT)
-        self._tested = LRUCache[str, Sequence[str]](MOST_RECENT)
+        self._fingerprints = LRUCache[str, Sequence[str]](MAX_RECENT)
+        self._tested = LRUCache[str, Sequence[str]](MAX_RECENT)
         self._recent = LRUCache[str, SentBodies](
-            MOST_RECENT_BYTES, lambda sent: len(sent.fields) + len(sent.messages) + 500
+            MAX_RECENT_BYTES, lambda sent: len(sent.fields) + len(sent.messages) + 500
         )
         self._store_thread = ThreadPoolExecutor(1)
         self._asked: Future[Any] | None = None

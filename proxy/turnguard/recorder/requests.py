@@ -12,7 +12,7 @@ from turnguard_rules.model.split_body import KEY_BYTES
 from turnguard_rules.wire.integers import loads_exactly
 
 # Room for the system prompts of a thousand services.
-MOST_SYSTEM_BYTES = 8 << 20
+MAX_SYSTEM_BYTES = 8 << 20
 
 
 class Received(NamedTuple):
@@ -27,7 +27,7 @@ class Requests:
 
     def __init__(self) -> None:
         self._parts: dict[bytes, ContentPart] = {}
-        self._fields = Cache(MOST_SYSTEM_BYTES)
+        self._fields = Cache(MAX_SYSTEM_BYTES)
 
     def receive(self, sent: SentBodies, redactor: Redactor) -> Received:
         try:

@@ -19,9 +19,9 @@ COMPRESSION, PART_BYTES = 3, 200
 class Sender:
     """Tracks which parts the recorder holds, and tells the recorder which ones to evict."""
 
-    def __init__(self, most_bytes: int) -> None:
+    def __init__(self, max_bytes: int) -> None:
         self._evicted: list[bytes] = []
-        self._held = Cache(most_bytes, self._evicted.append)
+        self._held = Cache(max_bytes, self._evicted.append)
 
     def bodies(self, exchange: Exchange) -> SentBodies:
         """The result must reach the recorder, or else this sender must be replaced."""

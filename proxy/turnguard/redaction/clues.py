@@ -7,7 +7,7 @@ from itertools import islice
 from turnguard.redaction.detect.detector import lazy_pattern
 from turnguard.redaction.detect.names import mentions_secret
 from turnguard.redaction.detect.values import PasswordScore, password_score
-from turnguard.redaction.known import LONGEST
+from turnguard.redaction.known import MAX_LENGTH
 from turnguard.redaction.masker import Masker, encode
 from turnguard.redaction.walk import to_json
 from turnguard_rules.model.message import Message
@@ -15,8 +15,8 @@ from turnguard_rules.model.shape import Json, as_object
 from turnguard_rules.model.vocabulary import TOOL_RESULT
 
 # A longer input is a script or a file, which may mention a secret without printing it.
-_LONGEST_INPUT = 500
-_SEARCH_BYTES, _MOST_PLACES, _MOST_WORDS = 120, 8, 32
+_MAX_INPUT_LENGTH = 500
+_SEARCH_BYTES, _MAX_PLACES, _MAX_WORDS = 120, 8, 32
 _ID_FIELDS = (b'name":"', b'name": "', b'id":"', b'id": "')
 
 _ESCAPE = lazy_pattern(rb"\\(?:u[0-9a-f]{4}|.)")
@@ -43,14 +43,14 @@ def printed_secrets(
             if block.type == TOOL_RESULT and (word := _lone_password(block.data.get("content"))):
                 call = next((c for c in message_at(index - 1).blocks if c.id == block.id), None)
                 asked = (call and to_json(call.data.get("input"))) or b""
-                is_asked_for = len(asked) <= _LONGEST_INPUT and mentions_secret(asked)
+                is_asked_for = len(asked) <= _MAX_INPUT_LENGTH and mentions_secret(asked)
                 if is_asked_for and masker.needs_remembering(word):
                     yield index, word
 
 
 def _lone_password(content: Json) -> bytes | None:
     text = as_object(content[0]).get("text") if isinstance(content, list) and content else content
-    if not isinstance(text, str) or len(text) > LONGEST or len(text.split(None, 1)) != 1:
+    if not isinstance(text, str) or len(text) > MAX_LENGTH or len(text.split(None, 1)) != 1:
         return None
     return word if password_score(word := encode(text.strip())) >= PasswordScore.NUMBERED else None
 
@@ -74,13 +74,13 @@ def confirmed_secrets(masker: Masker, request: bytes, words: Iterable[bytes]) ->
     def is_named(word: bytes) -> bool:
         starts = (match.start() for match in re.finditer(re.escape(word), request))
         in_text = (start for start in starts if not request.endswith(_ID_FIELDS, 0, start))
-        for start in islice(in_text, _MOST_PLACES):
+        for start in islice(in_text, _MAX_PLACES):
             around = request[max(0, start - _SEARCH_BYTES) : start + len(word) + _SEARCH_BYTES]
             if any(word == around[a:b] for a, b, _ in masker.scanner.certain.scan(around)):
                 return True
         return False
 
-    return list(filter(is_named, islice(words, _MOST_WORDS)))
+    return list(filter(is_named, islice(words, _MAX_WORDS)))
 
 
 def _words(value: Json) -> set[bytes]:

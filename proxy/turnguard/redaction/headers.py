@@ -35,7 +35,7 @@ _KEPT = vocabulary(
 )
 # These differ on every exchange, and would only push the others out of the cache.
 _UNIQUE = frozenset({"request-id", "x-request-id", "cf-ray", "traceparent", "idempotency-key"})
-_LONGEST_CACHED = 512
+_MAX_CACHED_LENGTH = 512
 
 _SCHEME = lazy_pattern(r"(?i:bearer|basic|token|api-?key)(?:\s+|$)")
 # The rest of a SigV4 header changes with every request.
@@ -91,7 +91,7 @@ def redact(
 
 def _remember(masker: Masker, cache: HeaderCache, header: tuple[str, str]) -> tuple[str, str]:
     entry = _shown(masker, *header)
-    if entry[0] not in _UNIQUE and sum(map(len, header)) <= _LONGEST_CACHED:
+    if entry[0] not in _UNIQUE and sum(map(len, header)) <= _MAX_CACHED_LENGTH:
         if len(cache) >= CACHE_ENTRIES:
             cache.clear()
         cache[header] = entry

@@ -15,9 +15,9 @@ from turnguard.redaction.detect.values import is_generic
 from turnguard_rules.model.vocabulary import BLOCK_TYPES
 
 # The limit for one caller or request. Compiling this many takes tens of milliseconds.
-MOST_VALUES = 1000
+MAX_VALUES = 1000
 # Longer secrets are keys and certificates, which are recognised by their shape each time.
-LONGEST = 1024
+MAX_LENGTH = 1024
 # Values are first searched for by a substring of this length, to keep the automaton small.
 _SEARCH_KEY_BYTES = 12
 
@@ -38,7 +38,7 @@ _DISTINCTIVE = lazy_pattern(
 
 def encoded_forms(secret: bytes) -> Iterator[bytes]:
     """Yields the ways a secret may be encoded, or nothing if it could be an ordinary word."""
-    if len(secret) > LONGEST:
+    if len(secret) > MAX_LENGTH:
         return
     plain = [secret, unquote_to_bytes(secret)]
     with suppress(binascii.Error):
@@ -66,7 +66,7 @@ class KnownSecrets:
     """An immutable set of secrets, which threads may share. Past the limit, the oldest go."""
 
     def __init__(self, secrets: Iterable[bytes] = ()) -> None:
-        self.secrets = dict.fromkeys(list(dict.fromkeys(secrets))[-MOST_VALUES:])
+        self.secrets = dict.fromkeys(list(dict.fromkeys(secrets))[-MAX_VALUES:])
 
     def adding(self, secrets: Iterable[bytes]) -> "KnownSecrets":
         needed = dict.fromkeys(secrets)

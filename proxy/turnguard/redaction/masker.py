@@ -7,7 +7,7 @@ from typing import NamedTuple
 from turnguard.redaction.detect import private_keys
 from turnguard.redaction.detect.detector import Span, lazy_pattern
 from turnguard.redaction.detect.scanner import CUSTOM, MASK, MEDIA, SHORT, Scanner
-from turnguard.redaction.known import MOST_VALUES, NO_SECRETS, KnownSecrets, encoded_forms
+from turnguard.redaction.known import MAX_VALUES, NO_SECRETS, KnownSecrets, encoded_forms
 
 # A mask can put a boundary before text that had none, and so reveal another secret.
 _PASSES = 4
@@ -36,7 +36,7 @@ class Masker(NamedTuple):
     credentials: tuple[bytes, ...] = ()
     """The request's own credentials, in each of their encodings."""
     known: KnownSecrets = NO_SECRETS
-    known_limit: int = MOST_VALUES
+    known_limit: int = MAX_VALUES
     """Only the first N known secrets are masked, so that earlier messages keep their bytes."""
 
     def plain(self) -> "Masker":

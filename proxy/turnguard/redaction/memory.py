@@ -17,17 +17,17 @@ from turnguard_rules.model.message import Message
 from turnguard_rules.model.shape import Json
 
 # The limit over all callers and conversations, about 10 MB. A shared value counts in each.
-MOST_VALUES = 100_000
+MAX_VALUES = 100_000
 # The limit for one record, which must stay small.
-MOST_FINGERPRINTS = 100
+MAX_FINGERPRINTS = 100
 # This marker among a record's fingerprints says that some secrets may be missing from the list.
 INCOMPLETE = "*"
 
 
 def newest_fingerprints(fingerprints: Iterable[str]) -> list[str]:
     """Returns the newest fingerprints that fit in a record, with INCOMPLETE if any are lost."""
-    kept = list(unique := dict.fromkeys(fingerprints))[-MOST_FINGERPRINTS:]
-    is_incomplete = INCOMPLETE in unique or len(unique) > MOST_FINGERPRINTS
+    kept = list(unique := dict.fromkeys(fingerprints))[-MAX_FINGERPRINTS:]
+    is_incomplete = INCOMPLETE in unique or len(unique) > MAX_FINGERPRINTS
     return list(dict.fromkeys([INCOMPLETE, *kept])) if is_incomplete else kept
 
 
@@ -53,7 +53,7 @@ class SecretMemory:
     """The known secrets of each scope. It is not thread-safe, and is never written to disk."""
 
     def __init__(self) -> None:
-        self._scopes = LRUCache[str, KnownSecrets](MOST_VALUES, lambda known: len(known.secrets))
+        self._scopes = LRUCache[str, KnownSecrets](MAX_VALUES, lambda known: len(known.secrets))
 
     def learn(
         self,

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 
-from turnguard.redaction.known import MOST_VALUES, KnownSecrets
+from turnguard.redaction.known import MAX_VALUES, KnownSecrets
 from turnguard.redaction.masker import Masker
 from turnguard.redaction.records import masked
 from turnguard.redaction.walk import Hit, search, secrets_in
@@ -20,7 +20,7 @@ _REFERENCES = frozenset(
 _KEPT_BLOCKS = ("image", "tool_addition", "tool_removal", "tool_reference", "container_upload")
 _MEDIA_SOURCES = ("base64", "url", "file")
 # A name and its value are members of a small object. The limit keeps large objects linear.
-_MOST_NEIGHBOURS = 16
+_MAX_NEIGHBOURS = 16
 
 
 def rewrite(masker: Masker, body: bytes) -> bytes | None:
@@ -45,7 +45,7 @@ def _parse(body: bytes) -> tuple[Object, list[Object]]:
     def read_object(pairs: list[tuple[str, Json]]) -> Object:
         members = dict(pairs)
         if len(members) != len(pairs):
-            neighbours = pairs if len(pairs) <= _MOST_NEIGHBOURS else ()
+            neighbours = pairs if len(pairs) <= _MAX_NEIGHBOURS else ()
             near = {key: item for key, item in neighbours if isinstance(item, str)}
             shadowed.extend({**near, key: item} for key, item in pairs if members[key] is not item)
         return members
@@ -68,7 +68,7 @@ def _edits(masker: Masker, root: Path, request: Object) -> Iterator[Replace]:
     for hits in found:
         secrets |= dict.fromkeys(secrets_in(masker, hits))
         known_limits.append(len(secrets))
-    known = KnownSecrets(list(secrets)[:MOST_VALUES])
+    known = KnownSecrets(list(secrets)[:MAX_VALUES])
     for (path, part), hits, known_limit in zip(parts, found, known_limits, strict=True):
         part_masker = masker._replace(known=known, known_limit=known_limit)
         hits = _secret_hits(part_masker, part) if known_limit else hits

@@ -16,9 +16,9 @@ from turnguard.redaction.walk import to_json
 from turnguard_rules.model.paths import Path
 
 # Text that is nothing but secrets' names takes up to 5 ms a KB.
-_MOST_BYTES_IF_HOSTILE = 4 << 10
+_MAX_BYTES_IF_HOSTILE = 4 << 10
 # One pass takes 3 ms a MB.
-_MOST_BYTES_IF_CLEAN = 512 << 10
+_MAX_BYTES_IF_CLEAN = 512 << 10
 
 
 class Redactor:
@@ -91,9 +91,9 @@ class Redactor:
     def is_quick_to_search(self, value: object) -> bool:
         """Returns whether `find` is sure to take under about 20 ms, at the cost of an RE2 pass."""
         json, masker = to_json(value), self.masker.certain()
-        if json is None or len(json) > _MOST_BYTES_IF_CLEAN:
+        if json is None or len(json) > _MAX_BYTES_IF_CLEAN:
             return False
-        return len(json) <= _MOST_BYTES_IF_HOSTILE or not (
+        return len(json) <= _MAX_BYTES_IF_HOSTILE or not (
             masker.may_find_literal_in(json) or masker.scanner.may_find_in(json)
         )
 

@@ -17,11 +17,11 @@ _SECRET_PARAMETERS = frozenset(
 )
 
 # A longer URL is seldom sent twice.
-_LONGEST_CACHED = 200
+_MAX_CACHED_LENGTH = 200
 
 
 def redact(masker: Masker, url: str) -> str:
-    if len(url) > _LONGEST_CACHED or "%" in url or masker.literals_in(encode(url)):
+    if len(url) > _MAX_CACHED_LENGTH or "%" in url or masker.literals_in(encode(url)):
         return _redacted(masker, url)
     return _cached(masker.plain(), url)
 

@@ -31,7 +31,7 @@ def html(reader: Reader, selection: Selection) -> Iterator[bytes]:
         left_out=selection.note,
         manual=trusted_markdown(why_it_matters(view.fault["rule"]) if view.fault else ""),
         steps=steps,
-        lanes=Lanes(steps, most_items=sys.maxsize),
+        lanes=Lanes(steps, max_items=sys.maxsize),
         style=Markup(style),
         style_hash=b64encode(sha256(style.encode()).digest()).decode(),
     ).encode()

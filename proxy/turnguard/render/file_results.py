@@ -7,7 +7,7 @@ from turnguard.files.names import STDIN
 from turnguard.render.results import Result, Results, Subject
 
 # A broken file can have an error on every line, and the terminal already shows them all.
-MOST_COMPLAINTS = 20
+MAX_COMPLAINTS = 20
 
 
 class FileResults(Results):
@@ -25,7 +25,7 @@ class FileResults(Results):
             texts = subject.errors if outcome.is_failure else subject.gaps
             text = f"{subject.file or '<stdin>'}{outcome.position}: {outcome}"
         text = self._checker.redactor.text(text)
-        if len(texts) < MOST_COMPLAINTS and text not in texts:
+        if len(texts) < MAX_COMPLAINTS and text not in texts:
             texts.append(text)
         return None
 

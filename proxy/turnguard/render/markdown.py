@@ -23,12 +23,12 @@ from turnguard.store.reader import Reader
 from turnguard_rules.history.change import Change
 
 # Bug trackers limit a report's length, and the JSON Lines export holds the rest.
-LONGEST_TEXT = 4000
+MAX_TEXT_LENGTH = 4000
 # Renderers do not wrap inside a fence.
 WIDTH = 96
-MOST_CHANGES = 12
+MAX_CHANGES = 12
 # A diff shows at most this many removed or added lines in a row.
-LONGEST_RUN = 20
+MAX_RUN_LENGTH = 20
 
 
 def markdown(reader: Reader, selection: Selection) -> Iterator[bytes]:
@@ -70,8 +70,8 @@ def _incident(view: ExchangeView) -> Iterator[str]:
         yield fenced(_pane(pane.cut()))
     if view.changes:
         yield f"## {words.CHANGED}"
-        yield from map(_change, view.changes[:MOST_CHANGES])
-        rest = len(view.changes) - MOST_CHANGES
+        yield from map(_change, view.changes[:MAX_CHANGES])
+        rest = len(view.changes) - MAX_CHANGES
         yield f"And {counted(rest, 'more change')}." if rest > 0 else ""
     yield "## Details"
     yield fenced(f"{name}: {value}" for name, value in words.facts(record))
@@ -155,13 +155,13 @@ def _rule_markers(findings: list[FindingRecord]) -> str:
 
 
 def _change(change: Change) -> str:
-    kept = shortened(change_lines(change), LONGEST_RUN)
+    kept = shortened(change_lines(change), MAX_RUN_LENGTH)
     lines = ("@@" if line == "@" else _cut(line) for line in kept)
     return fenced([f"@@ {change.location}: {change.summary} @@", *lines], "diff")
 
 
 def _cut(text: str) -> str:
-    rest = len(text) - LONGEST_TEXT
+    rest = len(text) - MAX_TEXT_LENGTH
     if rest <= 0:
         return text
-    return f"{text[:LONGEST_TEXT]}… [{counted(rest, 'more character')} in the jsonl export]"
+    return f"{text[:MAX_TEXT_LENGTH]}… [{counted(rest, 'more character')} in the jsonl export]"

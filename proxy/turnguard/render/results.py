@@ -12,7 +12,7 @@ from typing import Any
 from turnguard.base.words import counted
 
 # GitHub shows at most this many per upload. Failures and other results each get this limit.
-MOST_RESULTS = 5_000
+MAX_RESULTS = 5_000
 
 # These kinds of result come from no rule.
 OTHER_KINDS = {
@@ -91,7 +91,7 @@ class Results:
 
     def add(self, subject: Subject, result: Result, line: int = 1) -> None:
         self._kept[result.fails] += 1
-        if self._kept[result.fails] > MOST_RESULTS:
+        if self._kept[result.fails] > MAX_RESULTS:
             self._left_out[subject.file] += 1
             return
         key = subject.file, result.rule, result.path

@@ -15,7 +15,7 @@ from turnguard.testing.mock.generator import ReplyGenerator
 
 CHUNK_BYTES = 1 << 16
 # This much of the end of the output is searched for an unfinished reply.
-MOST_OUTPUT_BYTES = 16 << 20
+MAX_OUTPUT_BYTES = 16 << 20
 
 
 async def run_every_kind(
@@ -54,7 +54,7 @@ async def run_every_kind(
 def _printed(output: IO[bytes]) -> str:
     # `read` would move the position at which the command writes.
     size = os.fstat(output.fileno()).st_size
-    start = max(0, size - MOST_OUTPUT_BYTES)
+    start = max(0, size - MAX_OUTPUT_BYTES)
     return os.pread(output.fileno(), size - start, start).decode(errors="replace")
 
 

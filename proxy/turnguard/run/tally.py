@@ -13,7 +13,7 @@ from turnguard_rules.checker import UNREAD
 from turnguard_rules.wire.endpoints import other_api
 
 # The summary shows this many incidents or warnings of each kind. The store has the rest.
-MOST_KEPT = 20
+MAX_KEPT = 20
 
 
 @dataclass
@@ -28,7 +28,7 @@ class IncidentCounts:
     def add(self, record: Record, ids: list[str]) -> None:
         self.requests += 1
         for id in ids:
-            if id in self.first or len(self.first) < MOST_KEPT:
+            if id in self.first or len(self.first) < MAX_KEPT:
                 self.first.setdefault(id, record)
                 self.counts[id] = self.counts.get(id, 0) + 1
         self.requests_left_out += not any(id in self.first for id in ids)
@@ -110,7 +110,7 @@ class Tally:
             if event["event"] == "records_lost":
                 self.lost_records += max(1, event["count"])
             # The count in `unchecked` already covers the `not_checked` event.
-            if len(self.proxy_warnings) < MOST_KEPT and event["event"] != "not_checked":
+            if len(self.proxy_warnings) < MAX_KEPT and event["event"] != "not_checked":
                 self.proxy_warnings.setdefault(repr({**event, "time": None}), event)
 
 

@@ -18,7 +18,7 @@ from turnguard.recorder.jobs import Start
 from turnguard.server.checks import Checks
 from turnguard.server.handler import Handler
 from turnguard.server.http.relay import drop_default_headers
-from turnguard.server.http.upstream import LONGEST_HEADER, MOST_HEADERS, Upstream
+from turnguard.server.http.upstream import MAX_HEADER_LENGTH, MAX_HEADERS, Upstream
 from turnguard.store.database import Database
 from turnguard.store.janitor import open_for_serving
 from turnguard.store.private import digest_key
@@ -100,9 +100,9 @@ async def running_proxy(
             auto_decompress=False,
             # So that a client who leaves also ends a request that the upstream is silent on.
             handler_cancellation=True,
-            max_line_size=LONGEST_HEADER,
-            max_field_size=LONGEST_HEADER,
-            max_headers=MOST_HEADERS,
+            max_line_size=MAX_HEADER_LENGTH,
+            max_field_size=MAX_HEADER_LENGTH,
+            max_headers=MAX_HEADERS,
             # After the grace, only for the last bytes of responses that have ended.
             shutdown_timeout=0.5,
         )

@@ -18,8 +18,8 @@ from turnguard_rules.wire.body import Unreadable
 from turnguard_rules.wire.route import Endpoint
 
 # More than these could hold the event loop for several milliseconds, so a thread does the work.
-MOST_BYTES_TO_SPLIT = 8 << 20
-MOST_NEW_BYTES = 128 << 10
+MAX_BYTES_TO_SPLIT = 8 << 20
+MAX_NEW_BYTES = 128 << 10
 
 
 class Checks:
@@ -63,9 +63,9 @@ class Checks:
         if body.problem:
             exchange.body = _unreadable(body, body.problem)
         else:
-            await _run(lambda: pipeline.split(exchange, data), len(data) > MOST_BYTES_TO_SPLIT)
+            await _run(lambda: pipeline.split(exchange, data), len(data) > MAX_BYTES_TO_SPLIT)
             new = exchange.body.new_bytes if isinstance(exchange.body, SplitBody) else len(data)
-            is_slow = new > MOST_NEW_BYTES or len(data) > MOST_BYTES_TO_SPLIT
+            is_slow = new > MAX_NEW_BYTES or len(data) > MAX_BYTES_TO_SPLIT
             await _run(lambda: pipeline.parse(exchange), is_slow)
         if isinstance(exchange.body, Unreadable) and exchange.body.is_our_limit:
             self._diagnostics.dropped("check", reason=exchange.body.reason)

@@ -11,9 +11,9 @@ from turnguard.server.http.byte_budget import Lease
 from turnguard_rules.wire.route import Endpoint
 
 # Several times the longest reply that a model can write. Beyond it we only relay.
-MOST_BYTES = 64 << 20
+MAX_BYTES = 64 << 20
 # A compressed chunk is decoded and read in one go, while other streams wait.
-MOST_BYTES_FROM_A_CHUNK = 16 << 20
+MAX_BYTES_FROM_A_CHUNK = 16 << 20
 
 
 class ResponseCopy:
@@ -73,4 +73,4 @@ class ResponseCopy:
 
     def _may_add(self, size: int) -> bool:
         total = self._response.size + size
-        return size <= MOST_BYTES_FROM_A_CHUNK and total <= MOST_BYTES and self._lease.covers(total)
+        return size <= MAX_BYTES_FROM_A_CHUNK and total <= MAX_BYTES and self._lease.covers(total)

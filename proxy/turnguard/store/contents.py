@@ -16,7 +16,7 @@ from turnguard_rules.model.shape import Json
 from turnguard_rules.wire.integers import loads_exactly
 
 # A reader clears its cache beyond this much JSON, which takes four times as much once parsed.
-MOST_HELD_BYTES = 64 << 20
+MAX_HELD_BYTES = 64 << 20
 # A query costs as much as reading this many pieces, and the next exchange needs the adjacent ones.
 READ_AHEAD = 16
 
@@ -91,7 +91,7 @@ class ContentReader:
         )
 
     def _manifest(self, id: str) -> tuple[int, Manifest]:
-        if self._bytes > MOST_HELD_BYTES:
+        if self._bytes > MAX_HELD_BYTES:
             self._by_position, self._by_id, self._bytes = {}, {}, 0
         for segment, data in self._database.rows(_MANIFEST, {"id": id}):
             return segment, loads_exactly(unpack(data))

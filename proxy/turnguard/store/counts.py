@@ -26,7 +26,7 @@ PERIOD_SECONDS = 600
 # Requests are also counted in longer periods, so that a week is read from far fewer rows.
 LONG_PERIOD_SECONDS = 3 * 3600
 # This is about 60 MB. Only records that are dropped while the store is down come near the limit.
-MOST_ROWS_IN_MEMORY = 100_000
+MAX_ROWS_IN_MEMORY = 100_000
 
 
 _SUMS = ("requests", "cache_tokens", *tables.USAGE)
@@ -88,7 +88,7 @@ class Counts:
     def add(self, record: Record, columns: Row | None = None) -> None:
         """`columns` are the record's shared columns, if the caller already has them."""
         moment = timestamp(record)
-        if sum(map(len, self._rows.values())) >= MOST_ROWS_IN_MEMORY:
+        if sum(map(len, self._rows.values())) >= MAX_ROWS_IN_MEMORY:
             _, first, last = self._uncounted or ("", moment, moment)
             self._uncounted = Loss("uncounted", min(first, moment), max(last, moment))
             return

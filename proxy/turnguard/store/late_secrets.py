@@ -25,11 +25,11 @@ from turnguard.store.tables import exchanges
 
 # Another replica stores a record within a second or two, once the store answers.
 HOLD_SECONDS = 5
-MOST_CONVERSATIONS, MOST_VALUES = 2000, 20_000
+MAX_CONVERSATIONS, MAX_VALUES = 2000, 20_000
 # Testing the words of one megabyte takes a third of a second, so the result is cached by part.
-MOST_PARTS, PART_SECONDS = 100_000, 600
+MAX_PARTS, PART_SECONDS = 100_000, 600
 # Reading this many records takes a few tenths of a second, and happens once.
-MOST_RECORDS_READ = 20_000
+MAX_RECORDS_READ = 20_000
 # Replicas commit out of order, so the newest records are read again.
 RECORDS_READ_AGAIN = 200
 
@@ -53,9 +53,9 @@ class LateSecrets:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._by_conversation = LRUCache[str, dict[bytes, None]](MOST_CONVERSATIONS)
-        self._by_part: MutableMapping[bytes, list[bytes]] = TTLCache(MOST_PARTS, PART_SECONDS)
-        self._searched = LRUCache[bytes, bool](MOST_VALUES)
+        self._by_conversation = LRUCache[str, dict[bytes, None]](MAX_CONVERSATIONS)
+        self._by_part: MutableMapping[bytes, list[bytes]] = TTLCache(MAX_PARTS, PART_SECONDS)
+        self._searched = LRUCache[bytes, bool](MAX_VALUES)
         self._stored_fingerprints: set[str] = set()
         self._read_up_to = 0
         self._has_old_copies = False
@@ -145,7 +145,7 @@ class LateSecrets:
         sequence = exchanges.c.sequence
         query = select(sequence, exchanges.c.record).order_by(sequence.desc())
         newer = query.where(sequence > self._read_up_to - RECORDS_READ_AGAIN)
-        for number, record in self._database.rows(newer.limit(MOST_RECORDS_READ)):
+        for number, record in self._database.rows(newer.limit(MAX_RECORDS_READ)):
             self._stored_fingerprints.update(_fingerprints_of(record))
             self._read_up_to = max(self._read_up_to, number)
 

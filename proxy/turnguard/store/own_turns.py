@@ -10,7 +10,7 @@ from turnguard_rules.turns.link import Candidate, Context
 from turnguard_rules.turns.memory_index import MemoryIndex
 
 # The latest few thousand turns.
-MOST_ANCHORS = 10_000
+MAX_ANCHORS = 10_000
 # A bit for each anchor ever seen. Two that share a bit only cost a trip to the store.
 SEEN_BYTES = 8 << 20
 
@@ -23,7 +23,7 @@ class OwnTurns:
     def __init__(self) -> None:
         self._seen = bytearray(SEEN_BYTES)
         self._knows_the_store = False
-        self._held = MemoryIndex(MOST_ANCHORS)
+        self._held = MemoryIndex(MAX_ANCHORS)
 
     def begin(self, stored_anchors: Iterable[int]) -> None:
         for number in stored_anchors:
@@ -45,7 +45,7 @@ class OwnTurns:
         raise NotHeldError
 
     def forget(self) -> None:
-        self._held = MemoryIndex(MOST_ANCHORS)
+        self._held = MemoryIndex(MAX_ANCHORS)
 
     def _see(self, number: int) -> bool:
         """Marks an anchor as seen, and returns whether it was new."""

@@ -211,17 +211,17 @@ class Reader:
         return listed, found[0].total if found else 0
 
     def incidents(
-        self, where: Filter, limit: int, offset: int = 0, most_per_issue: int | None = None
+        self, where: Filter, limit: int, offset: int = 0, max_per_issue: int | None = None
     ) -> list[Incident]:
         """Returns one page of incidents, the most recently seen first."""
-        return self.counted_incidents(where, limit, offset, most_per_issue)[0]
+        return self.counted_incidents(where, limit, offset, max_per_issue)[0]
 
     def counted_incidents(
-        self, where: Filter, limit: int, offset: int = 0, most_per_issue: int | None = None
+        self, where: Filter, limit: int, offset: int = 0, max_per_issue: int | None = None
     ) -> tuple[list[Incident], int]:
         """Returns one page of incidents, and how many match in all, or 0 if the page is empty."""
         incident: ColumnElement[str] = findings.c.incident
-        if where.rule or where.severity or most_per_issue:
+        if where.rule or where.severity or max_per_issue:
             # This disables the index, which lacks those columns and is five times slower than a
             # scan.
             incident = incident.concat(literal_column("''"))
@@ -230,13 +230,13 @@ class Reader:
         each = (
             select(incident.label("id"), last.label("last")).where(*conditions).group_by(incident)
         )
-        if most_per_issue:
+        if max_per_issue:
             newest_first = last.desc(), incident.desc()
             rank = func.row_number().over(
                 partition_by=func.min(findings.c.issue), order_by=newest_first
             )
             ranked = each.add_columns(rank.label("rank")).subquery()
-            each = select(ranked.c.id, ranked.c.last).where(ranked.c.rank <= most_per_issue)
+            each = select(ranked.c.id, ranked.c.last).where(ranked.c.rank <= max_per_issue)
         c = each.subquery().c
         page = select(c.id, func.count().over().label("total")).order_by(c.last.desc(), c.id.desc())
         rows = self._rows(page.limit(limit).offset(offset))

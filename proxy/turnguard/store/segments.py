@@ -30,7 +30,7 @@ from turnguard_rules.model.shape import Json
 LIFETIME_SECONDS = 3600
 # This is about 40 MB, or a thousand long conversations. A conversation that drops out of this cache
 # begins a new segment.
-MOST_POSITIONS = 600_000
+MAX_POSITIONS = 600_000
 # With its search index and its keys, a piece takes about this much more than its own bytes.
 SIZE_FACTOR, ROW_BYTES = 3, 100
 # A finding of these rules means that the reply was not sent back as it was stored.
@@ -140,7 +140,7 @@ class SegmentWriter:
 
     def __init__(self) -> None:
         self._open = LRUCache[str, Segment](
-            MOST_POSITIONS, lambda segment: min(len(segment.positions) + 10, MOST_POSITIONS)
+            MAX_POSITIONS, lambda segment: min(len(segment.positions) + 10, MAX_POSITIONS)
         )
 
     def segment_for(self, record: Record, request: RequestParts) -> Segment | None:

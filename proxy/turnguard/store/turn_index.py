@@ -18,7 +18,7 @@ from turnguard_rules.turns.link import NO_STORE, Candidate, Context, Link, LinkK
 from turnguard_rules.turns.memory_index import MemoryIndex, distinct
 
 # Turns that a failing store did not take are kept in memory, up to about 30 MB of them.
-MOST_ANCHORS, MOST_UNWRITTEN = 20_000, 10_000
+MAX_ANCHORS, MAX_UNWRITTEN = 20_000, 10_000
 # Turns that leave nothing open wait this long, so that they share a commit.
 LINGER_SECONDS = 0.1
 RETRY_SECONDS = 1
@@ -40,8 +40,8 @@ class TurnIndex:
         self._loop = asyncio.get_running_loop()
         self._is_closed = False
         self._timer: asyncio.TimerHandle | None = None
-        self._unwritten = MemoryIndex(MOST_ANCHORS)
-        self._recent = MemoryIndex(MOST_ANCHORS)
+        self._unwritten = MemoryIndex(MAX_ANCHORS)
+        self._recent = MemoryIndex(MAX_ANCHORS)
         self._unwritten_lock = threading.Lock()
         self._own = OwnTurns()
         # Replicas write to PostgreSQL all the time, so a lookup can never be answered from memory.
@@ -87,7 +87,7 @@ class TurnIndex:
         """Drops the turns in memory, after the store has lost or pruned some of its own."""
         self._database.reopen_if_replaced()
         self._own.forget()
-        self._recent = MemoryIndex(MOST_ANCHORS)
+        self._recent = MemoryIndex(MAX_ANCHORS)
 
     async def probe(self) -> None:
         """Try a write, which also tells the other replicas which key this one uses."""
@@ -137,8 +137,8 @@ class TurnIndex:
         self._watch.store_failed("save", error)
         with self._unwritten_lock:
             waiting = batch + self._pending
-            self._pending = waiting[-MOST_UNWRITTEN:]
-        if len(waiting) > MOST_UNWRITTEN:
-            self._watch.dropped("turn", len(waiting) - MOST_UNWRITTEN)
+            self._pending = waiting[-MAX_UNWRITTEN:]
+        if len(waiting) > MAX_UNWRITTEN:
+            self._watch.dropped("turn", len(waiting) - MAX_UNWRITTEN)
         with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(self._write_in, RETRY_SECONDS)

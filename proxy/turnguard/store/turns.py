@@ -18,7 +18,7 @@ from turnguard_rules.model.turn import Turn
 from turnguard_rules.turns.link import Candidate, Context
 
 # Agents resend the same few lists of tools, so each is stored and parsed once.
-MOST_CACHED_TOOLSETS = 128
+MAX_CACHED_TOOLSETS = 128
 
 Saved = tuple[Candidate, Mapping[str, Context]]
 """A turn, and the anchors to find it by."""
@@ -57,7 +57,7 @@ class Turns:
             select(toolsets.c.key).where(toolsets.c.key == bindparam("key"))
         )
         self._insert_toolset = database.sql(database.insert(toolsets).on_conflict_do_nothing())
-        self._toolsets = LRUCache[str, Tools](MOST_CACHED_TOOLSETS)
+        self._toolsets = LRUCache[str, Tools](MAX_CACHED_TOOLSETS)
         self._lock = threading.Lock()
 
     def lookup(self, driver: Driver, anchor: str, context: Context | None) -> Sequence[Candidate]:

@@ -20,8 +20,8 @@ from turnguard.store.losses import Loss, save_loss
 
 # While the store is down, bodies are dropped first, then healthy records, and flagged records last.
 # A record that is dropped here is still counted.
-MOST_BODY_BYTES = 64 << 20
-MOST_HEALTHY_RECORDS, MOST_RECORDS = 10_000, 20_000
+MAX_BODY_BYTES = 64 << 20
+MAX_HEALTHY_RECORDS, MAX_RECORDS = 10_000, 20_000
 # The memory for an exchange's headers and parsed objects, and for each entry in its message list.
 BODY_OVERHEAD_BYTES, MESSAGE_BYTES = 8 << 10, 8
 # One commit for many records costs far less than one each.
@@ -49,7 +49,7 @@ class Writer:
         self._thread.start()
 
     def put(self, entry: Entry) -> None:
-        most = MOST_RECORDS if is_flagged(entry.record) else MOST_HEALTHY_RECORDS
+        most = MAX_RECORDS if is_flagged(entry.record) else MAX_HEALTHY_RECORDS
         with self._lock:
             if len(self._waiting) + len(self._held) >= most:
                 self._dropped.add(entry.record)
@@ -58,7 +58,7 @@ class Writer:
                 self._replies.send("dropped", "record")
                 self._replies.send("written", 1, None)
                 return
-            if self._bytes + _size(entry) > MOST_BODY_BYTES:
+            if self._bytes + _size(entry) > MAX_BODY_BYTES:
                 entry.contents, entry.contents_lost = None, "dropped"
                 self._replies.send("dropped", "body")
             if isinstance(entry, RecordedEntry) and entry.awaits_parent:

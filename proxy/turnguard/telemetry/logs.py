@@ -13,7 +13,7 @@ from turnguard.base.record import Record, is_flagged, iso_time, shown_findings
 from turnguard.telemetry.faults import describe
 
 # About 20 MB of lines that nobody is reading.
-MOST_WAITING = 5000
+MAX_WAITING = 5000
 
 Write = Callable[[Iterable[EventDict]], None]
 log = structlog.get_logger()
@@ -26,7 +26,7 @@ class Sink:
         self._write = write
         self._on_drop = on_drop
         self._dropped = 0
-        self._worker = BackgroundWriter(self._write_all, MOST_WAITING, self._count_dropped)
+        self._worker = BackgroundWriter(self._write_all, MAX_WAITING, self._count_dropped)
 
     def msg(self, event: EventDict) -> None:
         self._worker.put(event)

@@ -10,7 +10,7 @@ from turnguard.base.record import Record, incidents_of, shown_findings
 LATENCY_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 0.5, 1)
 # More than any client's retries of one request.
 STUCK_AFTER = 10
-MOST_INCIDENTS = 10_000
+MAX_INCIDENTS = 10_000
 # The label of every request whose tag the settings do not name.
 OTHER_TAG = "other"
 
@@ -32,7 +32,7 @@ class Metrics:
         )
         self.unchecked = self._counter("unchecked", "Model requests to other APIs.", "path")
         self._stuck = self._counter("stuck_requests", "Repeats of a stuck incident.", "rule", "tag")
-        self._sightings = LRUCache[str, int](MOST_INCIDENTS)
+        self._sightings = LRUCache[str, int](MAX_INCIDENTS)
         self.store_failures = self._counter("store_failures", "Failed store calls.", "operation")
         self.faults = self._counter("faults", "Faults in turnguard's own code.")
         self.rules_skipped = self._counter("rules_skipped", "Custom rules that failed.", "rule")

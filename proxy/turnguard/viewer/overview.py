@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from aiohttp import hdrs, web
 
 from turnguard.explain.issues import Issue, list_issues
-from turnguard.explain.report import MOST_DEAREST, Traffic, traffic_by_tag
+from turnguard.explain.report import MAX_DEAREST, Traffic, traffic_by_tag
 from turnguard.explain.trends import Point, Release, releases_by_tag, traffic_over_time
 from turnguard.explain.usage import Usage
 from turnguard.render.html.chart import Chart
@@ -72,5 +72,5 @@ def overview(visit: Visit) -> web.Response:
 
 
 def _dearest(reader: Reader, where: Filter) -> dict[str, Usage]:
-    rows = reader.dearest_conversations(where, MOST_DEAREST)
+    rows = reader.dearest_conversations(where, MAX_DEAREST)
     return {row["conversation"]: Usage.of([row]) for row in rows}

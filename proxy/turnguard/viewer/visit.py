@@ -15,9 +15,9 @@ from turnguard.store.filter import Filter
 from turnguard.store.reader import Reader
 
 # This is far above any real search or path, and below the databases' limits on expressions.
-LONGEST_PARAMETER = 300
+MAX_PARAMETER_LENGTH = 300
 # A number this long stays within 64 bits, even when multiplied by a page's size.
-MOST_DIGITS = 15
+MAX_DIGITS = 15
 
 T = TypeVar("T")
 
@@ -62,7 +62,7 @@ class Visit:
 
     def number(self, name: str) -> int | None:
         value = self.text(name)
-        is_number = value.isascii() and value.isdigit() and len(value) <= MOST_DIGITS
+        is_number = value.isascii() and value.isdigit() and len(value) <= MAX_DIGITS
         return int(value) if is_number else None
 
     def link(self, path: str | None = None, **changes: str | int | None) -> str:
@@ -101,4 +101,4 @@ def notice(status: int, title: str, reason: str, advice: str = "") -> web.Respon
 
 def _cleaned(value: str) -> str:
     # The databases refuse a NUL or half of a surrogate pair.
-    return "".join(c if c.isprintable() else " " for c in value[:LONGEST_PARAMETER]).strip()
+    return "".join(c if c.isprintable() else " " for c in value[:MAX_PARAMETER_LENGTH]).strip()

@@ -17,7 +17,7 @@ from turnguard_rules.model.vocabulary import TOOL_RESULT, TOOL_USE
 # A marker finds an earlier cache entry only within this many blocks, including its own.
 LOOKBACK = 20
 # Fewer uncached tokens are not reported, since most models cannot cache a shorter prefix.
-LEAST_UNCACHED = 1024
+MIN_UNCACHED = 1024
 
 STUCK_MARKER = "a marker that never moves"
 NO_MARKER = "the markers left out"
@@ -114,7 +114,7 @@ def left_uncached(
     before: CacheUse, use: CacheUse, prompt: Callable[[], Prompt]
 ) -> CacheLoss | None:
     """Returns a loss if the conversation grew but its cache did not. `before` is the prior use."""
-    if use.uncached < LEAST_UNCACHED or use.written or use.is_summed or not before.cached:
+    if use.uncached < MIN_UNCACHED or use.written or use.is_summed or not before.cached:
         return None
     if use.read not in (0, before.cached) or continued_thread((sent := prompt()).fields):
         return None
@@ -126,7 +126,7 @@ def left_uncached(
     if not markers or not _precedes(last := markers[-1].path, ("messages", len(sent.keys) - 1)):
         return None
     # A client that caches only its instructions loses nothing until a long history is resent.
-    if last[0] != "messages" and before.uncached < LEAST_UNCACHED:
+    if last[0] != "messages" and before.uncached < MIN_UNCACHED:
         return None
     summary = "the last cache marker never moves as the history grows; mark the newest turn"
     return CacheLoss(last, STUCK_MARKER, summary, use.uncached)

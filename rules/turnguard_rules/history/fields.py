@@ -19,7 +19,7 @@ _NOT_SETTINGS = {"messages", "system", "tools", "cache_control", "thread", "diag
 # Claude Code rewrites this block of `system` in healthy use.
 _BILLING_BLOCK = "x-anthropic-billing-header:"
 # This is longer than any model name or container id.
-LONGEST_QUOTED_SETTING = 80
+MAX_QUOTED_SETTING_LENGTH = 80
 
 
 def tool_changes(before: Json, after: Json) -> Iterator[Change]:
@@ -129,4 +129,6 @@ def _setting_summary(leaf: Leaf) -> str:
 def _quoted(value: Json) -> str:
     if isinstance(value, int | float):
         return orjson.dumps(value).decode()
-    return shown(value) if isinstance(value, str) and len(value) <= LONGEST_QUOTED_SETTING else ""
+    return (
+        shown(value) if isinstance(value, str) and len(value) <= MAX_QUOTED_SETTING_LENGTH else ""
+    )

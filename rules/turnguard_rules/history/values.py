@@ -11,11 +11,11 @@ from turnguard_rules.model.paths import Path, dotted
 from turnguard_rules.model.shape import Json, shown
 
 # Longer paths are not useful, and JSON can nest beyond Python's recursion limit.
-LONGEST_PATH = 24
+MAX_PATH_LENGTH = 24
 # Texts whose lengths differ by more than this are not searched for changed timestamps.
-MOST_TIMESTAMP_GROWTH = 32
+MAX_TIMESTAMP_GROWTH = 32
 # Lengths are not reported for texts as short as a name, an id or a keyword.
-LONGEST_WORD = 40
+MAX_WORD_LENGTH = 40
 
 _TIMESTAMP = re.compile(
     r"\b\d{4}-\d\d-\d\d(?:T[\d:.]+)?|\b\d\d?:\d\d(?::[\d.]+)?(?: ?[AP]M)?|\b\d\d?/\d\d?/\d{2,4}"
@@ -49,7 +49,7 @@ class Leaf(NamedTuple):
             return f"was {self.op}"
         if differ_only_in_time(self.old, self.new):
             return "has a new timestamp"
-        if len(self.old) == len(self.new) or max(len(self.old), len(self.new)) <= LONGEST_WORD:
+        if len(self.old) == len(self.new) or max(len(self.old), len(self.new)) <= MAX_WORD_LENGTH:
             return "was edited"
         verb = "was shortened" if len(self.new) < len(self.old) else "was lengthened"
         return f"{verb} from {len(self.old):,} to {len(self.new):,} characters"
@@ -68,7 +68,7 @@ def leaves(old: Json, new: Json, path: Path = ()) -> Iterator[Leaf]:
     """Yields the innermost differences. Null counts as absent, and 1.0 as equal to 1."""
     if is_same(old, new):
         return
-    may_descend = len(path) < LONGEST_PATH
+    may_descend = len(path) < MAX_PATH_LENGTH
     if may_descend and isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
             yield from leaves(old.get(key), new.get(key), (*path, key))
@@ -105,5 +105,5 @@ def _has_in_order(text: str, parts: list[str]) -> bool:
 
 def differ_only_in_time(old: str, new: str) -> bool:
     """Whether two texts differ only in their dates and times."""
-    is_near = abs(len(old) - len(new)) <= MOST_TIMESTAMP_GROWTH
+    is_near = abs(len(old) - len(new)) <= MAX_TIMESTAMP_GROWTH
     return is_near and old != new and _TIMESTAMP.sub("\0", old) == _TIMESTAMP.sub("\0", new)

@@ -21,11 +21,11 @@ class Cache:
     """
 
     def __init__(
-        self, most_bytes: int = DEFAULT_BYTES, on_evict: Callable[[Any], None] | None = None
+        self, max_bytes: int = DEFAULT_BYTES, on_evict: Callable[[Any], None] | None = None
     ) -> None:
         self._values: dict[Hashable, Any] = {}
         self._sizes: list[tuple[Hashable, int]] = []
-        self._room = most_bytes
+        self._room = max_bytes
         self._on_evict = on_evict
         self._random = random.Random(0)
         self._lock = threading.Lock()

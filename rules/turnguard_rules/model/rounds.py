@@ -28,7 +28,7 @@ from turnguard_rules.model.vocabulary import SERVER_CALLS, TOOL_RESULT, TOOL_USE
 
 # Real turns leave only a few calls open. Each round copies them, so without a limit a history that
 # never closes its calls would take quadratic time.
-MOST_CARRIED_CALLS = 64
+MAX_CARRIED_CALLS = 64
 
 
 class CarriedState(NamedTuple):
@@ -160,10 +160,10 @@ class Round:
         if len(self.results) < len(self.user):
             # It is not known whether other block types end the turn, so assume neither.
             return CarriedState(turn_start=self.turn_start)
-        if len(self.open_calls) <= MOST_CARRIED_CALLS:
+        if len(self.open_calls) <= MAX_CARRIED_CALLS:
             return CarriedState(self.open_calls, self.turn_start)
         return CarriedState(
-            dict(list(self.open_calls.items())[-MOST_CARRIED_CALLS:]), self.turn_start
+            dict(list(self.open_calls.items())[-MAX_CARRIED_CALLS:]), self.turn_start
         )
 
     @lazy

@@ -9,7 +9,7 @@ from turnguard_rules.model.paths import Path, value_at
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text, shown
 
 # The API rejects a schema as too complex long before it has this many subschemas.
-MOST_SUBSCHEMAS = 10_000
+MAX_SUBSCHEMAS = 10_000
 
 
 class Subschema(NamedTuple):
@@ -34,7 +34,7 @@ class Schema(NamedTuple):
 
     def subschemas(self) -> Iterator[Subschema]:
         """Yields each reachable subschema once. Only a `$ref` within the root is followed."""
-        return islice(self._walk(), MOST_SUBSCHEMAS)
+        return islice(self._walk(), MAX_SUBSCHEMAS)
 
     def _walk(self) -> Iterator[Subschema]:
         seen: set[int] = set()

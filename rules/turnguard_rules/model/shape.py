@@ -6,7 +6,7 @@ Json = Any
 Object = dict[str, Json]
 
 # This is far longer than any real id or tool name.
-LONGEST_NAME = 200
+MAX_NAME_LENGTH = 200
 
 
 def as_object(value: Json) -> Object:
@@ -23,7 +23,7 @@ def as_text(value: Json) -> str:
 
 def shown(name: str) -> str:
     """Returns an id or a name from the client in a form that is safe in a one-line message."""
-    if len(name) > LONGEST_NAME:
+    if len(name) > MAX_NAME_LENGTH:
         # Truncating could leave half of a secret, which redaction would not recognise.
         return f"<{len(name)} characters>"
     if not name.isprintable():

@@ -13,7 +13,7 @@ from turnguard_rules.model.shape import Json, Object, as_object, as_text, shown
 from turnguard_rules.model.vocabulary import MEDIA
 from turnguard_rules.rejections.request import RejectedRequest
 
-MOST_PARTS = 3
+MAX_PARTS = 3
 
 # Only these fields' strings are quoted. Any other string could be content or a secret.
 _SETTINGS = frozenset(
@@ -46,7 +46,7 @@ def describe_tool_or_file(path: Path, sent: RejectedRequest) -> str:
 def largest_parts(places: list[Path], sent: RejectedRequest) -> str:
     parts = [
         f"{describe(place, sent)}, {_formatted_size(value_at(sent.body, place))} at {dotted(place)}"
-        for place in places[:MOST_PARTS]
+        for place in places[:MAX_PARTS]
     ]
     return (
         f"Of its {_formatted_size(sent.body)}, the largest parts are {'; '.join(parts)}."

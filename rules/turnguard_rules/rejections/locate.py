@@ -33,7 +33,7 @@ from turnguard_rules.wire.body import Unreadable
 from turnguard_rules.wire.errors import ApiError, read_error
 
 # Patterns are tried on this many characters. The API's longest messages list a union's tags.
-LONGEST_READ = 4000
+MAX_READ_LENGTH = 4000
 
 # This text mentions `messages` whatever the fault is, so it is removed before a path is sought.
 _BEDROCK_PREAMBLE = re.compile(r"subject must not be valid against schema \{[^}]*\}")
@@ -106,7 +106,9 @@ def _is_blocked_for(finding: Finding, error: ApiError) -> bool:
 def _message_prefix(error: ApiError) -> str:
     """Returns the start of the message, cut between words so that no secret is cut in half."""
     message = error.message
-    return message if len(message) <= LONGEST_READ else message[:LONGEST_READ].rpartition(" ")[0]
+    return (
+        message if len(message) <= MAX_READ_LENGTH else message[:MAX_READ_LENGTH].rpartition(" ")[0]
+    )
 
 
 def _clues(error: ApiError, sent: RejectedRequest) -> Clues:

@@ -23,7 +23,7 @@ _PYTHON_TYPE = re.compile(r"\.(?:str\b|[a-z-]+\[[a-zA-Z][^\s:]*\])")
 _OTHER_TAGS = {"custom": "", "pdf": "document"}
 # An error can name these fields even if the request lacks them.
 _REQUIRED = frozenset({"messages", "model", "max_tokens", "anthropic_version"})
-_LONGEST_INDEX = 9
+_MAX_INDEX_LENGTH = 9
 
 BLOCK_DEPTH = len(("messages", 1, "content", 0))
 
@@ -58,7 +58,7 @@ def overlap(one: Path, other: Path) -> bool:
 
 
 def _step(text: str) -> str | int:
-    return int(text) if text.isdecimal() and len(text) <= _LONGEST_INDEX else text
+    return int(text) if text.isdecimal() and len(text) <= _MAX_INDEX_LENGTH else text
 
 
 def _starts(path: Path, sent: RejectedRequest) -> Iterator[tuple[Path, Path]]:

@@ -7,7 +7,7 @@ message describes a different request, so something behind the proxy must have e
 import re
 from collections.abc import Callable
 
-from turnguard_rules.checks.request.cache_control_limit import MOST_MARKERS
+from turnguard_rules.checks.request.cache_control_limit import MAX_MARKERS
 from turnguard_rules.model.markers import ttl_of
 from turnguard_rules.model.message import Block
 from turnguard_rules.model.paths import dotted
@@ -54,8 +54,8 @@ def has_single_results(sent: RejectedRequest, _: Clues) -> str:
 def has_few_markers(sent: RejectedRequest, _: Clues) -> str:
     count = len(_markers(sent))
     return (
-        f"has only {count} of the {MOST_MARKERS} cache markers allowed"
-        if count <= MOST_MARKERS
+        f"has only {count} of the {MAX_MARKERS} cache markers allowed"
+        if count <= MAX_MARKERS
         else ""
     )
 

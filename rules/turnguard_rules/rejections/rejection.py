@@ -11,7 +11,7 @@ Kind = Literal["request", "account", "unknown"]
 Verdict = Literal["confirmed", "contradicted", "unexplained"]
 
 # This allows a few lines. Without a limit, a cause could quote a gateway's whole error page.
-LONGEST_TEXT = 1000
+MAX_TEXT_LENGTH = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +31,7 @@ class Rejection:
         def fit(text: str) -> str:
             # Redact before truncating, or half of a secret could remain.
             line = " ".join(redact(text).split())
-            return line if len(line) <= LONGEST_TEXT else line[: LONGEST_TEXT - 1] + "…"
+            return line if len(line) <= MAX_TEXT_LENGTH else line[: MAX_TEXT_LENGTH - 1] + "…"
 
         return {
             "kind": self.kind,

@@ -21,8 +21,8 @@ Search = Callable[[RejectedRequest, "Clues"], Iterable[Path]]
 # The API scales an image down to about 1,600 tokens, which is this many bytes of text.
 _IMAGE_AS_TEXT = 6400
 # A tool's name is `tools.3.name`. Anything deeper is a schema, which can hold any word.
-_DEEPEST_SETTING = 4
-_SHORTEST_BARE_ID = 9
+_MAX_SETTING_DEPTH = 4
+_MIN_BARE_ID_LENGTH = 9
 _TYPING_KEYWORDS = frozenset({"type", "$ref", "anyOf", "allOf", "oneOf", "enum", "const"})
 # An error quotes these keywords' values only as context for another keyword.
 _NAMING = frozenset({"type", "required", "name"})
@@ -47,7 +47,7 @@ class Clues:
     @lazy
     def ids(self) -> set[str]:
         """The words that can be a call's id. Short words such as "1" would match by chance."""
-        return {word for word in self.words if "_" in word or len(word) >= _SHORTEST_BARE_ID}
+        return {word for word in self.words if "_" in word or len(word) >= _MIN_BARE_ID_LENGTH}
 
 
 def fields(*paths: str) -> Search:
@@ -129,11 +129,11 @@ heaviest_documents = media_by("document", lambda media: media.size)
 damaged_documents = media_by("document", _damage)
 
 
-def most_bytes(sent: RejectedRequest, _: Clues) -> list[Path]:
+def max_bytes(sent: RejectedRequest, _: Clues) -> list[Path]:
     return _largest(sent, lambda block: size_of(block.data))
 
 
-def most_tokens(sent: RejectedRequest, _: Clues) -> list[Path]:
+def max_tokens(sent: RejectedRequest, _: Clues) -> list[Path]:
     def as_text_size(block: Block) -> int:
         images = [inner for inner in with_inner(block) if inner.type == "image"]
         return size_of(block.data) - sum(max(size_of(i.data) - _IMAGE_AS_TEXT, 0) for i in images)
@@ -189,7 +189,7 @@ def quoted_settings(sent: RejectedRequest, clues: Clues) -> list[Path]:
     by_value: dict[str, Path] = {}
     by_name: dict[str, Path] = {}
     for path, value in walk((), settings):
-        if len(path) > _DEEPEST_SETTING:
+        if len(path) > _MAX_SETTING_DEPTH:
             break
         if path and "input_schema" not in path and "schema" not in path:
             is_entry = path[-1] == "type" and isinstance(path[-2:][0], int)

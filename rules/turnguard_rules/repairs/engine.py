@@ -13,7 +13,7 @@ from typing import Any, AnyStr
 
 from turnguard_rules.checker import Checked, Checker, Request
 from turnguard_rules.checks import RULES
-from turnguard_rules.engine import MOST_FINDINGS_OF_A_RULE, Fault
+from turnguard_rules.engine import MAX_FINDINGS_OF_A_RULE, Fault
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.edit import Edit, Fix, Safety, relocated
 from turnguard_rules.model.finding import Finding, Severity
@@ -23,7 +23,7 @@ from turnguard_rules.wire.body import Unreadable, parse_value
 from turnguard_rules.wire.json_edit import edit_text
 
 # A history with every kind of fault takes about 20 passes. This stops fixes that undo each other.
-MOST_PASSES = 100
+MAX_PASSES = 100
 SIGNATURE_WARNING = "On newer models this may void the signature of the thinking after it."
 _RULE_ORDER = {id: place for place, id in enumerate(RULES)}
 
@@ -101,7 +101,7 @@ def repair_request(
     """
     unlimited = copy(checker)
     unlimited.policy = replace(checker.policy, every_finding=True)
-    if len(checked.findings) >= MOST_FINDINGS_OF_A_RULE:
+    if len(checked.findings) >= MAX_FINDINGS_OF_A_RULE:
         checked = unlimited.check(request, checked.link)
 
     sent, document = checked.conversation, request.whole
@@ -112,7 +112,7 @@ def repair_request(
     passes: list[Pass] = []
     applied: list[tuple[Finding, Fix]] = []
     first = [(refused, refused.fix)] if unsafe and refused and refused.fix else []
-    while len(passes) < MOST_PASSES:
+    while len(passes) < MAX_PASSES:
         if not (selected := first or _next_pass(list(_eligible(checked, unsafe, resent)))):
             break
         first = []
@@ -125,7 +125,7 @@ def repair_request(
         request = request._replace(body=parse_value(document) if source else document)
         checked = unlimited.check(request, checked.link)
 
-    if len(checked.findings) > MOST_FINDINGS_OF_A_RULE:
+    if len(checked.findings) > MAX_FINDINGS_OF_A_RULE:
         checked = checker.check(request, checked.link)
     edits = _described(applied, sent)
     return Repair(document, edits, checked.findings, checked.faults, passes, original)

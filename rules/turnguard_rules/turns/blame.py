@@ -9,7 +9,7 @@ from turnguard_rules.model.turn import Outline, Turn
 from turnguard_rules.model.vocabulary import FINISHED
 
 # This keeps a stored turn small. Any further blocks are blamed on the client.
-MOST_FAULTY_BLOCKS = 200
+MAX_FAULTY_BLOCKS = 200
 
 # The rules that judge a single block, each with what the upstream must do about it.
 _ADVICE = {
@@ -32,7 +32,7 @@ def faulty_blocks(findings: list[Finding], request: Conversation) -> tuple[str, 
     blamed = (f for f in findings if f.source is Source.UPSTREAM and f.rule in _ADVICE)
     outlines = (Outline.of(_block_of(finding, request), request.digest) for finding in blamed)
     keys = dict.fromkeys(_key(outline, request) for outline in outlines)
-    return tuple(keys)[:MOST_FAULTY_BLOCKS]
+    return tuple(keys)[:MAX_FAULTY_BLOCKS]
 
 
 def _blame_for_block(finding: Finding, request: Conversation, prior: Turn) -> Finding | None:

@@ -21,9 +21,9 @@ from turnguard_rules.model.vocabulary import TOOL_RESULT, TOOL_USE
 from turnguard_rules.turns.reply import Reply
 
 # Each anchor costs a lookup. If this many match nothing, the turn was never stored.
-MOST_ANCHORS = 16
+MAX_ANCHORS = 16
 # How many earlier turns are searched for the conversation when the last turn is unknown.
-MOST_OLDER_TURNS = 8
+MAX_OLDER_TURNS = 8
 ANY_QUESTION = ""
 NO_STORE = "the store did not answer"
 
@@ -108,7 +108,7 @@ class LinkQuery:
 
     def older(self) -> Iterator[str]:
         """Yields the newest anchor of each of a few earlier assistant turns."""
-        for back in range(MOST_OLDER_TURNS) if self._thread is None else ():
+        for back in range(MAX_OLDER_TURNS) if self._thread is None else ():
             blocks = self._blocks(self._rounds.assistant_turn(-2 - back))
             yield from (anchor.key for anchor in _anchors(blocks, self._digest)[:1])
 
@@ -119,7 +119,7 @@ class LinkQuery:
 def link(link_query: LinkQuery, lookup: Lookup) -> Link:
     missed: list[Anchor] = []
     reason = "it echoes no response"
-    for anchor in islice(link_query.anchors(), MOST_ANCHORS):
+    for anchor in islice(link_query.anchors(), MAX_ANCHORS):
         reason = "no stored response matches"
         found = lookup(anchor.key, None)
         if len(found) > 1:

@@ -8,13 +8,13 @@ from turnguard_rules.turns.link import Candidate, Context
 
 
 class MemoryIndex:
-    def __init__(self, most_anchors: int | None = None) -> None:
-        """Beyond `most_anchors`, the oldest anchor is evicted with all of its turns.
+    def __init__(self, max_anchors: int | None = None) -> None:
+        """Beyond `max_anchors`, the oldest anchor is evicted with all of its turns.
 
         An anchor counts once for each context that it is saved in.
         """
         self._size = 0
-        self._most_anchors = most_anchors
+        self._max_anchors = max_anchors
         self._by_anchor = OrderedDict[str, dict[Context, list[Candidate]]]()
 
     def save(self, candidate: Candidate, anchors: Mapping[str, Context]) -> None:
@@ -22,7 +22,7 @@ class MemoryIndex:
             contexts = self._by_anchor.setdefault(anchor, {})
             self._size += context not in contexts
             contexts[context] = distinct([candidate, *contexts.get(context, ())])
-        while self._most_anchors and self._size > self._most_anchors:
+        while self._max_anchors and self._size > self._max_anchors:
             self._size -= len(self._by_anchor.popitem(last=False)[1])
 
     def forget(self, candidate: Candidate, anchors: Mapping[str, Context]) -> None:

@@ -19,7 +19,7 @@ from turnguard_rules.model.vocabulary import THINKING, TOOL_USE
 # checkpoints locate an edit exactly near either end, and within a range in between.
 FIRST_CHECKPOINTS, SPREAD_CHECKPOINTS, LAST_CHECKPOINTS = 4, 8, 8
 # A stored turn must stay small, however long its conversation is.
-MOST_ARGUMENTS, MOST_FOREIGN_BLOCKS, MOST_STEPS = 32, 64, 48
+MAX_ARGUMENTS, MAX_FOREIGN_BLOCKS, MAX_STEPS = 32, 64, 48
 
 
 class Reply:
@@ -107,7 +107,7 @@ class Reply:
             time=request.now if cached else None,
             faulty_blocks=self._faulty_blocks,
             foreign_thinking=self._foreign_thinking(),
-            steps=tuple(islice(request.steps(), MOST_STEPS)) if has_thread else (),
+            steps=tuple(islice(request.steps(), MAX_STEPS)) if has_thread else (),
             prompt_tokens=self.prompt_tokens if has_thread else 0,
         )
 
@@ -119,15 +119,15 @@ class Reply:
         outline = Outline.of(block, self.request.digest)
         if block.type != TOOL_USE:
             return outline
-        arguments = islice(argument_digests(block, self.request.digest), MOST_ARGUMENTS)
+        arguments = islice(argument_digests(block, self.request.digest), MAX_ARGUMENTS)
         return replace(outline, arguments=tuple(arguments))
 
     def _foreign_thinking(self) -> dict[str, tuple[str, ...]]:
         known = self._prior.foreign_thinking if self._prior else {}
         # The oldest are kept, because the API names the first block that it cannot verify.
-        if self.is_from_claude or len(known) >= MOST_FOREIGN_BLOCKS:
+        if self.is_from_claude or len(known) >= MAX_FOREIGN_BLOCKS:
             return known
-        signed = (block for block in self.blocks[:MOST_FOREIGN_BLOCKS] if block.signature)
+        signed = (block for block in self.blocks[:MAX_FOREIGN_BLOCKS] if block.signature)
         return known | {self.request.digest(block.signature): self._models() for block in signed}
 
     @property

@@ -18,7 +18,7 @@ CONTENT_TYPE = "application/vnd.amazon.eventstream"
 _PRELUDE = Struct(">III")
 _CRC_BYTES = 4
 # The format's own limits.
-LONGEST_HEADERS, LONGEST_PAYLOAD = 128 << 10, 24 << 20
+MAX_HEADERS_LENGTH, MAX_PAYLOAD_LENGTH = 128 << 10, 24 << 20
 # The length of each fixed-size type of header value. Types 6 and 7 are length-prefixed.
 _VALUE_BYTES = {0: 0, 1: 0, 2: 1, 3: 2, 4: 4, 5: 8, 8: 8, 9: 16}
 
@@ -78,7 +78,9 @@ class FrameReader:
             length, headers_length, checksum = _PRELUDE.unpack_from(data, start)
             payload_start = _PRELUDE.size + headers_length
             payload_length = length - payload_start - _CRC_BYTES
-            fits = headers_length <= LONGEST_HEADERS and 0 <= payload_length <= LONGEST_PAYLOAD
+            fits = (
+                headers_length <= MAX_HEADERS_LENGTH and 0 <= payload_length <= MAX_PAYLOAD_LENGTH
+            )
             if not fits or crc32(data[start : start + 8]) != checksum:
                 raise ValueError("a frame's prelude is damaged")
             if len(data) - start < length:

@@ -19,10 +19,10 @@ _LONE_SURROGATE = re.compile(
     % {b"xx": rb"[0-9a-fA-F]{2}"}
 )
 # A rule reports no more findings than this.
-MOST_SURROGATES = 100
+MAX_SURROGATES = 100
 
 # Each value costs a token, so no model could read more. Parsing this many can take 200 MB.
-MOST_VALUES = 1_000_000
+MAX_VALUES = 1_000_000
 _CHUNK_BYTES = 1 << 18
 
 
@@ -46,7 +46,7 @@ class Unreadable:
 
 
 TOO_MANY_VALUES = Unreadable(
-    f"it holds more than {MOST_VALUES:,} JSON values",
+    f"it holds more than {MAX_VALUES:,} JSON values",
     "Send large data as a file, or as one string.",
     is_our_limit=True,
 )
@@ -54,7 +54,7 @@ TOO_MANY_VALUES = Unreadable(
 
 def has_too_many_values(data: bytes) -> bool:
     """Counts values without parsing, in chunks so that other threads can run in between."""
-    if len(data) < 2 * MOST_VALUES:
+    if len(data) < 2 * MAX_VALUES:
         return False
     steps = range(0, len(data), _CHUNK_BYTES)
     values, in_string, carried = 0, 0, b""
@@ -66,7 +66,7 @@ def has_too_many_values(data: bytes) -> bool:
         syntax = b"".join(between_quotes[in_string::2])
         in_string = (in_string + len(between_quotes) - 1) % 2
         values += sum(map(syntax.count, b",[{"))
-        if values > MOST_VALUES:
+        if values > MAX_VALUES:
             return True
     return False
 
@@ -110,7 +110,7 @@ def _with_surrogates(data: bytes) -> Unreadable | None:
         if isinstance(sanitized := orjson.loads(without_surrogates(data)), dict):
             # The surrogates are wherever two different replacements give different values.
             other = orjson.loads(without_surrogates(data, b"?"))
-            if places := tuple(islice(_differences(sanitized, other, ()), MOST_SURROGATES)):
+            if places := tuple(islice(_differences(sanitized, other, ()), MAX_SURROGATES)):
                 reason = "it holds a lone surrogate"
                 return Unreadable(reason, surrogates=places, sanitized=sanitized, source=data)
     return None

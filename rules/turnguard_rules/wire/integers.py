@@ -15,7 +15,7 @@ LongInteger = orjson.Fragment
 """An integer's digits as they were sent, which orjson writes unchanged."""
 
 _FITTING = range(-(2**63), 2**64)
-_LONGEST_FITTING = len(str(_FITTING.stop))
+_MAX_FITTING_LENGTH = len(str(_FITTING.stop))
 # Translating digits and searching for a run of zeros is ten times faster than a regex.
 _DIGITS_TO_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _MANY_DIGITS = b"0" * len(str(-_FITTING.start))
@@ -40,5 +40,5 @@ def rounded(value: Json) -> Json:
 
 
 def _integer(digits: str) -> int | LongInteger:
-    fits = len(digits) <= _LONGEST_FITTING and int(digits) in _FITTING
+    fits = len(digits) <= _MAX_FITTING_LENGTH and int(digits) in _FITTING
     return int(digits) if fits else LongInteger(digits)

@@ -14,7 +14,7 @@ from turnguard_rules.model.tool_loop import ERROR_TEXT
 from turnguard_rules.model.vocabulary import BLOCK_TYPES, PROVIDERS, TOOL_RESULT
 
 # A longer name may be rejected for its length, so its placeholder keeps that length.
-LONGEST_LEGAL_NAME = 64
+MAX_LEGAL_NAME_LENGTH = 64
 NO_MEDIA = "[media:0 bytes:000000000000]"
 
 _FIELD = re.compile(r"\$?[a-z][a-zA-Z\d_]{0,40}")
@@ -187,7 +187,7 @@ class Placeholders:
                 c if c in punctuation else " " for c in re.sub(r"[\w-]", "", name, flags=re.ASCII)
             }
             short = f"{kind}_{self._counts[kind]}{''.join(sorted(odd))}"
-            self.names[name] = short.ljust(len(name) * (len(name) > LONGEST_LEGAL_NAME), "x")
+            self.names[name] = short.ljust(len(name) * (len(name) > MAX_LEGAL_NAME_LENGTH), "x")
         return self.names.get(name, name)
 
     def _keep(self, word: str) -> str:

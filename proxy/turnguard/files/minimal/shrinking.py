@@ -22,7 +22,7 @@ _REQUIRED = frozenset(
     | {"data", "budget_tokens", "stop_reason", "previous_message_id", "tool_id"}
 )
 # JSON can nest without end, and a fault seldom lies deeper.
-DEEPEST = 24
+MAX_DEPTH = 24
 
 
 class Case(Protocol):
@@ -42,7 +42,7 @@ def shrunk(case: C) -> C:
     """Shrinks a case until nothing changes, since one removal can make another possible."""
     while True:
         before = case
-        for parts in (_exchanges, *map(_parts_at, range(DEEPEST))):
+        for parts in (_exchanges, *map(_parts_at, range(MAX_DEPTH))):
             case = _without_most(case, parts(case.exchanges))
         if case is before:
             return case

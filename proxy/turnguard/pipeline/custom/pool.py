@@ -18,7 +18,7 @@ from turnguard.pipeline.custom.pages import CustomPage
 from turnguard_rules import Severity
 
 # Each takes about 30 MB.
-MOST_WORKERS = 4
+MAX_WORKERS = 4
 # A request waits this long for a worker, beyond the time of the rule that is ahead of it.
 START_SECONDS = 1
 
@@ -108,7 +108,7 @@ class Pool:
 
     def _reset(self) -> None:
         self._idle = queue.LifoQueue[Worker]()
-        self._room = threading.Semaphore(MOST_WORKERS)
+        self._room = threading.Semaphore(MAX_WORKERS)
         self._pid = os.getpid()
 
     def _grow(self) -> None:

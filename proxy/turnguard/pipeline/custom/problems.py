@@ -9,12 +9,12 @@ import orjson
 from turnguard.pipeline.custom.jobs import RuleJob
 from turnguard_rules import Problem, Severity
 from turnguard_rules.checks.custom import CustomRule
-from turnguard_rules.engine import MOST_FINDINGS_OF_A_RULE
+from turnguard_rules.engine import MAX_FINDINGS_OF_A_RULE
 from turnguard_rules.model.paths import Path, parse_path
 from turnguard_rules.model.shape import Json, Object, as_list, as_object
 
 # A record must stay small whatever a rule says.
-LONGEST_TEXT = 2000
+MAX_TEXT_LENGTH = 2000
 
 Found = tuple[Severity, Path, str, str]
 
@@ -48,7 +48,7 @@ def problems_of(rule: CustomRule, job: RuleJob) -> list[Found]:
             for problem in rule(body):
                 if not isinstance(problem, Problem):
                     raise NotAProblemError("yielded something that is not a Problem")
-                if len(found) < MOST_FINDINGS_OF_A_RULE:
+                if len(found) < MAX_FINDINGS_OF_A_RULE:
                     severity = Severity(problem.severity or rule.severity)
                     path = (*root, *_place(problem.path, body))
                     found[severity, path, _text(problem.message), _text(problem.hint)] = None
@@ -90,7 +90,7 @@ def _place(path: object, body: Object) -> Path:
 def _text(text: object) -> str:
     if not isinstance(text, str):
         raise NotAProblemError("yielded a Problem whose message or hint is not text")
-    if len(text) > LONGEST_TEXT:
+    if len(text) > MAX_TEXT_LENGTH:
         # It is not cut short, because half a secret would slip past redaction.
         return f"<{len(text)} characters>"
     # The stores refuse a NUL and half of a surrogate pair.

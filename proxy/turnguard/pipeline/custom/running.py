@@ -14,7 +14,7 @@ from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.wire.route import Endpoint
 
 # A rule that hangs this often in a minute is paused, or it would delay every request.
-MOST_HANGS, PAUSE_SECONDS = 3, 60
+MAX_HANGS, PAUSE_SECONDS = 3, 60
 
 
 class CustomRules:
@@ -23,7 +23,7 @@ class CustomRules:
     def __init__(self, sources: Sources, timeout: float) -> None:
         self._pool = Pool(sources, timeout)
         self.pages = self._pool.pages
-        self._hangs = {page.id: deque[float](maxlen=MOST_HANGS) for page in self.pages}
+        self._hangs = {page.id: deque[float](maxlen=MAX_HANGS) for page in self.pages}
 
     def due(self, exchange: Exchange) -> list[str]:
         is_checked = exchange.endpoint in (Endpoint.MESSAGES, Endpoint.BATCH)
@@ -77,7 +77,7 @@ class CustomRules:
 
     def _is_paused(self, rule: str) -> bool:
         hangs = list(self._hangs[rule])
-        if len(hangs) < MOST_HANGS:
+        if len(hangs) < MAX_HANGS:
             return False
         is_frequent = hangs[-1] - hangs[0] < PAUSE_SECONDS
         return is_frequent and time.monotonic() - hangs[-1] < PAUSE_SECONDS

@@ -47,7 +47,7 @@ _WHOLE_WORD_UNDER = 16
 # Two levels cover base64 in a coloured log, and a Kubernetes Secret inside another.
 _MAX_ENCODING_DEPTH = 2
 # The prefilters pass over a smaller document in microseconds, media or not.
-_FEWEST_BYTES_OF_MEDIA = 8 << 10
+_MIN_BYTES_OF_MEDIA = 8 << 10
 
 # A shorter data URL is an icon at most, and is kept as it is.
 _DATA_URL = Detector(MEDIA, ";base64,([A-Za-z0-9+/]{128,}=*)", where(bool))
@@ -123,7 +123,7 @@ class Scanner:
         if self._custom:
             return True
         # The prefilters would read all of the media, which the walk skips.
-        has_media = len(json) > _FEWEST_BYTES_OF_MEDIA and b'"base64"' in json
+        has_media = len(json) > _MIN_BYTES_OF_MEDIA and b'"base64"' in json
         if has_media or _built_in(self.certain_only).triggered(json):
             return True
         return not self.certain_only and any(random_tokens(json))

@@ -13,7 +13,7 @@ from turnguard.redaction.detect.values import PasswordScore, password_score
 
 # A longer line is not taken for a heading.
 _MAX_HEADING_BYTES = 1000
-_MOST_WORDS_IN_A_HEADING = 4
+_MAX_WORDS_IN_A_HEADING = 4
 
 _BAR = lazy_pattern(rb"\||\xe2\x94[\x82\x83]")
 _TAB, _COMMA = lazy_pattern(rb"\t|\\t"), lazy_pattern(rb",")
@@ -24,7 +24,7 @@ _LINE = lazy_pattern(rf"{NEWLINE}({_IN_A_LINE}*+)".encode())
 _TABBED_LINE = lazy_pattern(rf"{NEWLINE}({_IN_A_LINE}*?(?:\t|\\t){_IN_A_LINE}*+)".encode())
 _LINE_START = lazy_pattern(rb'\\n|: ?"')
 _HEADING = lazy_pattern(rb"""(?:[\w #./"`*|,;\t\x80-\xff-]++|\\[t"])*+""")
-_PROSE = lazy_pattern(rb"(?:\b\w++ ){%d}\w" % _MOST_WORDS_IN_A_HEADING)
+_PROSE = lazy_pattern(rb"(?:\b\w++ ){%d}\w" % _MAX_WORDS_IN_A_HEADING)
 _NUMBER = lazy_pattern(rb" *\d+(?:\t|\\t|\xe2\x86\x92)")
 _HORIZONTAL_RULE = lazy_pattern(rb"[-+=:| \x80-\xff]+")
 _TUPLE = lazy_pattern(rb"[\s,]{0,64}+\(((?:'[^']{0,1000}+'|[^()']|\(\)){0,1000}+)\)")

@@ -215,7 +215,7 @@ _CAMEL_CASE = lazy_pattern(rb"(?:[A-Z]*[a-z]{2,}+_?)++[A-Z]*\d?")
 _READABLE = lazy_pattern(
     rb"(?=[A-Z]?[a-z]*[aeiouy])[A-Z]?[a-z]{3,}|_?(?<![A-Za-z])[A-Z]{3,}(?![a-z])|_"
 )
-_MOST_READABLE = 0.65
+_MAX_READABLE = 0.65
 
 
 # The windows around neighbouring names overlap, so the same words are scored repeatedly.
@@ -243,7 +243,7 @@ def password_score(word: bytes) -> PasswordScore:
     alternates_often = (
         numbers >= 2 and len(word) >= 8 and len(word) < 3.3 * len(_WORD.findall(word))
     )
-    is_readable = sum(map(len, _READABLE.findall(word))) > _MOST_READABLE * len(word)
+    is_readable = sum(map(len, _READABLE.findall(word))) > _MAX_READABLE * len(word)
     if (is_mixed_case or alternates_often) and not (is_readable and len(word) < 40):
         return PasswordScore.MIXED
     if not (numbers or has_symbol):

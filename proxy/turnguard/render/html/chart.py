@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from turnguard.explain.trends import Point, Release
 
-MOST_MARKS = 20
-LONGEST_LABEL = 14
+MAX_MARKS = 20
+MAX_LABEL_LENGTH = 14
 # This is the width of one character of a label on the narrowest screen.
 CHARACTER_WIDTH = 2.4
 # A bar for one fault among thousands must still be visible.
-LEAST_HEIGHT = 8.0
+MIN_HEIGHT = 8.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +41,7 @@ class Chart:
         counts = [(point, count) for point in points if (count := getattr(point, field))]
         most = max((count for _, count in counts), default=1)
         return [
-            Bar(point, count, self._x(point.start), round(max(100 * count / most, LEAST_HEIGHT), 1))
+            Bar(point, count, self._x(point.start), round(max(100 * count / most, MIN_HEIGHT), 1))
             for point, count in counts
         ]
 
@@ -49,9 +49,9 @@ class Chart:
         """Returns a mark for each of the latest releases that began within the chart."""
         begun = [release for release in releases if self.start <= release.first < self.end]
         marks, free_until = [], 100.0
-        for release in reversed(begun[-MOST_MARKS:]):
+        for release in reversed(begun[-MAX_MARKS:]):
             x, name = self._x(release.first), release.name
-            label = name if len(name) <= LONGEST_LABEL else name[: LONGEST_LABEL - 1] + "…"
+            label = name if len(name) <= MAX_LABEL_LENGTH else name[: MAX_LABEL_LENGTH - 1] + "…"
             width = (len(label) + 1) * CHARACTER_WIDTH
             is_left = x + width > free_until
             fits = not is_left or width <= x <= free_until

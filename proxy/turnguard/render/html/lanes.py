@@ -11,7 +11,7 @@ from turnguard.explain.steps import Step
 # The stylesheet has room for this many lanes, plus two that all further lines share. One is for
 # lines that reach their results and the other for those that do not, so that a fault stays visible.
 LANES = 8
-MOST_ITEMS_OF_A_SIDE = 60
+MAX_ITEMS_OF_A_SIDE = 60
 
 Row = Step | Item
 
@@ -26,10 +26,10 @@ class Connector:
 
 class Lanes:
     def __init__(
-        self, steps: list[Step], most_items: int = MOST_ITEMS_OF_A_SIDE, wanted: str = ""
+        self, steps: list[Step], max_items: int = MAX_ITEMS_OF_A_SIDE, wanted: str = ""
     ) -> None:
         """`wanted` is the id of a call to show with its results, however many items come first."""
-        self._most_items, self._wanted = most_items, wanted
+        self._max_items, self._wanted = max_items, wanted
         self._steps = steps
         rows: list[Row] = []
         for step in steps:
@@ -49,7 +49,7 @@ class Lanes:
 
     def shown(self, items: list[Item]) -> list[Item]:
         """Returns the first items of a request or a response, and later items that have a fault."""
-        most = self._most_items
+        most = self._max_items
         faulty = (i for i in items[most:] if i.findings or i.state in ("unanswered", "missing"))
         wanted = (i for i in items[most:] if self._wanted and i.block.id == self._wanted)
         kept = {*islice(faulty, most), *wanted}

@@ -12,10 +12,10 @@ UNFOLDED_CHARACTERS = 6000
 # An offending block, or a page of ten search results, gets this many times the room.
 ROOMY_SCALE = 4
 
-MOST_DIFF_LINES, MOST_IN_A_ROW = 120, 12
+MAX_DIFF_LINES, MAX_IN_A_ROW = 120, 12
 DIFF_CONTEXT_CHARACTERS = 160
 DIFF_CHANGE_CHARACTERS = 1000
-LONGEST_WORD = 20
+MAX_WORD_LENGTH = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,7 @@ def cut(text: str, roomy: bool = False, whole: bool = False) -> FoldedText:
         # Break at a line or a word, so that half a URL is not mistaken for a whole URL.
         if "\n" in first[len(first) // 2 :]:
             first = first[: first.rindex("\n")]
-        elif " " in first[-LONGEST_WORD:]:
+        elif " " in first[-MAX_WORD_LENGTH:]:
             first = first[: first.rindex(" ") + 1]
     rest = text[len(first) :]
     # A fold would take as much room as it saves.
@@ -53,7 +53,7 @@ class DiffRow:
 
 
 def diff_rows(lines: list[str]) -> list[DiffRow]:
-    lines = shortened(lines, MOST_IN_A_ROW)[:MOST_DIFF_LINES]
+    lines = shortened(lines, MAX_IN_A_ROW)[:MAX_DIFF_LINES]
     rows = [DiffRow(line[0], _truncated(line[1:], DIFF_CHANGE_CHARACTERS)) for line in lines]
     signs = " " + "".join(line[0] for line in lines) + " "
     for n in range(len(lines) - 1):
@@ -79,9 +79,9 @@ def _replacement(old: str, new: str) -> list[DiffRow]:
 def _common_words_length(old: str, new: str) -> int:
     """Returns the length of the common prefix, without splitting a short word."""
     length = common_prefix_length(old, new)
-    lead = old[max(length - LONGEST_WORD, 0) : length]
+    lead = old[max(length - MAX_WORD_LENGTH, 0) : length]
     word = len(lead) - len(lead.rstrip(ascii_letters + digits))
-    return length if word == LONGEST_WORD else length - word
+    return length if word == MAX_WORD_LENGTH else length - word
 
 
 def _truncated(text: str, most: int) -> str:

@@ -9,9 +9,9 @@ from turnguard.render.terminal.screen import Screen
 from turnguard_rules.history.change import Change
 
 # This fills a screen or two. `--json` has every change.
-MOST_CHANGES = 20
-MOST_LINES = 10
-MOST_IN_A_ROW = 3
+MAX_CHANGES = 20
+MAX_LINES = 10
+MAX_IN_A_ROW = 3
 KEPT_CHARACTERS = 18
 _LINE_STYLES = {"-": "red", "+": "green"}
 _OP_STYLES = {"removed": "red", "added": "green", "edited": "yellow", "moved": "cyan"}
@@ -26,18 +26,18 @@ def print_comparison(screen: Screen, record: Record, compared: Comparison) -> No
     relation = ", which came later" if against["time"] > record["time"] else relation
     outcome = counted(len(changes), "change") if changes else headline(changes)
     screen.line(title, f" against {against['id'][:SHORT_ID]}{relation}: {outcome}")
-    print_changes(screen, changes, MOST_CHANGES)
+    print_changes(screen, changes, MAX_CHANGES)
     return None
 
 
 def print_changes(screen: Screen, changes: list[Change], most: int) -> None:
     for change in changes[:most]:
         screen.line((f"{change.op:<8}", _OP_STYLES[change.op]), change.summary, indent=2)
-        lines = shortened(change_lines(change), MOST_IN_A_ROW) if change.edits_prompt else []
-        for line in _without_common_start(lines[:MOST_LINES]):
+        lines = shortened(change_lines(change), MAX_IN_A_ROW) if change.edits_prompt else []
+        for line in _without_common_start(lines[:MAX_LINES]):
             text = "  …" if line == "@" else f"{line[0]} {line[1:400]}"
             screen.row((text, _LINE_STYLES.get(line[0], "dim")), indent=10)
-        if lines[MOST_LINES:]:
+        if lines[MAX_LINES:]:
             screen.row(("  …", "dim"), indent=10)
     if more := changes[most:]:
         rest = f"{counted(len(more), 'more change')}, in `turnguard diff --json`"

@@ -9,7 +9,7 @@ from turnguard.render.terminal.screen import Screen
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json
 
-MOST_BLOCKS = 6
+MAX_BLOCKS = 6
 
 
 def print_place(
@@ -27,7 +27,7 @@ def print_place(
 
 
 def print_pane(screen: Screen, whole: Pane) -> None:
-    pane, owner = whole.cut(MOST_BLOCKS), None
+    pane, owner = whole.cut(MAX_BLOCKS), None
     if pane.before:
         screen.row((f"… {pane.before} before", "dim"), indent=6)
     for item in pane.items:

@@ -18,8 +18,8 @@ from turnguard.explain.words import handling, outcome, verdict_sentence, what_ha
 from turnguard.render.terminal.screen import SEVERITY_STYLES, Part, Screen
 
 # One bug can break every turn of a history.
-MOST_FINDINGS = 5
-MOST_REMEMBERED_INCIDENTS = 10_000
+MAX_FINDINGS = 5
+MAX_REMEMBERED_INCIDENTS = 10_000
 
 _REJECTIONS = {"request": "rejected", "account": "rejected for the account", "unknown": "rejected"}
 
@@ -105,18 +105,18 @@ def print_exchange(
             print_answer(screen, record)
     blamed = rejection and rejection["rule"]
     findings = sorted(shown_findings(record), key=lambda finding: finding["rule"] != blamed)
-    for finding in findings[:MOST_FINDINGS]:
+    for finding in findings[:MAX_FINDINGS]:
         remark = remarks.get(finding["incident"], "")
         if finding["incident"] in repeats:
             print_finding_title(screen, finding, remark, indent=2)
         else:
             print_finding(screen, finding, remark)
     show = f"show {record['id'][:SHORT_ID]}"
-    screen.more(len(findings) - MOST_FINDINGS, show)
-    for edit in record["edits"][:MOST_FINDINGS]:
+    screen.more(len(findings) - MAX_FINDINGS, show)
+    for edit in record["edits"][:MAX_FINDINGS]:
         what = f" at {edit['path']}: {edit['summary']}"
         screen.line((f"{edit['safety']} edit", "cyan"), what, indent=2)
-    screen.more(len(record["edits"]) - MOST_FINDINGS, show)
+    screen.more(len(record["edits"]) - MAX_FINDINGS, show)
     if not own:
         print_answer(screen, record)
 
@@ -145,7 +145,7 @@ class Feed:
 
     def add(self, record: Record, excerpt: str = "") -> None:
         """`excerpt` is the text that a search matched in the exchange."""
-        if len(self._seen) > MOST_REMEMBERED_INCIDENTS:
+        if len(self._seen) > MAX_REMEMBERED_INCIDENTS:
             self._seen.clear()
         incidents = incidents_of(record)
         self._seen.update(incidents)

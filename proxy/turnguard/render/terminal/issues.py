@@ -10,7 +10,7 @@ from turnguard.render.terminal.feed import clock
 from turnguard.render.terminal.screen import SEVERITY_STYLES, Screen
 from turnguard.store.losses import Loss, uncounted_until
 
-MOST_RELEASES = 3
+MAX_RELEASES = 3
 INDENT = 11
 
 _STATE_STYLES = {"new": "bold red", "regressed": "bold red", "ongoing": "yellow", "gone": "green"}
@@ -55,6 +55,6 @@ def _print_issue(screen: Screen, issue: Issue) -> None:
 
 def _releases(issue: Issue) -> str:
     names = list(issue.releases)
-    if len(names) > MOST_RELEASES:
+    if len(names) > MAX_RELEASES:
         return f"{len(names):,} releases, {names[0]} to {names[-1]}"
     return f"release{'s' * (len(names) > 1)} {', '.join(names)}" if names else ""

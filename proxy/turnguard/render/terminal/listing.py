@@ -9,7 +9,7 @@ from turnguard.store.issues import faults_by_issue
 from turnguard.store.reader import Incident, Reader
 
 # One bug in many conversations must not push another off the screen.
-MOST_PER_ISSUE = 3
+MAX_PER_ISSUE = 3
 
 
 def recurrence(incident: Incident) -> str:
@@ -20,7 +20,7 @@ def _newest_incidents(reader: Reader, where: Filter, exchanges: int) -> list[Inc
     """Returns the incidents of the newest exchanges. A single request can have dozens."""
     found: list[Incident] = []
     ids: set[str] = set()
-    most = None if where.conversation else MOST_PER_ISSUE
+    most = None if where.conversation else MAX_PER_ISSUE
     # The page size doubles, because each query groups every finding again.
     while page := reader.incidents(where, max(exchanges + 1, len(found)), len(found), most):
         for incident in page:
@@ -50,6 +50,6 @@ def print_incidents(screen: Screen, reader: Reader, where: Filter, exchanges: in
 def _print_left_out(screen: Screen, reader: Reader, where: Filter, shown: list[Record]) -> None:
     faults = {id: fault for record in shown for id, fault in faults_by_issue(record).items()}
     for id, count in reader.incidents_by_issue(list(faults), where).items():
-        if count > MOST_PER_ISSUE:
+        if count > MAX_PER_ISSUE:
             rest = f"{faults[id].rule} has {counted(count, 'incident')} like this"
             screen.line((f"{rest}: turnguard log --issue {id}", "dim"))

@@ -11,7 +11,7 @@ from turnguard.render.terminal.feed import clock
 from turnguard.render.terminal.screen import SEVERITY_STYLES, Part, Screen
 
 # These limits make the report fit on a screen. --json has the rest.
-MOST_RULES, MOST_CAUSES, MOST_TAGS, MOST_MODELS, MOST_DEAREST = 8, 3, 10, 4, 3
+MAX_RULES, MAX_CAUSES, MAX_TAGS, MAX_MODELS, MAX_DEAREST = 8, 3, 10, 4, 3
 
 _USAGE_COLUMNS = ("tokens in", "cached", "tokens out", "cost")
 _SAFETY: dict[bool | None, Part] = {
@@ -37,13 +37,13 @@ def print_report(screen: Screen, report: TrafficReport) -> None:
         if count:
             screen.line((f"{count:>9,}", "bold"), f"  {what}")
     if report.unchecked:
-        paths = ", ".join(f"{n:,} to {path}" for path, n in report.unchecked.most_common())
+        paths = ", ".join(f"{n:,} to {path}" for path, n in report.unchecked.max_common())
         more = counted(report.unchecked.total(), "model request")
         screen.line((f"{more} not checked: ", "bold yellow"), paths)
     if report.rules:
         screen.line()
         _print_rules(screen, report)
-        screen.more(len(report.rules) - MOST_RULES, "report --json")
+        screen.more(len(report.rules) - MAX_RULES, "report --json")
     _print_causes(screen, report, "contradicted", report.contradicted)
     _print_causes(screen, report, "unexplained", report.unexplained)
     _print_cache_misses(screen, report)
@@ -77,7 +77,7 @@ def _counts(report: TrafficReport) -> list[tuple[int, str]]:
 
 def _print_rules(screen: Screen, report: TrafficReport) -> None:
     rows: list[list[Part]] = []
-    for row in report.rules[:MOST_RULES]:
+    for row in report.rules[:MAX_RULES]:
         # A verdict is about a request's errors, not about the warnings beside them.
         judged = [
             row.verdicts[v] if row.severity == "error" else 0 for v in ("confirmed", "contradicted")
@@ -95,14 +95,14 @@ def _print_usage(screen: Screen, report: TrafficReport) -> None:
     if why := report.usage.why_unpriced:
         screen.line((why, "dim"), indent=2)
     models = [(model, usage) for model, usage in report.models.items() if usage.tokens]
-    rows = [[model, *_usage_cells(usage)] for model, usage in models[:MOST_MODELS]]
+    rows = [[model, *_usage_cells(usage)] for model, usage in models[:MAX_MODELS]]
     screen.line()
     _print_table(screen, ("model",), ("requests", *_USAGE_COLUMNS), rows)
-    screen.more(len(models) - MOST_MODELS, "report --json")
+    screen.more(len(models) - MAX_MODELS, "report --json")
     if len(report.dearest) > 1:
         rows = [
             [each.conversation[:SHORT_ID], each.tag or "", *_usage_cells(each.usage)]
-            for each in report.dearest[:MOST_DEAREST]
+            for each in report.dearest[:MAX_DEAREST]
         ]
         screen.line()
         _print_table(
@@ -115,11 +115,11 @@ def _print_tags(screen: Screen, tags: dict[str, Traffic]) -> None:
         return
     rows: list[list[Part]] = [
         [tag or "(no tag)", _SAFETY[traffic.safe_to_block], *_usage_cells(traffic.usage)]
-        for tag, traffic in list(tags.items())[:MOST_TAGS]
+        for tag, traffic in list(tags.items())[:MAX_TAGS]
     ]
     screen.line()
     _print_table(screen, ("tag", "blocking"), ("requests", *_USAGE_COLUMNS), rows)
-    screen.more(len(tags) - MOST_TAGS, "report --json")
+    screen.more(len(tags) - MAX_TAGS, "report --json")
 
 
 def _usage_cells(usage: Usage) -> list[str]:
@@ -137,10 +137,10 @@ def _print_causes(
     screen.heading(verdict.capitalize(), f"the newest {len(records):,}" if is_part else "")
     causes = list(map(_cause, records))
     counts, latest = Counter(causes), dict(zip(causes, records, strict=True))
-    for cause, count in counts.most_common(MOST_CAUSES):
+    for cause, count in counts.max_common(MAX_CAUSES):
         example = f"  {latest[cause]['id'][:SHORT_ID]} "
         screen.row((f"{count:>9,}", "bold"), (example, "dim"), cause)
-    screen.more(len(counts) - MOST_CAUSES, f"log --verdict {verdict}")
+    screen.more(len(counts) - MAX_CAUSES, f"log --verdict {verdict}")
 
 
 def _cause(record: Record) -> str:
@@ -158,10 +158,10 @@ def _cause(record: Record) -> str:
 def _print_cache_misses(screen: Screen, report: TrafficReport) -> None:
     if report.cache_misses:
         screen.heading("Prompt cache lost", "tokens written again or paid uncached")
-    for loss in report.cache_misses[:MOST_CAUSES]:
+    for loss in report.cache_misses[:MAX_CAUSES]:
         requests = f"  {counted(loss.requests, 'request')}"
         screen.row((f"{loss.tokens:>9,}", "bold"), f"  {loss.cause}", (requests, "dim"))
-    screen.more(len(report.cache_misses) - MOST_CAUSES, "report --json")
+    screen.more(len(report.cache_misses) - MAX_CAUSES, "report --json")
 
 
 def _advice(report: TrafficReport) -> tuple[Part, ...]:

@@ -11,7 +11,7 @@ from turnguard.explain.usage import Usage
 from turnguard.render.terminal.diff import print_changes
 from turnguard.render.terminal.excerpt import print_pane
 from turnguard.render.terminal.feed import (
-    MOST_FINDINGS,
+    MAX_FINDINGS,
     print_answer,
     print_finding,
     print_rejection,
@@ -19,8 +19,8 @@ from turnguard.render.terminal.feed import (
 )
 from turnguard.render.terminal.screen import Screen
 
-MOST_LISTED = 5
-MOST_CHANGES = 3
+MAX_LISTED = 5
+MAX_CHANGES = 3
 
 
 def print_exchange_view(screen: Screen, view: ExchangeView, remarks: Mapping[str, str]) -> None:
@@ -34,14 +34,14 @@ def print_exchange_view(screen: Screen, view: ExchangeView, remarks: Mapping[str
     as_json = f"show --json {record['id'][:SHORT_ID]}"
     if others := view.others:
         screen.heading("Also found")
-        for fault in others[: MOST_FINDINGS - 1]:
+        for fault in others[: MAX_FINDINGS - 1]:
             _print_fault(screen, record, fault, remarks)
-        screen.more(len(others) - MOST_FINDINGS + 1, as_json)
+        screen.more(len(others) - MAX_FINDINGS + 1, as_json)
     if record["edits"]:
         screen.heading(words.REPAIRED)
-        for edit in record["edits"][:MOST_LISTED]:
+        for edit in record["edits"][:MAX_LISTED]:
             screen.line(words.repair(edit), indent=2)
-        screen.more(len(record["edits"]) - MOST_LISTED, as_json)
+        screen.more(len(record["edits"]) - MAX_LISTED, as_json)
 
     for pane in view.panes:
         screen.heading(pane.title, " · ".join(filter(None, [pane.source[:SHORT_ID], pane.remark])))
@@ -50,11 +50,11 @@ def print_exchange_view(screen: Screen, view: ExchangeView, remarks: Mapping[str
         print_pane(screen, pane)
     if calls := view.open_calls:
         screen.heading("Open server calls")
-        for call in calls[:MOST_LISTED]:
+        for call in calls[:MAX_LISTED]:
             screen.row(f"{call['name']} {call['id']}", indent=4)
     if view.changes:
         screen.heading(words.CHANGED)
-        print_changes(screen, view.changes, MOST_CHANGES)
+        print_changes(screen, view.changes, MAX_CHANGES)
 
 
 def print_usage(screen: Screen, own: Usage, conversation: Usage) -> None:
@@ -78,7 +78,7 @@ def _print_lead(screen: Screen, view: ExchangeView, remarks: Mapping[str, str]) 
         _print_fault(screen, record, view.fault, remarks)
     if view.origin:
         screen.line(("origin: ", "magenta"), view.origin_sentence, indent=4)
-        print_changes(screen, view.origin_changes, MOST_CHANGES)
+        print_changes(screen, view.origin_changes, MAX_CHANGES)
     print_answer(screen, record)
     if record["cache_miss"]:
         screen.line(("cache miss: ", "yellow"), words.cache_miss(record["cache_miss"]), indent=2)

@@ -13,7 +13,7 @@ from turnguard.server.http.errors import NotSentError, ProxyError
 from turnguard.server.http.request_body import Payload
 
 # Above the limit of every AWS endpoint for Claude. A body must be held whole to be signed.
-MOST_BYTES = 64 << 20
+MAX_BYTES = 64 << 20
 
 UNSIGNED = (
     "SigV4 covers the host, so a request that was signed for the proxy's address cannot pass "
@@ -106,6 +106,6 @@ async def _whole(body: Payload) -> bytes:
     data = bytearray()
     async for chunk in body:
         data += chunk
-        if len(data) > MOST_BYTES:
-            raise NotSentError(413, f"a body over {MOST_BYTES >> 20} MB cannot be signed.")
+        if len(data) > MAX_BYTES:
+            raise NotSentError(413, f"a body over {MAX_BYTES >> 20} MB cannot be signed.")
     return bytes(data)

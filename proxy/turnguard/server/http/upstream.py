@@ -20,15 +20,15 @@ from turnguard.server.http.upload import Upload
 from turnguard.server.http.upstream_body import UpstreamResponse, reason_of
 
 # aiohttp's default of 8 KB refuses long tokens and cookies that the API takes.
-LONGEST_HEADER = 256 << 10
-MOST_HEADERS = 1024
+MAX_HEADER_LENGTH = 256 << 10
+MAX_HEADERS = 1024
 # Enough for a slow TLS handshake through a proxy, and far below the SDKs' timeout.
 CONNECT_SECONDS = 10
 IDLE_SECONDS = 15
 
 # An older aiohttp has no such limit, and no argument for it.
 _HAS_LIMIT = "max_headers" in inspect.signature(aiohttp.ClientSession).parameters
-_MORE_HEADERS: dict[str, Any] = {"max_headers": MOST_HEADERS} if _HAS_LIMIT else {}
+_MORE_HEADERS: dict[str, Any] = {"max_headers": MAX_HEADERS} if _HAS_LIMIT else {}
 _ADDED_BY_AIOHTTP = (hdrs.ACCEPT, hdrs.ACCEPT_ENCODING, hdrs.USER_AGENT, hdrs.CONTENT_TYPE)
 _AFTER_VERSION = ("/messages", "/projects/")
 _VERSION_ADVICE = {
@@ -70,8 +70,8 @@ class Upstream:
             cookie_jar=aiohttp.DummyCookieJar(),
             skip_auto_headers=_ADDED_BY_AIOHTTP,
             auto_decompress=False,
-            max_line_size=LONGEST_HEADER,
-            max_field_size=LONGEST_HEADER,
+            max_line_size=MAX_HEADER_LENGTH,
+            max_field_size=MAX_HEADER_LENGTH,
             middlewares=[_send_once],
             **_MORE_HEADERS,
         )

@@ -22,7 +22,7 @@ from turnguard_rules.wire.integers import loads_exactly
 
 ROWS_PER_STEP = 500
 # This is more than the number of conversations that were open at once.
-MOST_HISTORIES = 1024
+MAX_HISTORIES = 1024
 
 _EXCHANGES = text(
     "SELECT sequence, volume, contents, record FROM exchanges "
@@ -93,7 +93,7 @@ class _Volume:
             is_alone = isinstance(span, int)
             parts += self._run(span, True) if is_alone else self._run(span[0])[span[1] : span[2]]
         self._histories[id] = parts
-        if len(self._histories) > MOST_HISTORIES:
+        if len(self._histories) > MAX_HISTORIES:
             del self._histories[next(iter(self._histories))]
         return parts
 

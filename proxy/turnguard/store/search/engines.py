@@ -8,14 +8,14 @@ from typing import Any
 from sqlalchemy import Connection, Select, cast, column, delete, select, table, text
 from sqlalchemy.types import UserDefinedType
 
-from turnguard.store.search.words import LONGEST_PHRASE, Term
+from turnguard.store.search.words import MAX_PHRASE_LENGTH, Term
 
 # About 1 MB of the index, which SQLite rewrites in a few hundredths of a second.
 PAGES_PER_MERGE = 250
 # A tsvector keeps 256 positions of a word, so a long text is indexed in overlapping parts.
-WORDS_PER_PART, MOST_POSITIONS = 2000, 255
+WORDS_PER_PART, MAX_POSITIONS = 2000, 255
 # PostgreSQL refuses a word of over 2 KB.
-LONGEST_WORD = 200
+MAX_WORD_LENGTH = 200
 
 Documents = Mapping[int, str]
 """The words of each document, by its id."""
@@ -59,7 +59,7 @@ class TsVector:
     _table = table("said", column("document"), column("words"))
 
     def add(self, connection: Connection, documents: Documents) -> None:
-        placed = f"{{:.{LONGEST_WORD}}}:{{}}".format
+        placed = f"{{:.{MAX_WORD_LENGTH}}}:{{}}".format
         rows = []
         for id, document in documents.items():
             for part in _parts(document.split()):
@@ -77,7 +77,7 @@ class TsVector:
         return iter(())
 
     def hits(self, term: Term) -> Select[Any]:
-        query = " <-> ".join(word[:LONGEST_WORD] for word in term.words) + ":*" * term.is_prefix
+        query = " <-> ".join(word[:MAX_WORD_LENGTH] for word in term.words) + ":*" * term.is_prefix
         found = self._table.c.words.bool_op("@@")(cast(query, _TsQuery()))
         return select(self._table.c.document).where(found)
 
@@ -87,10 +87,10 @@ def _parts(words: list[str]) -> Iterator[list[str]]:
     start = 0
     while start < len(words):
         size = WORDS_PER_PART
-        part = words[start : start + size + LONGEST_PHRASE]
-        while max(Counter(part).values()) > MOST_POSITIONS:
+        part = words[start : start + size + MAX_PHRASE_LENGTH]
+        while max(Counter(part).values()) > MAX_POSITIONS:
             size //= 2
-            part = part[: size + LONGEST_PHRASE]
+            part = part[: size + MAX_PHRASE_LENGTH]
         yield part
         start += size
 

@@ -24,9 +24,9 @@ _NOT_SEARCHED = frozenset(
 )
 
 # A shorter prefix would match most of the index.
-SHORTEST_PREFIX = 3
+MIN_PREFIX_LENGTH = 3
 # More would narrow a search no further, and would pass the engines' limits.
-MOST_TERMS = LONGEST_PHRASE = 32
+MAX_TERMS = MAX_PHRASE_LENGTH = 32
 
 _ASCII = bytes(ord(c.lower() if c.isalnum() else " ") for c in map(chr, range(128)))
 _FOLDED = _ASCII + bytes(range(128, 256))
@@ -81,10 +81,10 @@ def spaced(words: str) -> str:
 def terms_of(search: str) -> list[Term]:
     terms = []
     for typed in _TERM.findall(search):
-        if words := words_of(typed).split()[:LONGEST_PHRASE]:
-            is_prefix = typed[-1].isalnum() and len(words[-1]) >= SHORTEST_PREFIX
+        if words := words_of(typed).split()[:MAX_PHRASE_LENGTH]:
+            is_prefix = typed[-1].isalnum() and len(words[-1]) >= MIN_PREFIX_LENGTH
             terms.append(Term(tuple(words), is_prefix))
-    return list(dict.fromkeys(terms))[:MOST_TERMS]
+    return list(dict.fromkeys(terms))[:MAX_TERMS]
 
 
 def texts_of(packed: bytes) -> list[str]:

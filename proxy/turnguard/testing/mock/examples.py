@@ -15,11 +15,11 @@ from turnguard_rules.model.paths import parse_path, value_at
 from turnguard_rules.model.shape import Json, Object, as_list, as_object, as_text
 
 # A guess picks at random among branches, so a schema with `not` or `oneOf` can need several.
-MOST_GUESSES = 30
+MAX_GUESSES = 30
 # The limit on characters and values in one guess. No model would write more for a call.
-MOST_SIZE = 20_000
+MAX_SIZE = 20_000
 # A part of a pattern repeats at most this many times more than its minimum.
-MOST_MORE_REPEATS = 64
+MAX_MORE_REPEATS = 64
 
 # The client really runs its tools on these, so no name or address here leads anywhere.
 _WORD = "example"
@@ -51,7 +51,7 @@ def example_of(schema: Json, random: Random, given: Sequence[Json] = ()) -> Obje
         fits = jsonschema_rs.validator_for(schema, retriever=_fetch_nothing).is_valid
     except ValueError:
         return None
-    for number in range(-len(given), MOST_GUESSES):
+    for number in range(-len(given), MAX_GUESSES):
         with suppress(*_BAD_GUESS):
             guess = given[number] if number < 0 else _Guess(schema, random, number).of(schema)
             if isinstance(guess, dict) and fits(guess):
@@ -64,7 +64,7 @@ class _Guess:
         self._root, self._random = root, random
         self._is_first = number == 0
         """The first guess uses the schema's own examples and the simplest values."""
-        self._budget = MOST_SIZE
+        self._budget = MAX_SIZE
 
     def of(self, given: Json, place: int = 0) -> Json:
         """Returns a guess for a schema. `place` is a list index, which makes the items differ."""
@@ -164,7 +164,7 @@ class _Guess:
         return float(low + high) / 2
 
     def _string(self, schema: Object, place: int) -> str:
-        least, most = schema.get("minLength", 0), schema.get("maxLength", MOST_SIZE)
+        least, most = schema.get("minLength", 0), schema.get("maxLength", MAX_SIZE)
         self._spend(least)
         word = _FORMATS.get(as_text(schema.get("format"))) or f"{place or ''}{_WORD}"
         word, pattern = word.ljust(least, "x")[:most], as_text(schema.get("pattern"))
@@ -176,7 +176,7 @@ class _Guess:
         writer = Xeger(
             _SafeRandom(self._random.random(), self._spend), star_plus_limit=max(least, len(_WORD))
         )
-        for _ in range(MOST_GUESSES):
+        for _ in range(MAX_GUESSES):
             if least <= len(word) <= most and fits(word):
                 break
             word = writer.xeger(pattern)
@@ -200,7 +200,7 @@ class _SafeRandom(Random):
 
     def randint(self, a: int, b: int) -> int:
         """Chooses how often a part of the pattern repeats."""
-        self._spend(count := super().randint(a, min(b, a + MOST_MORE_REPEATS)))
+        self._spend(count := super().randint(a, min(b, a + MAX_MORE_REPEATS)))
         return count
 
     def choice(self, seq: Any) -> Any:

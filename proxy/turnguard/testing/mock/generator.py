@@ -17,7 +17,7 @@ from turnguard_rules.model.digest import Digest
 from turnguard_rules.model.vocabulary import TOOL_USE
 
 # Far more than the conversations that a test suite has open at once.
-MOST_REPLIES = 2_000
+MAX_REPLIES = 2_000
 
 
 class ReplyGenerator:
@@ -31,9 +31,9 @@ class ReplyGenerator:
     def begin_run(self, kinds: Sequence[TurnKind]) -> None:
         """Forgets every conversation, and from now on plays only these kinds."""
         self._enabled_kinds = [kind for kind in self._kinds if kind in kinds]
-        self._by_message = LRUCache[str, SentReply](MOST_REPLIES)
-        self._by_first_message = LRUCache[bytes, SentReply](MOST_REPLIES)
-        self._interrupted = LRUCache[str | bytes, list[SentReply]](MOST_REPLIES)
+        self._by_message = LRUCache[str, SentReply](MAX_REPLIES)
+        self._by_first_message = LRUCache[bytes, SentReply](MAX_REPLIES)
+        self._interrupted = LRUCache[str | bytes, list[SentReply]](MAX_REPLIES)
         """Unfinished replies, by their request's `_parent_key`, which a retry shares."""
 
     def rejected(self, exchange: Exchange, checked: Checked, fault: LoopFault) -> None:

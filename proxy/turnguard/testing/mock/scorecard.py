@@ -12,9 +12,9 @@ from turnguard_rules.model.shape import Json
 
 # Finding an output tool costs a run, and a loop that takes only one step seems to end on every
 # tool.
-MOST_OUTPUT_TOOLS = 3
+MAX_OUTPUT_TOOLS = 3
 # Each request is searched for this many of the latest unfinished replies.
-MOST_UNFINISHED_REPLIES = 20
+MAX_UNFINISHED_REPLIES = 20
 
 _IN_REQUEST = "A later request holds the unfinished reply as if it were whole. Drop that reply."
 _IN_OUTPUT = (
@@ -68,7 +68,7 @@ class Scorecard:
         self._latest: dict[TurnKind | None, SentReply] = {}
         self._followed: set[TurnKind | None] = set()
         self._unanswered: SentReply | None = None
-        self._unfinished = deque[SentReply](maxlen=MOST_UNFINISHED_REPLIES)
+        self._unfinished = deque[SentReply](maxlen=MAX_UNFINISHED_REPLIES)
         self._printed_before_retry: dict[SentReply, bool] = {}
 
     def note_reply(self, reply: SentReply, possible: Iterable[TurnKind]) -> None:
@@ -112,7 +112,7 @@ class Scorecard:
 
     def end_run(self, status: int) -> None:
         last, found_output_tool = self._unanswered, False
-        if last and not (status or last.markers) and len(self.output_tools) < MOST_OUTPUT_TOOLS:
+        if last and not (status or last.markers) and len(self.output_tools) < MAX_OUTPUT_TOOLS:
             found = last.called - self._answered_tools - self.output_tools
             self.output_tools |= found
             found_output_tool = bool(found)

@@ -30,11 +30,11 @@ DUMMY_KEY = "mock"
 """The mock accepts any key, but clients refuse to start without one."""
 
 # The API's own limit.
-MOST_BYTES = 128 << 20
+MAX_BYTES = 128 << 20
 # This estimate is close enough for English and for code.
 BYTES_PER_TOKEN = 4
 
-_TOO_LARGE = f"The body is over {MOST_BYTES >> 20} MB, the API's limit."
+_TOO_LARGE = f"The body is over {MAX_BYTES >> 20} MB, the API's limit."
 _REQUIRED = {"model": (str, "a string"), "max_tokens": (int, "a number")}
 _FIXED = LoopVerdict(
     RECORDED_REJECTION, "survived", "The request no longer has the recorded fault."
@@ -110,7 +110,7 @@ class MockAPI(ScriptedAPI):
         return [self._rejection_verdict] if self._rejection_verdict else []
 
     async def _answer(self, request: web.Request) -> web.StreamResponse:
-        if (request.content_length or 0) > MOST_BYTES:
+        if (request.content_length or 0) > MAX_BYTES:
             return self._refuse(413, _TOO_LARGE)
         received = await self._receive(request)
         # The Vercel AI SDK takes its base URL to end in /v1 already.
@@ -119,8 +119,8 @@ class MockAPI(ScriptedAPI):
             return self._refuse(404, "The mock serves POST /v1/messages and its count_tokens.")
         try:
             decoder = Decoder(request.headers.getall(hdrs.CONTENT_ENCODING, ()))
-            data = decoder.decode(received.data, lambda size: size <= MOST_BYTES)
-            if len(data) > MOST_BYTES:
+            data = decoder.decode(received.data, lambda size: size <= MAX_BYTES)
+            if len(data) > MAX_BYTES:
                 raise TooLargeError
         except UndecodableError as reason:
             return self._refuse(400, f"The body cannot be read, as {reason}.")

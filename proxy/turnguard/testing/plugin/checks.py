@@ -30,7 +30,7 @@ from turnguard_rules import Finding, Severity
 from turnguard_rules.model.finding import Source
 
 # A broken turn stays in the history, and one bug can break every turn.
-MOST_FAULTS_SHOWN = 5
+MAX_FAULTS_SHOWN = 5
 _BLAME = {
     Source.CLIENT: "",
     Source.UPSTREAM: " (the upstream's fault)",
@@ -169,8 +169,8 @@ def _failure_text(seen: Observations, allowed: set[str]) -> str:
     # Copy the dict, since a thread that the test left running may add to it.
     faults = {words: f for words, f in dict(seen.faults).items() if f[0] not in allowed}
     messages = [f"turnguard: {words}\nSent by:\n{lines}" for words, (_, lines) in faults.items()]
-    if rest := messages[MOST_FAULTS_SHOWN:]:
-        messages[MOST_FAULTS_SHOWN:] = [f"And {counted(len(rest), 'more finding')}."]
+    if rest := messages[MAX_FAULTS_SHOWN:]:
+        messages[MAX_FAULTS_SHOWN:] = [f"And {counted(len(rest), 'more finding')}."]
     if faults:
         rules = ", ".join(f'"{rule}"' for rule in sorted({rule for rule, _ in faults.values()}))
         messages.append(f"If the test means to send this: @pytest.mark.turnguard_allow({rules})")

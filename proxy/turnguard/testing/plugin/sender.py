@@ -14,7 +14,7 @@ from types import FrameType
 from turnguard.testing.plugin.interception import HTTP_LIBRARIES
 
 # Enough for the test, the loop and a few helpers between them.
-MOST_LINES = 5
+MAX_LINES = 5
 
 _LIBRARIES = {"anthropic", "contextlib", "turnguard", *HTTP_LIBRARIES}
 _INSTALLED = {"site-packages", "dist-packages"}
@@ -28,7 +28,7 @@ def sending_lines(test_thread: int) -> list[FrameSummary]:
     in_task = list(takewhile(lambda f: f.f_globals.get("__name__") != "asyncio.events", stack))
     places = (in_task, *_waiting_tasks(), stack, _stack(sys._current_frames().get(test_thread)))
     own = next(filter(None, ([*filter(_is_user_code, place)] for place in places)), [])
-    frames = list(dict.fromkeys(filter(None, [caller, *own])))[:MOST_LINES]
+    frames = list(dict.fromkeys(filter(None, [caller, *own])))[:MAX_LINES]
     return [FrameSummary(f.f_code.co_filename, f.f_lineno, f.f_code.co_name) for f in frames[::-1]]
 
 

@@ -5,7 +5,7 @@ from turnguard_rules.checks.rule import RuleContext, Scope, rule
 from turnguard_rules.model.finding import Problem, Severity
 
 # The limit in pixels on each side.
-LONGEST_SIDE = 8000
+MAX_SIDE_LENGTH = 8000
 # With more images than this in one request, the limit is lower.
 MANY_IMAGES = 20
 # The docs give the first of these limits, and recent API errors give the second.
@@ -46,8 +46,8 @@ def image_too_large(check: RuleContext) -> Iterator[Problem]:
     """
     images = [media for media in check.request.media if media.kind == "image"]
     are_many = len(images) > MANY_IMAGES
-    safe = MANY_IMAGES_DOCUMENTED if are_many else LONGEST_SIDE
-    refused = MANY_IMAGES_REFUSED if are_many else LONGEST_SIDE
+    safe = MANY_IMAGES_DOCUMENTED if are_many else MAX_SIDE_LENGTH
+    refused = MANY_IMAGES_REFUSED if are_many else MAX_SIDE_LENGTH
     for image in images:
         if image.dimensions and (side := max(image.dimensions)) > safe:
             width, height = image.dimensions

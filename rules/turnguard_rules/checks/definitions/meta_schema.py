@@ -11,7 +11,7 @@ from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Json, Object, as_list, as_object
 
 # Each level revalidates everything below it, so a deeper fault is reported at this depth.
-MOST_LEVELS = 12
+MAX_LEVELS = 12
 
 _META_SCHEMA = {"$ref": "https://json-schema.org/draft/2020-12/schema"}
 
@@ -21,7 +21,7 @@ def invalid_keyword_path(schema: Object) -> Path:
     # The validator recurses on the native stack. What orjson can serialize is shallow enough.
     if canonical_json(schema) is None or _is_valid(schema):
         return ()
-    return _invalid_path(schema, MOST_LEVELS)
+    return _invalid_path(schema, MAX_LEVELS)
 
 
 def _invalid_path(schema: Json, levels: int) -> Path:

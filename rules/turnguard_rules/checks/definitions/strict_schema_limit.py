@@ -6,9 +6,9 @@ from turnguard_rules.model.schemas import Schema, strict_schemas
 from turnguard_rules.model.shape import as_list, as_object, as_text
 
 # The API's documented totals for one request.
-MOST_STRICT_TOOLS = 20
-MOST_OPTIONAL = 24
-MOST_UNIONS = 16
+MAX_STRICT_TOOLS = 20
+MAX_OPTIONAL = 24
+MAX_UNIONS = 16
 
 
 @rule("strict-schema-limit", Severity.ERROR, claude_only=True)
@@ -53,16 +53,16 @@ def strict_schema_limit(check: RuleContext) -> Iterator[Problem]:
     strict = strict_schemas(check.request.fields)
     schemas = [schema for schema in strict if not as_object(schema.tool).get("defer_loading")]
     tools = [schema for schema in schemas if schema.tool]
-    if len(tools) > MOST_STRICT_TOOLS:
+    if len(tools) > MAX_STRICT_TOOLS:
         yield Problem(
-            (*tools[MOST_STRICT_TOOLS].path[:-1], "strict"),
-            f"{len(tools)} tools are strict, and the API allows {MOST_STRICT_TOOLS}.",
+            (*tools[MAX_STRICT_TOOLS].path[:-1], "strict"),
+            f"{len(tools)} tools are strict, and the API allows {MAX_STRICT_TOOLS}.",
             "Keep `strict` for the tools where a wrong input does harm.",
             subject="tools",
         )
     totals = (
-        ("optional parameters", MOST_OPTIONAL, "List more of them in `required`"),
-        ("parameters with a union type", MOST_UNIONS, "Give more of them one type"),
+        ("optional parameters", MAX_OPTIONAL, "List more of them in `required`"),
+        ("parameters with a union type", MAX_UNIONS, "Give more of them one type"),
     )
     by_total = zip(*map(_counts, schemas), strict=True)
     for (what, most, advice), counts in zip(totals, by_total, strict=False):

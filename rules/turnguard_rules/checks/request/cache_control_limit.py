@@ -6,7 +6,7 @@ from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.paths import dotted
 from turnguard_rules.model.shape import listed
 
-MOST_MARKERS = 4
+MAX_MARKERS = 4
 
 
 @rule("cache-control-limit", Severity.ERROR, claude_only=True)
@@ -45,15 +45,15 @@ def cache_control_limit(check: RuleContext) -> Iterator[Problem]:
     - [Bike4Mind/bike4mind#2127](https://github.com/Bike4Mind/bike4mind/issues/2127)
     """
     markers = list(check.request.cache_markers)
-    if len(markers) <= MOST_MARKERS:
+    if len(markers) <= MAX_MARKERS:
         return
     # A later marker caches all that an earlier marker did, so the oldest in the messages go first.
     spare = sorted(markers[:-1], key=lambda path: path[0] != "messages")
-    edits = [Remove((*path, "cache_control")) for path in spare[: len(markers) - MOST_MARKERS]]
+    edits = [Remove((*path, "cache_control")) for path in spare[: len(markers) - MAX_MARKERS]]
     yield Problem(
-        markers[MOST_MARKERS] or ("cache_control",),
+        markers[MAX_MARKERS] or ("cache_control",),
         f"The request has {len(markers)} cache_control markers, and the API allows "
-        f"{MOST_MARKERS}. The first are at {listed([*map(dotted, markers[:MOST_MARKERS])])}.",
+        f"{MAX_MARKERS}. The first are at {listed([*map(dotted, markers[:MAX_MARKERS])])}.",
         "Remove the markers of older turns when you add one.",
         subject="markers",
         fix=Fix(Safety.SAFE, "Removed the oldest cache markers.", edits),

@@ -7,8 +7,8 @@ from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.shape import as_object
 
 # The API's own bounds.
-LEAST_BUDGET = 1024
-LEAST_TOP_P = 0.95
+MIN_BUDGET = 1024
+MIN_TOP_P = 0.95
 _INTERLEAVED = "interleaved-thinking"
 
 
@@ -45,7 +45,7 @@ def thinking_conflict(check: RuleContext) -> Iterator[Problem]:
     if thinking.get("type") not in ("enabled", "adaptive"):
         return
     for field, value in sampling_fields(body).items():
-        if field == "top_k" or (value < LEAST_TOP_P if field == "top_p" else value != 1):
+        if field == "top_k" or (value < MIN_TOP_P if field == "top_p" else value != 1):
             yield Problem(
                 (field,),
                 f"{field} is {value}, which the API refuses while thinking is on.",
@@ -67,10 +67,10 @@ def thinking_conflict(check: RuleContext) -> Iterator[Problem]:
 
 def _budget_problems(budget: int, request: Conversation) -> Iterator[Problem]:
     path, most = ("thinking", "budget_tokens"), request.fields.get("max_tokens")
-    if budget < LEAST_BUDGET:
+    if budget < MIN_BUDGET:
         yield Problem(
             path,
-            f"budget_tokens is {budget}, and the least that the API takes is {LEAST_BUDGET}.",
+            f"budget_tokens is {budget}, and the least that the API takes is {MIN_BUDGET}.",
             "Raise it, or turn thinking off.",
             subject="budget",
         )

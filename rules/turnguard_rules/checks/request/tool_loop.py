@@ -8,9 +8,9 @@ from turnguard_rules.model.message import Block
 from turnguard_rules.model.shape import shown
 from turnguard_rules.model.tool_loop import LoopStep, answered_calls
 
-LONGEST_CYCLE = 4
+MAX_CYCLE_LENGTH = 4
 # Counting stops here, so that a long loop costs no more than a short one.
-MOST_COUNTED = 100
+MAX_COUNTED = 100
 
 
 @rule("tool-loop", Severity.WARNING, source=Source.MODEL)
@@ -66,10 +66,10 @@ def tool_loop(check: RuleContext) -> Iterator[Problem]:
     request, policy, last = check.request, check.policy, check.request.last
     if not last.results or last.results[-1].path[1] != last.user_messages[-1].index:
         return
-    recent = list(islice(request.steps(), LONGEST_CYCLE + 1))
+    recent = list(islice(request.steps(), MAX_CYCLE_LENGTH + 1))
     if not recent:
         return
-    most = max(MOST_COUNTED, policy.max_same_errors, policy.max_same_results)
+    most = max(MAX_COUNTED, policy.max_same_errors, policy.max_same_results)
     for key in recent[0].failed:
         if (times := _failures(key, request, most)) >= policy.max_same_errors:
             call = _call(request, key)

@@ -9,7 +9,7 @@ from turnguard_rules.model.usage import Tokens
 from turnguard_rules.model.vocabulary import CUT_OFF, PAUSED, REFUSED, THINKING
 
 # An empty reply costs a few tokens. With more than this, the model wrote something.
-MOST_EMPTY_REPLY_TOKENS = 100
+MAX_EMPTY_REPLY_TOKENS = 100
 
 _ASK_AGAIN = "Leave the reply out of the history, and ask again in a new user message."
 
@@ -52,7 +52,7 @@ def empty_reply(check: RuleContext) -> Iterator[Problem]:
         yield Problem(path, message, "Raise max_tokens, or ask for less thinking.", Severity.NOTE)
     elif reply.stop_reason != "end_turn" or _resumes_a_response(check):
         return
-    elif not reply.blocks and tokens > MOST_EMPTY_REPLY_TOKENS:
+    elif not reply.blocks and tokens > MAX_EMPTY_REPLY_TOKENS:
         message = f"The reply is empty, though {tokens:,} output tokens were billed for it."
         yield Problem(path, message, f"Send the request again. {REPORT_IT}", source=Source.UPSTREAM)
     else:

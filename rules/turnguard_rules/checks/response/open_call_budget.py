@@ -32,15 +32,15 @@ def open_call_budget(check: RuleContext) -> Iterator[Problem]:
     - The budget is our own advice.
     """
     reply = check.reply
-    most_trips, most_seconds = check.policy.max_round_trips, check.policy.max_open_seconds
+    max_trips, max_seconds = check.policy.max_round_trips, check.policy.max_open_seconds
     now = reply.request.now
     for call in reply.open_calls:
         wait = reply.turn.waits[call.id]
         seconds = now - wait.since if now is not None and wait.since is not None else 0
-        if wait.round_trips > most_trips:
-            spent = f"{wait.round_trips} round trips, past the budget of {most_trips}"
-        elif seconds > most_seconds:
-            spent = f"{seconds:.0f} s, past the budget of {most_seconds:g} s"
+        if wait.round_trips > max_trips:
+            spent = f"{wait.round_trips} round trips, past the budget of {max_trips}"
+        elif seconds > max_seconds:
+            spent = f"{seconds:.0f} s, past the budget of {max_seconds:g} s"
         else:
             continue
         yield Problem(

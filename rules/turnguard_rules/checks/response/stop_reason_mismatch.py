@@ -9,7 +9,7 @@ from turnguard_rules.model.vocabulary import FINISHED, TOOL_USE
 from turnguard_rules.turns.reply import Reply
 
 # A reply can fill a smaller limit exactly by chance.
-LEAST_CHECKED_LIMIT = 256
+MIN_CHECKED_LIMIT = 256
 # Maps other APIs' stop reasons to this API's.
 _FOREIGN = {
     "stop": "end_turn",
@@ -75,7 +75,7 @@ def stop_reason_mismatch(check: RuleContext) -> Iterator[Problem]:
 
 def _has_spent_its_limit(reply: Reply) -> bool:
     spent = Tokens.of(as_object(reply.message.get("usage"))).output_tokens
-    return spent >= LEAST_CHECKED_LIMIT and spent == reply.request.fields.get("max_tokens")
+    return spent >= MIN_CHECKED_LIMIT and spent == reply.request.fields.get("max_tokens")
 
 
 def _may_hold_a_call(reply: Reply) -> bool:

@@ -5,7 +5,7 @@ from turnguard_rules.model.finding import Problem, Severity, Source
 from turnguard_rules.model.shape import as_object
 
 # A smaller prompt can halve for harmless reasons, such as a gateway's rough count.
-LEAST_TOKENS = 200
+MIN_TOKENS = 200
 
 
 @rule("thread-forgotten", Severity.WARNING, Needs.REPLY, source=Source.UPSTREAM)
@@ -38,7 +38,7 @@ def thread_forgotten(check: RuleContext) -> Iterator[Problem]:
     """
     reply, request = check.reply, check.request
     before, now = check.prior.prompt_tokens, reply.prompt_tokens
-    if not request.is_thread or before < LEAST_TOKENS or not now or not reply.delivery.is_reliable:
+    if not request.is_thread or before < MIN_TOKENS or not now or not reply.delivery.is_reliable:
         return
     edits = as_object(reply.message.get("context_management")).get("applied_edits")
     if edits or request.compaction or request.fields.get("compaction"):

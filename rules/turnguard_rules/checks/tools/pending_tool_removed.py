@@ -4,7 +4,7 @@ from turnguard_rules.checks.rule import Needs, RuleContext, rule
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.message import Block
-from turnguard_rules.model.rounds import MOST_CARRIED_CALLS
+from turnguard_rules.model.rounds import MAX_CARRIED_CALLS
 from turnguard_rules.model.shape import as_list, as_object, as_text
 from turnguard_rules.model.tools import Tool
 from turnguard_rules.model.vocabulary import CODE_CALLS, MCP_CALL, MCP_TOOLSET, PROVIDERS
@@ -72,7 +72,7 @@ def calls_without_provider(request: Conversation) -> Iterator[Block]:
     servers = {
         as_text(as_object(s).get("name")) for s in as_list(request.fields.get("mcp_servers"))
     }
-    for call in request.waiting[:MOST_CARRIED_CALLS]:
+    for call in request.waiting[:MAX_CARRIED_CALLS]:
         if call.type == MCP_CALL:
             reachable = request.is_thread or as_text(call.data.get("server_name")) in servers
         elif call.name in PROVIDERS:
