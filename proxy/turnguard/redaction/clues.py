@@ -1,10 +1,12 @@
 """Finds secrets that only the rest of the conversation identifies, such as a bare password."""
 
-import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Set
 from itertools import islice
 
-from turnguard.redaction.detect.detector import lazy_pattern
+import re2
+
+from turnguard.redaction.detect.detector import lazy_pattern, options
 from turnguard.redaction.detect.names import mentions_secret
 from turnguard.redaction.detect.values import PasswordScore, password_score
 from turnguard.redaction.known import MAX_LENGTH
@@ -68,19 +70,22 @@ def password_candidates(value: Json) -> set[bytes]:
 def confirmed_secrets(masker: Masker, request: bytes, words: Iterable[bytes]) -> list[bytes]:
     """Returns those `words` that the request assigns to a secret's name: `DB_PASSWORD=word`.
 
-    This is fast enough for the request path, since it scans only around a few occurrences.
+    This is fast enough for the request path: one pass finds all of the words, and the scanner then
+    looks only around a few occurrences of each.
     """
-
-    def is_named(word: bytes) -> bool:
-        starts = (match.start() for match in re.finditer(re.escape(word), request))
-        in_text = (start for start in starts if not request.endswith(_ID_FIELDS, 0, start))
-        for start in islice(in_text, _MAX_PLACES):
-            around = request[max(0, start - _SEARCH_BYTES) : start + len(word) + _SEARCH_BYTES]
+    longest_first = sorted(islice(words, _MAX_WORDS), key=len, reverse=True)
+    if not longest_first:
+        return []
+    pattern = re2.compile(b"|".join(map(re2.escape, longest_first)), options(utf8=False))
+    seen, confirmed = Counter[bytes](), set[bytes]()
+    for match in pattern.finditer(request):
+        word, (start, end) = match.group(), match.span()
+        if seen[word] < _MAX_PLACES and not request.endswith(_ID_FIELDS, 0, start):
+            seen[word] += 1
+            around = request[max(0, start - _SEARCH_BYTES) : end + _SEARCH_BYTES]
             if any(word == around[a:b] for a, b, _ in masker.scanner.certain.scan(around)):
-                return True
-        return False
-
-    return list(filter(is_named, islice(words, _MAX_WORDS)))
+                confirmed.add(word)
+    return list(confirmed)
 
 
 def _words(value: Json) -> set[bytes]:
