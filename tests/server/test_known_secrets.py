@@ -15,6 +15,7 @@ from tests.builders import (
     thread_request,
     user,
 )
+from tests.harness import eventually
 from tests.redaction.made_up import noise
 from tests.stored import everything_stored
 from turnguard.testing.api import error
@@ -57,7 +58,11 @@ async def test_in_a_message_that_was_stored_before_it_was_recognised(api, proxy)
     assert SECRET in await kept(proxy, first)
     second = await proxy.post(request(opening, *READING[1:]))
 
-    assert SECRET not in await kept(proxy, second)
+    async def is_masked():
+        return SECRET not in await kept(proxy, first) + await kept(proxy, second)
+
+    # The message is stored once for both, and is masked just after the second record is written.
+    assert await eventually(is_masked)
 
 
 @pytest.mark.parametrize("is_restarted", [False, True])
