@@ -15,7 +15,7 @@ from turnguard.explain.faults import (
     faults_of,
     has_reply,
     leading_fault,
-    max_severe,
+    most_severe,
     path_of,
 )
 from turnguard.explain.history import History, headline
@@ -64,7 +64,7 @@ class ExchangeView:
         self.fault = self.faults[choice or 0] if is_chosen else leading_fault(record)
         self.others = [fault for fault in self.faults if fault != self.fault]
         # If the fault has no path, a warning or a note may still point at the right place.
-        self.focus = path_of(self.fault) or path_of(max_severe(shown_findings(record)))
+        self.focus = path_of(self.fault) or path_of(most_severe(shown_findings(record)))
         self.is_about_response = self.focus[:1] == RESPONSE
         self.prior = reader.get(record["parent"]) if record["parent"] else None
         with collector_paused():

@@ -47,10 +47,10 @@ def leading_fault(record: Record) -> FindingRecord | None:
         is_explained = record["incident"] is None
         about_response = [f for f in faults if is_explained and path_of(f)[:1] == ("response",)]
         faults = about_response or [f for f in faults if f["severity"] == Severity.ERROR]
-    return max_severe(faults)
+    return most_severe(faults)
 
 
-def max_severe(faults: list[FindingRecord]) -> FindingRecord | None:
+def most_severe(faults: list[FindingRecord]) -> FindingRecord | None:
     return min(faults, key=lambda fault: RANKS[fault["severity"]], default=None)
 
 

@@ -108,16 +108,18 @@ def list_issues(reader: Reader, where: Filter) -> list[Issue]:
     release_starts = {(tag, each.name): each.first for tag, own in releases.items() for each in own}
 
     def build(total: Row, occurrences: list[Row]) -> Issue:
-        max_severe = min(occurrences, key=lambda row: RANKS[row["severity"]])
-        tag = max_severe["tag"] or ""
+        most_severe = min(occurrences, key=lambda row: RANKS[row["severity"]])
+        tag = most_severe["tag"] or ""
         named = [row for row in in_window[total["issue"]] if row["release"]]
         named.sort(key=lambda row: release_starts.get((tag, row["release"]), 0))
         return Issue(
             id=total["issue"],
-            **{name: max_severe[name] for name in ("tag", "rule", "subject", "source", "severity")},
+            **{
+                name: most_severe[name] for name in ("tag", "rule", "subject", "source", "severity")
+            },
             **{name: total[name] for name in ("requests", "conversations", "first", "last")},
             state=_state(occurrences, releases.get(tag, [])),
-            share=total["requests"] / max(traffic.get(max_severe["tag"], 0), total["requests"]),
+            share=total["requests"] / max(traffic.get(most_severe["tag"], 0), total["requests"]),
             releases={row["release"]: row["requests"] for row in named},
         )
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from turnguard.base.output import json_line
-from turnguard.explain.faults import faults_of, leading_fault, max_severe
+from turnguard.explain.faults import faults_of, leading_fault, most_severe
 from turnguard.explain.history import History
 from turnguard.explain.origin import Origins
 from turnguard.explain.selection import Selection, with_history
@@ -35,7 +35,7 @@ def minimal(reader: Reader, selection: Selection) -> Iterator[bytes]:
     from turnguard.files.minimal import reproduction
 
     record = selection.record
-    if (fault := leading_fault(record) or max_severe(faults_of(record))) is None:
+    if (fault := leading_fault(record) or most_severe(faults_of(record))) is None:
         raise NoMinimalExportError("this exchange has no finding or rejection to reproduce")
     if reader.bodies(record["id"]) is None:
         raise NoMinimalExportError(no_content(record))

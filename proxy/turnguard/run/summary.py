@@ -80,7 +80,7 @@ def _print_incidents(screen: Screen, incidents: IncidentCounts, store_flags: str
 
 def gaps(tally: Tally) -> Iterator[str]:
     """Describes the traffic that the run did not check."""
-    for path, count in tally.unchecked.max_common():
+    for path, count in tally.unchecked.most_common():
         yield f"{counted(count, 'model request')} to {path}."
     for cloud, variable in tally.bypassing.items():
         yield (

@@ -129,11 +129,11 @@ heaviest_documents = media_by("document", lambda media: media.size)
 damaged_documents = media_by("document", _damage)
 
 
-def max_bytes(sent: RejectedRequest, _: Clues) -> list[Path]:
+def most_bytes(sent: RejectedRequest, _: Clues) -> list[Path]:
     return _largest(sent, lambda block: size_of(block.data))
 
 
-def max_tokens(sent: RejectedRequest, _: Clues) -> list[Path]:
+def most_tokens(sent: RejectedRequest, _: Clues) -> list[Path]:
     def as_text_size(block: Block) -> int:
         images = [inner for inner in with_inner(block) if inner.type == "image"]
         return size_of(block.data) - sum(max(size_of(i.data) - _IMAGE_AS_TEXT, 0) for i in images)

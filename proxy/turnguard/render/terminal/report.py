@@ -37,7 +37,7 @@ def print_report(screen: Screen, report: TrafficReport) -> None:
         if count:
             screen.line((f"{count:>9,}", "bold"), f"  {what}")
     if report.unchecked:
-        paths = ", ".join(f"{n:,} to {path}" for path, n in report.unchecked.max_common())
+        paths = ", ".join(f"{n:,} to {path}" for path, n in report.unchecked.most_common())
         more = counted(report.unchecked.total(), "model request")
         screen.line((f"{more} not checked: ", "bold yellow"), paths)
     if report.rules:
@@ -137,7 +137,7 @@ def _print_causes(
     screen.heading(verdict.capitalize(), f"the newest {len(records):,}" if is_part else "")
     causes = list(map(_cause, records))
     counts, latest = Counter(causes), dict(zip(causes, records, strict=True))
-    for cause, count in counts.max_common(MAX_CAUSES):
+    for cause, count in counts.most_common(MAX_CAUSES):
         example = f"  {latest[cause]['id'][:SHORT_ID]} "
         screen.row((f"{count:>9,}", "bold"), (example, "dim"), cause)
     screen.more(len(counts) - MAX_CAUSES, f"log --verdict {verdict}")

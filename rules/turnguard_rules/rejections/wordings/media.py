@@ -98,20 +98,20 @@ SIZE = (
         r"prompt is too long: (\d+) tokens > (\d+)",
         "The prompt has {0} tokens, and {model} takes {1}. {sizes}",
         "Shorten or clear the largest parts, cap what tools return, or compact the history.",
-        suspects.max_tokens,
+        suspects.most_tokens,
     ),
     Wording(
         r"(?:prompt|input) is too long|context (?:limit|length|window)|too many (?:input )?tokens"
         r"|too many total text bytes|document_text_limit_exceeded",
         "The request holds more text than {model} takes. {sizes}",
         "Shorten or clear the largest parts, cap what tools return, or compact the history.",
-        suspects.max_tokens,
+        suspects.most_tokens,
     ),
     Wording(
         r"request_too_large|too_large_after_decoding|json_values_limit"
         r"|(?:request|payload|entity|body).{0,20}(?:too large|exceeds)",
         "The body is larger than the API, or a gateway before it, takes. {sizes}",
         "Drop or shrink the largest parts, or upload files once and send their ids.",
-        suspects.max_bytes,
+        suspects.most_bytes,
     ),
 )
