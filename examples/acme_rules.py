@@ -4,6 +4,8 @@ turnguard serve --rule-file examples/acme_rules.py --rule acme/model-allowlist=b
 """
 
 import json
+from collections.abc import Iterator
+from typing import Any
 
 from turnguard_rules import Problem, custom_rule
 
@@ -12,7 +14,7 @@ MAX_RESULT_CHARACTERS = 100_000
 
 
 @custom_rule("acme/model-allowlist", severity="error")
-def model_allowlist(body):
+def model_allowlist(body: dict[str, Any]) -> Iterator[Problem]:
     """Only approved models may be called.
 
     ## Why it matters
@@ -28,7 +30,7 @@ def model_allowlist(body):
 
 
 @custom_rule("acme/result-size", severity="warning")
-def result_size(body):
+def result_size(body: dict[str, Any]) -> Iterator[Problem]:
     """A tool's result is too long.
 
     ## Why it matters
