@@ -19,8 +19,8 @@ _MAX_FITTING_LENGTH = len(str(_FITTING.stop))
 # Translating digits and searching for a run of zeros is ten times faster than a regex.
 _DIGITS_TO_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 _MANY_DIGITS = b"0" * len(str(-_FITTING.start))
-# Matches a float of 1e18 or more as orjson writes it. It starts at the rare `+` for speed.
-_LARGE_FLOAT = re.compile(rb"\+(?<=\de\+)(?:1[89]|[2-9]\d|\d{3})[,\]}]")
+# Matches a float of 1e18 or more. Only newer versions of orjson write the `+`.
+_LARGE_FLOAT = re.compile(rb"\de\+?(?:1[89]|[2-9]\d|\d{3})[,\]}]")
 
 
 def may_be_rounded(written: bytes) -> bool:
