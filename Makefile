@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
-TEST_TOOLS := boto3 hypothesis psutil pytest pytest-aiohttp pytest-xdist trustme
+TEST_TOOLS := boto3 hypothesis playwright psutil pytest pytest-aiohttp pytest-xdist trustme
 
 .PHONY: demo test test-all test-lowest lint docs bench
 

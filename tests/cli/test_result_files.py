@@ -6,13 +6,12 @@ from xml.etree import ElementTree
 
 import orjson
 import pytest
-from click.testing import CliRunner
 
 from tests import builders as b
 from tests.cli.test_run import BROKEN, DOUBTFUL, HEALTHY, POST
+from tests.click_runner import invoke
 from tests.redaction.made_up import OPAQUE_TOKEN
 from turnguard.base.errors import UserError
-from turnguard.cli import turnguard
 from turnguard.render import results
 from turnguard.render.junit import junit
 from turnguard.render.results import Result, Results
@@ -33,7 +32,7 @@ def folder(tmp_path, monkeypatch):
 
 
 def check(*arguments, **options):
-    return CliRunner().invoke(turnguard, ["check", *arguments], catch_exceptions=False, **options)
+    return invoke("check", *arguments, **options)
 
 
 def save(path, body):

@@ -1,22 +1,15 @@
 import json
 
 import pytest
-from click.testing import CliRunner
 
-from turnguard.cli import turnguard
+from tests.click_runner import invoke
 
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
     """Runs a command in this process, in the test's folder."""
     monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, **options):
-        return CliRunner().invoke(
-            turnguard, list(map(str, arguments)), catch_exceptions=False, **options
-        )
-
-    return run
+    return invoke
 
 
 @pytest.fixture

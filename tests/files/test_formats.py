@@ -73,7 +73,8 @@ def test_a_secret_is_masked_wherever_it_is_repeated(run, save):
     path = save(exchange(body, status=400, body=refusal(f"What is {password}?")))
 
     for command in (["check"], ["check", "--json"], ["fix", "--unsafe", "--diff"]):
-        output = run(*command, path).output
+        done = run(*command, path)
+        output = done.stdout + done.stderr
         assert "What is [redacted:" in output
         assert password not in output
 

@@ -10,6 +10,7 @@ import pytest
 
 from tests import builders as b
 from tests.rules.harness import Watcher, errors, found
+from tests.sdk import needs_new_sdk
 from turnguard_rules import check
 from turnguard_rules.wire import body as bodies
 
@@ -100,6 +101,7 @@ def test_what_the_api_may_take_is_no_error(body):
     assert errors(check(body)) == []
 
 
+@needs_new_sdk
 def test_the_sdks_own_schemas_are_sound():
     class Lamp(pydantic.BaseModel):
         kind: Literal["lamp"]

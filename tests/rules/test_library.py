@@ -38,6 +38,7 @@ from tests.builders import (
     user,
 )
 from tests.rules.harness import ScriptedSdk, brief
+from tests.sdk import needs_new_sdk
 from turnguard_rules import ContinuationError, build_continuation, check, pending_server_calls
 
 ASK = user(QUESTION)
@@ -52,7 +53,13 @@ FORMS = {
 }
 
 
-@pytest.fixture(params=FORMS.values(), ids=FORMS)
+# An older SDK loses the container and a server call's input when it assembles a stream.
+@pytest.fixture(
+    params=[
+        pytest.param(form, id=name, marks=needs_new_sdk if "streamed" in name else ())
+        for name, form in FORMS.items()
+    ]
+)
 def form(request):
     """Turns a response into what a caller may hold."""
     return request.param
@@ -87,6 +94,7 @@ class TestCheck:
             "error container-changed container",
         ]
 
+    @needs_new_sdk
     def test_sdk_blocks_in_the_history(self, form):
         turn = opening(response(thinking(), "Wait.", call(input={"item": "lamp"})))
         answer = form(turn.response)
@@ -144,6 +152,7 @@ class TestPendingServerCalls:
 
 class TestBuildContinuation:
     @pytest.mark.parametrize("turn", TURNS)
+    @needs_new_sdk
     def test_the_sdk_sends_the_correct_next_request(self, turn, form):
         continuation = continued(turn, form=form)
         assert request(**continuation) == turn.reply()
@@ -182,6 +191,7 @@ class TestBuildContinuation:
         continuation["messages"][0].clear()
         assert arguments == before
 
+    @needs_new_sdk
     def test_any_iterables_sdk_tools_and_responses_in_the_history(self, form):
         @anthropic.beta_tool
         def stock() -> str:
@@ -270,6 +280,7 @@ class TestBuildContinuation:
             continued(opening(response(call(), stop_reason=stop)), form=form)
 
 
+@needs_new_sdk
 def test_the_manuals_examples_run():
     manual = (Path(__file__).parents[2] / "docs/library.md").read_text()
     examples = re.findall(r"```python\n(.*?)```", manual, flags=re.DOTALL)

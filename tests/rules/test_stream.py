@@ -19,6 +19,7 @@ from tests.builders import (
     thinking,
 )
 from tests.rules.harness import ScriptedSdk
+from tests.sdk import needs_new_sdk
 from tests.shared_data import streams
 from turnguard_rules.model.delivery import Delivery
 from turnguard_rules.wire.assembler import Assembler
@@ -207,6 +208,7 @@ def essentials(message):
     )
 
 
+@needs_new_sdk
 def test_recorded_streams_assemble_as_in_the_sdk():
     sdk = ScriptedSdk()
     for name, data in streams():

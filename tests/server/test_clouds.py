@@ -13,8 +13,10 @@ from aiohttp import web
 from botocore.auth import SigV4Auth
 from botocore.awsrequest import AWSRequest
 from botocore.credentials import Credentials
+from botocore.session import get_session
 
 from tests import builders as b
+from tests.sdk import needs_new_sdk
 from tests.shared_data import shared_path
 from tests.wire import bedrock_frame, bedrock_frames, streamed
 from turnguard.base.errors import UserError
@@ -59,7 +61,10 @@ def invoked(body):
     return {"anthropic_version": "bedrock-2023-05-31"} | {k: body[k] for k in body if k != "model"}
 
 
-@pytest.mark.parametrize("platform", CLIENTS)
+@pytest.mark.parametrize(
+    "platform",
+    [pytest.param(name, marks=needs_new_sdk if name == "foundry" else ()) for name in CLIENTS],
+)
 async def test_a_broken_turn_is_blocked_once_with_the_clients_usual_error(api, proxy, platform):
     api.will_answer(TURN.response)
     async with CLIENTS[platform](proxy.url) as client:
@@ -248,12 +253,19 @@ COUNT = INVOKE.replace("/invoke", "/count-tokens")
 WITH_A_SECRET = orjson.dumps(invoked(b.request(b.user("DB_PASSWORD=" + "hunter" + "2"))))
 
 
+needs_count_tokens = pytest.mark.skipif(
+    "CountTokens" not in get_session().get_service_model("bedrock-runtime").operation_names,
+    reason="needs a botocore that can count tokens",
+)
+
+
 async def count_tokens(proxy, request):
     client = boto3.Session().client("bedrock-runtime", REGION, endpoint_url=proxy.url)
     counted = {"invokeModel": {"body": request}}
     return await asyncio.to_thread(client.count_tokens, modelId=MODEL, input=counted)
 
 
+@needs_count_tokens
 async def test_a_secret_in_an_encoded_token_count_is_blocked(api, start_proxy):
     proxy = await start_proxy(rule="secret-in-request=block")
     api.will_answer(web.json_response({"inputTokens": 9}))
@@ -265,6 +277,7 @@ async def test_a_secret_in_an_encoded_token_count_is_blocked(api, start_proxy):
     assert (counted["inputTokens"], len(api.received)) == (9, 1)
 
 
+@needs_count_tokens
 async def test_a_secret_in_an_encoded_token_count_is_masked_upstream(api, start_proxy):
     proxy = await start_proxy(redact_upstream=True)
     api.will_answer(web.json_response({"inputTokens": 9}))

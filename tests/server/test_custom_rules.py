@@ -13,6 +13,7 @@ import pytest
 from tests.builders import client_turn, request, response, result, user
 from tests.harness import DUMMY_KEY, eventually, json_lines
 from tests.redaction.made_up import noise
+from tests.sdk import needs_new_sdk
 from turnguard.base.errors import UserError
 from turnguard.config.settings import Settings
 from turnguard.middleware import Guard
@@ -259,6 +260,7 @@ def test_check_does_not_pass_a_request_whose_rule_raised(cli, rule_file):
     assert (done.returncode, done.stderr) == (2, said)
 
 
+@needs_new_sdk
 async def test_guard_runs_them(api):
     guard = Guard("block", rule_files=[EXAMPLE])
     client = anthropic.AsyncAnthropic(base_url=api.url, api_key=DUMMY_KEY, middleware=[guard])
