@@ -29,10 +29,8 @@ def stored(server: Server, store: str | None = None) -> Counter[str]:
     """How many exchanges have each link and action."""
     server.stop()
     with closing(Database(store_url(store, Path(server.folder)))) as database:
-        counts = Counter()
-        for group in Reader(database).groups(Filter()):
-            counts[f"{group.link} {group.action}"] += group.count
-        return counts
+        records = Reader(database).every(Filter())
+        return Counter(f"{record['link']} {record['action']}" for record in records)
 
 
 async def post(
