@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from http import HTTPStatus
 from typing import Any
 
 from turnguard.base.record import Record
@@ -22,7 +23,8 @@ from turnguard.telemetry.faults import Diagnostics
 
 # When the recorder falls behind, bodies are dropped first, and whole records only much later.
 MAX_WAITING_BYTES, MAX_WAITING_BODIES = 192 << 20, 5000
-MAX_WAITING_RECORDS = 20_000
+# When the recorder falls behind, healthy exchanges are dropped first.
+MAX_WAITING_HEALTHY, MAX_WAITING_RECORDS = 20_000, 25_000
 TICK_SECONDS = 1
 # A recorder that has work and finishes none is first reported as stalled, and then killed.
 STALLED_SECONDS, HUNG_SECONDS = 3, 60
@@ -100,7 +102,8 @@ class Recorder:
         await self._has_pipe.wait()
 
     def submit(self, exchange: Exchange) -> None:
-        if len(self._waiting) >= MAX_WAITING_RECORDS:
+        is_healthy = exchange.response.status == HTTPStatus.OK and not exchange.all_findings
+        if len(self._waiting) >= (MAX_WAITING_HEALTHY if is_healthy else MAX_WAITING_RECORDS):
             self._lose([exchange.began])
             return
         try:
