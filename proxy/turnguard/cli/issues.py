@@ -2,7 +2,7 @@ import sys
 
 import click
 
-from turnguard.cli.options import STORE, json_option, with_settings
+from turnguard.cli.options import STORE, json_option, limit_option, with_settings
 from turnguard.cli.records import (
     nothing_stored,
     opened_store,
@@ -23,13 +23,7 @@ DEFAULT_LIMIT = 20
 @click.command()
 @with_window
 @click.option("--fail-on-new", is_flag=True, help="Exit with 1 if an issue is new or regressed.")
-@click.option(
-    "--limit",
-    "-n",
-    metavar="N",
-    type=click.IntRange(0, 2**31),
-    help=f"Only the N most pressing.  [default: {DEFAULT_LIMIT}; with --json, all]",
-)
+@limit_option(f"Only the N most pressing.  [default: {DEFAULT_LIMIT}; with --json, all]")
 @json_option
 @with_settings(*STORE)
 def issues(

@@ -9,7 +9,7 @@ import click
 
 from turnguard.base.output import escape_controls
 from turnguard.base.record import Record, Verdict
-from turnguard.cli.options import STORE, json_option, with_settings
+from turnguard.cli.options import STORE, json_option, limit_option, with_settings
 from turnguard.cli.records import (
     nothing_stored,
     opened_store,
@@ -47,13 +47,7 @@ NOTICEABLE_BACKLOG = 5000
     "--call", metavar="TOOL", help="Those whose response calls this tool, healthy or not."
 )
 @with_window
-@click.option(
-    "--limit",
-    "-n",
-    metavar="N",
-    type=click.IntRange(0, 2**31),
-    help=f"Only the newest N.  [default: {DEFAULT_LIMIT}; with --json, every match]",
-)
+@limit_option(f"Only the newest N.  [default: {DEFAULT_LIMIT}; with --json, every match]")
 @json_option
 @with_settings(*STORE)
 def log(

@@ -66,4 +66,8 @@ def _option(name: str, flag: str) -> Callable[[Command], Command]:
     return click.option(f"--{flag}", name, metavar=kind.metavar, multiple=default == (), help=help)
 
 
+def limit_option(help: str) -> Callable[[Command], Command]:
+    return click.option("--limit", "-n", metavar="N", type=click.IntRange(0, 2**31), help=help)
+
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
