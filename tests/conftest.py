@@ -7,6 +7,7 @@ import pytest
 
 from tests.harness import Proxy, ServeProcess, run_cli
 from tests.postgres import Postgres
+from turnguard.store.database import Database, store_url
 from turnguard.testing.api import ScriptedAPI
 
 # Each starts a process: the command, a database or a browser.
@@ -130,3 +131,10 @@ def store(request):
     if request.param == "sqlite":
         return {}
     return {"store": request.getfixturevalue("postgres").new_database(), "secret": "shared"}
+
+
+@pytest.fixture
+def database(store, data_dir):
+    opened = Database(store_url(store.get("store"), data_dir))
+    yield opened
+    opened.close()

@@ -6,7 +6,6 @@ import pytest
 from turnguard.base.record import Record, iso_time
 from turnguard.redaction import Redactor
 from turnguard.store.archive import Archive, Entry
-from turnguard.store.database import Database, store_url
 from turnguard.store.parts import Contents, RequestParts
 from turnguard.store.reader import Reader
 from turnguard_rules.model.cache import Cache
@@ -27,13 +26,6 @@ HEALTHY = {
     "open_calls": [],
     "timings": {"total_ms": 1},
 }
-
-
-@pytest.fixture
-def database(store, data_dir):
-    opened = Database(store_url(store.get("store"), data_dir))
-    yield opened
-    opened.close()
 
 
 @pytest.fixture

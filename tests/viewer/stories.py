@@ -106,3 +106,12 @@ async def leaky(story):
 def web_result(url):
     page = {"title": "Lamps for every room, and how many of them are left", "url": url}
     return {"type": "web_search_result", "encrypted_content": "Eq0" * 900, **page}
+
+
+async def long_running_code(story):
+    """A server call that closes six turns after it opened."""
+    turn = await story.play(b.programmatic_turn())
+    for n in range(2, 7):
+        more = b.response(b.code_call(f"toolu_{n}"), id=f"msg_{n}", container=b.CONTAINER)
+        turn = await story.turn(turn.reply(), more)
+    await story.turn(turn.reply(), b.response(b.code_result(), id="msg_7"))

@@ -310,11 +310,7 @@ async def test_a_result_leads_to_a_server_call_that_was_made_pages_earlier(
     story, open_tab, monkeypatch
 ):
     monkeypatch.setattr(timeline, "STEPS_PER_PAGE", 2)
-    turn = await story.play(b.programmatic_turn())
-    for n in range(2, 7):
-        more = b.response(b.code_call(f"toolu_{n}"), id=f"msg_{n}", container=b.CONTAINER)
-        turn = await story.turn(turn.reply(), more)
-    await story.turn(turn.reply(), b.response(b.code_result(), id="msg_7"))
+    await stories.long_running_code(story)
     await story.end()
     tab = await open_tab(f"/conversations/{story.ids[0]}?from={story.ids[-1]}")
 

@@ -9,7 +9,6 @@ from playwright.async_api import expect
 from tests import builders as b
 from tests.viewer import stories
 from tests.viewer.staging import Staging, finding
-from turnguard.store.database import Database, store_url
 from turnguard.store.deleting import Deleter
 
 NARROW = {"viewport": {"width": 360, "height": 700}}
@@ -22,13 +21,6 @@ COUNT_LINK = re.compile(
 @pytest.fixture
 async def viewer(start_viewer, store):
     return await start_viewer(store.get("store"))
-
-
-@pytest.fixture
-def database(store, data_dir):
-    opened = Database(store_url(store.get("store"), data_dir))
-    yield opened
-    opened.close()
 
 
 @pytest.fixture

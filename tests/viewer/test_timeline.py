@@ -146,11 +146,7 @@ async def test_pages_cover_a_conversation_and_rebuild_no_history(story, monkeypa
 
 async def test_a_server_call_that_closes_pages_later_is_not_called_open(story, monkeypatch):
     monkeypatch.setattr(timeline, "STEPS_PER_PAGE", 2)
-    turn = await story.play(b.programmatic_turn())
-    for n in range(2, 7):
-        more = b.response(b.code_call(f"toolu_{n}"), id=f"msg_{n}", container=b.CONTAINER)
-        turn = await story.turn(turn.reply(), more)
-    await story.turn(turn.reply(), b.response(b.code_result(), id="msg_7"))
+    await stories.long_running_code(story)
 
     code = (await steps_of(story))[0].received[0]
 
