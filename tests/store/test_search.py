@@ -10,6 +10,7 @@ from tests.stored import everything_stored
 from turnguard.store.filter import Filter
 from turnguard.store.limits import Limits
 from turnguard.store.retention import prune
+from turnguard.store.search import index
 from turnguard.store.search.index import SearchIndex
 
 SAID = (
@@ -85,6 +86,20 @@ def test_a_phrase_is_found_anywhere_in_a_long_text(writer, reader):
 
     for search in ('"w999 the w1000"', '"the w19999"', "w0 w19999"):
         assert found(reader, search) == [id]
+
+
+def test_a_search_never_takes_the_unfinished_result_of_another(writer, reader, monkeypatch):
+    monkeypatch.setattr(SearchIndex, "catch_up", lambda _: ())
+    id, read_documents, meanwhile = writer.write(request(user("lamp"))), index._documents, []
+
+    def search_again_first(*arguments):
+        monkeypatch.setattr(index, "_documents", read_documents)
+        meanwhile.extend(found(reader, "lamp"))
+        return read_documents(*arguments)
+
+    monkeypatch.setattr(index, "_documents", search_again_first)
+
+    assert found(reader, "lamp") == meanwhile == [id]
 
 
 def test_searches_at_once_index_each_exchange_once(database, writer, reader):

@@ -40,8 +40,7 @@ class SearchIndex:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._engine = Fts5() if database.file else TsVector()
-        self._cache_key: object = None
-        self._found: dict[Term, list[int]] = {}
+        self._last_scan: tuple[object, dict[Term, list[int]]] = None, {}
 
     def backlog(self) -> int:
         rows = self._database.rows(select(func.count()).select_from(unindexed))
@@ -134,13 +133,16 @@ class SearchIndex:
     def _scan_unindexed(self, terms: list[Term]) -> dict[Term, list[int]]:
         """Returns the unindexed documents that hold each term. The last result is cached."""
         waiting = [id for (id,) in self._database.rows(select(_WAITING))]
-        if (cache_key := (terms, waiting)) != self._cache_key:
-            self._found, self._cache_key = {term: [] for term in terms}, cache_key
+        cache_key, found = self._last_scan
+        if cache_key != (terms, waiting):
+            found = {term: [] for term in terms}
             with self._database.connect() as connection:
                 for id, words in _documents(connection, waiting):
                     for term in terms:
-                        self._found[term] += [id] if _holds(words, term) else []
-        return self._found
+                        found[term] += [id] if _holds(words, term) else []
+            # Threads share this index, so none may see a result before it is complete.
+            self._last_scan = (terms, waiting), found
+        return found
 
 
 def _documents(connection: Connection, ids: Iterable[int]) -> Iterator[tuple[int, str]]:
