@@ -62,7 +62,6 @@ def draft_of(exchange: Exchange) -> RecordDraft:
         failure = None if refusal.is_finding else refusal.message
     findings = exchange.all_findings
     blocking = list(filter(exchange.policy.in_block_mode().blocks, findings)) if findings else []
-    is_plain = outcome == "answered" and not findings
     first_byte = exchange.first_byte_seconds
     own = {
         "id": exchange.id,
@@ -81,7 +80,7 @@ def draft_of(exchange: Exchange) -> RecordDraft:
             first_byte_ms=first_byte and _ms(first_byte),
             total_ms=_ms(exchange.total_seconds),
         ),
-        "request_digest": None if is_plain else _request_digest(exchange),
+        "request_digest": None if exchange.is_healthy else _request_digest(exchange),
     }
     rejection_status = None if refusal else response.rejection_status
     error = response.error_text() if rejection_status else b""

@@ -108,6 +108,11 @@ class Exchange:
     def all_findings(self) -> list[Finding]:
         return [*self.findings, *(self.answered.findings if self.answered else ())]
 
+    @property
+    def is_healthy(self) -> bool:
+        outcome, _ = self.response.ending()
+        return outcome == "answered" and not (self.refusal or self.all_findings)
+
     def elapsed(self) -> float:
         return time.perf_counter() - self.clock
 

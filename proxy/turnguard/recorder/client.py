@@ -10,7 +10,6 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from http import HTTPStatus
 from typing import Any
 
 from turnguard.base.record import Record
@@ -21,9 +20,8 @@ from turnguard.recorder.sender import Sender
 from turnguard.store.losses import Loss, write_loss_file
 from turnguard.telemetry.faults import Diagnostics
 
-# When the recorder falls behind, bodies are dropped first, and whole records only much later.
+# When the recorder falls behind, bodies are dropped first, then healthy records, then the rest.
 MAX_WAITING_BYTES, MAX_WAITING_BODIES = 192 << 20, 5000
-# When the recorder falls behind, healthy exchanges are dropped first.
 MAX_WAITING_HEALTHY, MAX_WAITING_RECORDS = 20_000, 25_000
 TICK_SECONDS = 1
 # A recorder that has work and finishes none is first reported as stalled, and then killed.
@@ -102,8 +100,8 @@ class Recorder:
         await self._has_pipe.wait()
 
     def submit(self, exchange: Exchange) -> None:
-        is_healthy = exchange.response.status == HTTPStatus.OK and not exchange.all_findings
-        if len(self._waiting) >= (MAX_WAITING_HEALTHY if is_healthy else MAX_WAITING_RECORDS):
+        limit = MAX_WAITING_HEALTHY if exchange.is_healthy else MAX_WAITING_RECORDS
+        if len(self._waiting) >= limit:
             self._lose([exchange.began])
             return
         try:
