@@ -5,18 +5,18 @@ import zlib
 import brotli
 import orjson
 import pytest
+import zstandard
 from aiohttp import web
 
 from tests.builders import events, mixed_turn, request, response, sse, user
 from tests.wire import raw_client, streamed
 from turnguard.server.handler import MESSAGES_LIMIT
-from turnguard.store.packing import zstd
 
 CODINGS = {
     "gzip": gzip.compress,
     "deflate": zlib.compress,
     "br": brotli.compress,
-    "zstd": zstd.compress,
+    "zstd": zstandard.compress,
     "gzip, br": lambda data: brotli.compress(gzip.compress(data)),
 }
 

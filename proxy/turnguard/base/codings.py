@@ -1,24 +1,19 @@
 """Decodes a copy of a compressed body. The original is what gets forwarded."""
 
-import sys
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Any
 
 import brotli
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
+import zstandard
 
 # Nobody stacks more, and each one holds a window in memory.
 MAX_CODINGS = 3
 # How much is decoded between two looks at the limit.
 STEP_BYTES = 1 << 20
-# Deflate expands this to 4 MB at most. It also bounds what is copied where a member ends.
-WINDOW_BYTES = 4 << 10
+# These many bytes expand to 4 MB at most. They also bound what is copied where a member ends.
+DEFLATE_INPUT_BYTES, ZSTD_INPUT_BYTES = 4 << 10, 128
 # In one chunk. A body of millions of empty members would take many seconds.
 MAX_MEMBERS = 10_000
 
@@ -34,28 +29,20 @@ class TooLargeError(Exception):
 class _Members:
     """Reads gzip, deflate or zstd, in which one stream may follow another."""
 
-    def __init__(self, begin: Callable[[], Any]) -> None:
-        self._begin, self._member = begin, begin()
+    def __init__(self, begin: Callable[[], Any], step: int = DEFLATE_INPUT_BYTES) -> None:
+        self._begin, self._member, self._step = begin, begin(), step
 
     def __call__(self, data: bytes) -> Iterator[bytes]:
         members = 0
-        for start in range(0, len(data), WINDOW_BYTES):
-            rest = data[start : start + WINDOW_BYTES]
+        for start in range(0, len(data), self._step):
+            rest = data[start : start + self._step]
             while rest:
                 if self._member.eof:
                     self._member, members = self._begin(), members + 1
                     if members > MAX_MEMBERS:
                         raise ValueError("too many members")
-                yield from self._of_member(rest)
+                yield self._member.decompress(rest)
                 rest = self._member.unused_data if self._member.eof else b""
-
-    def _of_member(self, data: bytes) -> Iterator[bytes]:
-        if not isinstance(self._member, zstd.ZstdDecompressor):
-            yield self._member.decompress(data)
-            return
-        yield self._member.decompress(data, STEP_BYTES)
-        while not (self._member.needs_input or self._member.eof):
-            yield self._member.decompress(b"", STEP_BYTES)
 
 
 def _unbrotli(decompressor: Any, data: bytes) -> Iterator[bytes]:
@@ -69,7 +56,7 @@ _DECOMPRESSORS: dict[str, Callable[[], Callable[[bytes], Iterator[bytes]]]] = {
     "gzip": partial(_Members, _GZIP),
     "x-gzip": partial(_Members, _GZIP),
     "deflate": partial(_Members, zlib.decompressobj),
-    "zstd": partial(_Members, zstd.ZstdDecompressor),
+    "zstd": lambda: _Members(zstandard.ZstdDecompressor().decompressobj, ZSTD_INPUT_BYTES),
     "br": lambda: partial(_unbrotli, brotli.Decompressor()),
 }
 
@@ -92,7 +79,7 @@ class Decoder:
                     parts.append(part)
                     if not may_hold(size := size + len(part)):
                         raise TooLargeError
-            except (ValueError, zlib.error, zstd.ZstdError, brotli.error) as error:
+            except (ValueError, zlib.error, zstandard.ZstdError, brotli.error) as error:
                 raise UndecodableError(f"it is not valid {name}") from error
             data = b"".join(parts)
         return data

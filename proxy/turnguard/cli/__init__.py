@@ -12,6 +12,7 @@ import click
 
 from turnguard.base.errors import UserError
 from turnguard.base.output import escape_controls
+from turnguard.base.process import GC_THRESHOLD
 
 # The summaries are repeated here so that --help imports none of the commands.
 COMMANDS = {
@@ -77,10 +78,9 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
-    # Parsed JSON has no reference cycles. With the default threshold, the garbage collector would
-    # make a history ten times as long take up to eighteen times as long, and would slow the exit.
-    gc.set_threshold(20_000)
+    gc.set_threshold(GC_THRESHOLD)
     gc.disable()
+    # A last collection would only slow the exit.
     atexit.register(gc.freeze)
     try:
         turnguard()

@@ -6,6 +6,7 @@ import signal
 import socket
 import sys
 
+from turnguard.base.process import GC_THRESHOLD
 from turnguard.recorder.process import record
 
 # Records can wait a moment, and traffic cannot. Any lower, and a busy host would starve it.
@@ -16,6 +17,7 @@ for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
     signal.signal(number, signal.SIG_IGN)
 os.nice(NICENESS)
 gc.freeze()
+gc.set_threshold(GC_THRESHOLD)
 record(socket.socket(fileno=int(sys.argv[1])))
 # A plain exit would wait for a thread that is stuck in a hung store.
 os._exit(0)

@@ -1,5 +1,7 @@
 """Puts each request together again, from what was sent now and what was sent before."""
 
+import re
+from itertools import compress, count
 from typing import NamedTuple
 
 from turnguard.recorder.jobs import SentBodies
@@ -13,6 +15,8 @@ from turnguard_rules.wire.integers import loads_exactly
 
 # Room for the system prompts of a thousand services.
 MAX_SYSTEM_BYTES = 8 << 20
+
+_KEY = re.compile(b".{%d}" % KEY_BYTES, re.DOTALL)
 
 
 class Received(NamedTuple):
@@ -39,7 +43,7 @@ class Requests:
     def _receive(self, sent: SentBodies, redactor: Redactor) -> Received:
         keys = _keys(sent)
         values = {key: loads_exactly(text) for key, text in sent.new.items()}
-        indexes = [index for index, key in enumerate(keys) if key in values] if values else []
+        indexes = list(compress(count(), map(values.__contains__, keys)))
         new = {index: Message(index, values[keys[index]]) for index in indexes}
 
         def message_at(index: int) -> Message:
@@ -63,5 +67,4 @@ class Requests:
 
 
 def _keys(sent: SentBodies) -> list[bytes]:
-    joined = sent.messages
-    return [joined[at : at + KEY_BYTES] for at in range(0, len(joined), KEY_BYTES)]
+    return _KEY.findall(sent.messages)

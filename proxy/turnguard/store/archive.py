@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 
 from turnguard.base.record import ContentsLost, Record
 from turnguard.store.counts import Counts
-from turnguard.store.database import Database, rows_by_keys
+from turnguard.store.database import Database, insert_rows, rows_by_keys
 from turnguard.store.parts import Contents
 from turnguard.store.rows import exchange_row, finding_rows
 from turnguard.store.segments import Addition, SegmentWriter, still_stored, write_additions
@@ -73,11 +73,10 @@ def _insert(
         | {"segment": addition and addition.segment.id, "contents_lost": entry.contents_lost}
         for entry, addition in pairs
     ]
-    connection.execute(exchanges.insert(), rows)
-    if found := [row for entry in entries for row in finding_rows(entry.record)]:
-        connection.execute(findings.insert(), found)
+    insert_rows(connection, exchanges, rows)
+    insert_rows(connection, findings, [row for e in entries for row in finding_rows(e.record)])
     sequences = _sequences(connection, entries)
-    connection.execute(unindexed.insert(), [{"document": -n} for n in sequences.values()])
+    insert_rows(connection, unindexed, [{"document": -n} for n in sequences.values()])
     write_additions(connection, {sequences[e.record["id"]]: added for e, added in pairs if added})
     dropped.write(connection)
     counts = Counts()

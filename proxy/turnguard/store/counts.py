@@ -7,15 +7,15 @@ new, add a column in `tables` and in `rows.shared_columns`, or add a table to CO
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from hashlib import sha256
 
 import orjson
-from sqlalchemy import Connection, Table, case
+from sqlalchemy import Connection, Dialect, Table, case
 
 from turnguard.base.record import Record, timestamp
 from turnguard.store import tables
-from turnguard.store.database import insert
+from turnguard.store.database import driver_sql, insert
 from turnguard.store.issues import faults_by_issue
 from turnguard.store.losses import Loss, save_loss
 from turnguard.store.rows import Row, shared_columns
@@ -32,7 +32,7 @@ MAX_ROWS_IN_MEMORY = 100_000
 _SUMS = ("requests", "cache_tokens", *tables.USAGE)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CountSpec:
     table: Table
     rows_of: Callable[[Record], Iterable[Row]]
@@ -108,15 +108,20 @@ class Counts:
 
     def write(self, connection: Connection) -> None:
         for spec, rows in self._rows.items():
-            if not rows:
-                continue
-            adding, old = insert(connection, spec.table), spec.table.c
-            new = adding.excluded
-            changes: Row = {name: old[name] + new[name] for name in spec.sums}
-            changes["first"] = case((new.first < old.first, new.first), else_=old.first)
-            changes["last"] = case((new.last > old.last, new.last), else_=old.last)
-            upsert = adding.on_conflict_do_update(index_elements=["period", "key"], set_=changes)
-            # Rows are sorted, or two replicas could deadlock.
-            connection.execute(upsert, [rows[key] for key in sorted(rows)])
+            if rows:
+                # Rows are sorted, or two replicas could deadlock.
+                ordered = [rows[key] for key in sorted(rows)]
+                connection.exec_driver_sql(_upsert_sql(connection.dialect, spec), ordered)
         if self._uncounted:
             save_loss(connection, self._uncounted)
+
+
+@lru_cache
+def _upsert_sql(dialect: Dialect, spec: CountSpec) -> str:
+    adding, old = insert(dialect, spec.table), spec.table.c
+    new = adding.excluded
+    changes: Row = {name: old[name] + new[name] for name in spec.sums}
+    changes["first"] = case((new.first < old.first, new.first), else_=old.first)
+    changes["last"] = case((new.last > old.last, new.last), else_=old.last)
+    upsert = adding.on_conflict_do_update(index_elements=["period", "key"], set_=changes)
+    return driver_sql(dialect, upsert)

@@ -2,8 +2,9 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -13,7 +14,7 @@ from sqlalchemy import (
     ClauseElement,
     ColumnElement,
     Connection,
-    Engine,
+    Dialect,
     Executable,
     NullPool,
     Row,
@@ -102,13 +103,30 @@ def rows_by_keys(
         yield from connection.execute(narrowed, {"keys": chunk}).all()
 
 
-def insert(connection: Connection | Engine, table: Table) -> sqlite.Insert:
+def insert(dialect: Dialect, table: Table) -> sqlite.Insert:
     """Returns an INSERT that supports ON CONFLICT, which is the same on both engines."""
-    if connection.dialect.name == "sqlite":
+    if dialect.name == "sqlite":
         return sqlite.insert(table)
     from sqlalchemy.dialects import postgresql
 
     return postgresql.insert(table)  # type: ignore[return-value]
+
+
+def insert_rows(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Inserts rows that all have the same columns, without SQLAlchemy's work for each value."""
+    if rows:
+        connection.exec_driver_sql(_insert_sql(connection.dialect, table, tuple(rows[0])), rows)
+
+
+@lru_cache
+def _insert_sql(dialect: Dialect, table: Table, columns: tuple[str, ...]) -> str:
+    return driver_sql(dialect, table.insert().inline(), columns)
+
+
+def driver_sql(dialect: Dialect, statement: ClauseElement, columns: Iterable[str] = ()) -> str:
+    """Compiles a statement with named parameters. An INSERT sets `columns`, or else all of them."""
+    named = sqlite.dialect(paramstyle="named") if dialect.name == "sqlite" else dialect
+    return str(statement.compile(dialect=named, column_keys=list(columns) or None))
 
 
 class Database:
@@ -261,9 +279,7 @@ class Database:
         return driver
 
     def sql(self, statement: ClauseElement) -> str:
-        """Compiles a statement for a driver connection, with named parameters."""
-        dialect = sqlite.dialect(paramstyle="named") if self.file else self._engine.dialect
-        return str(statement.compile(dialect=dialect))
+        return driver_sql(self._engine.dialect, statement)
 
     @contextmanager
     def writing(self, exclusive: bool = False) -> Iterator[Connection]:
@@ -278,11 +294,11 @@ class Database:
             connection.commit()
 
     def insert(self, table: Table) -> sqlite.Insert:
-        return insert(self._engine, table)
+        return insert(self._engine.dialect, table)
 
     def upsert(self, table: Table, column: str) -> sqlite.Insert:
         """Returns an INSERT that updates one column if the row already exists."""
-        adding = insert(self._engine, table)
+        adding = self.insert(table)
         return adding.on_conflict_do_update(
             index_elements=list(table.primary_key), set_={column: adding.excluded[column]}
         )

@@ -30,8 +30,8 @@ MAX_CONVERSATIONS, MAX_VALUES = 2000, 20_000
 MAX_PARTS, PART_SECONDS = 100_000, 600
 # Reading this many records takes a few tenths of a second, and happens once.
 MAX_RECORDS_READ = 20_000
-# Replicas commit out of order, so the newest records are read again.
-RECORDS_READ_AGAIN = 200
+# Replicas commit out of order, so a record may yet appear among this many of the newest.
+RECORDS_OUT_OF_ORDER = 200
 
 
 @dataclass(slots=True, kw_only=True)
@@ -57,7 +57,7 @@ class LateSecrets:
         self._by_part: MutableMapping[bytes, list[bytes]] = TTLCache(MAX_PARTS, PART_SECONDS)
         self._searched = LRUCache[bytes, bool](MAX_VALUES)
         self._stored_fingerprints: set[str] = set()
-        self._read_up_to = 0
+        self._last_read: set[int] = set()
         self._has_old_copies = False
 
     def release(self, held: Sequence[RecordedEntry]) -> None:
@@ -143,11 +143,14 @@ class LateSecrets:
 
     def _read_fingerprints(self) -> None:
         sequence = exchanges.c.sequence
-        query = select(sequence, exchanges.c.record).order_by(sequence.desc())
-        newer = query.where(sequence > self._read_up_to - RECORDS_READ_AGAIN)
-        for number, record in self._database.rows(newer.limit(MAX_RECORDS_READ)):
-            self._stored_fingerprints.update(_fingerprints_of(record))
-            self._read_up_to = max(self._read_up_to, number)
+        newer = sequence > max(self._last_read, default=0) - RECORDS_OUT_OF_ORDER
+        newest = select(sequence).where(newer).order_by(sequence.desc()).limit(MAX_RECORDS_READ)
+        with self._database.connect() as connection:
+            stored = set(connection.scalars(newest).all())
+            unread = stored - self._last_read
+            for (record,) in rows_by_keys(connection, select(exchanges.c.record), sequence, unread):
+                self._stored_fingerprints.update(_fingerprints_of(record))
+        self._last_read = stored
 
     def _remember(self, conversation: str, secrets: Sequence[bytes]) -> None:
         if secrets:

@@ -32,7 +32,9 @@ def remember(database: Database, settings: Settings, is_server: bool) -> None:
     with database.writing() as connection:
         is_empty = connection.scalar(select(exchanges.c.id).limit(1)) is None
         for name in Limits._fields:
-            adding = insert(connection, limits).values(name=name, value=getattr(settings, name))
+            adding = insert(connection.dialect, limits).values(
+                name=name, value=getattr(settings, name)
+            )
             if name in chosen(settings):
                 changes = {"value": adding.excluded.value}
                 connection.execute(

@@ -36,7 +36,7 @@ def uncounted_until(found: Iterable[Loss]) -> float | None:
 
 def save_loss(connection: Connection, loss: Loss) -> None:
     """Saves a loss, or extends a saved loss with the same kind and start."""
-    adding = insert(connection, losses).values(loss._asdict())
+    adding = insert(connection.dialect, losses).values(loss._asdict())
     later = case((losses.c.last > loss.last, losses.c.last), else_=loss.last)
     connection.execute(
         adding.on_conflict_do_update(index_elements=["kind", "first"], set_={"last": later})

@@ -1,18 +1,14 @@
 """Compresses JSON for the store."""
 
-import sys
 import threading
+
+import zstandard
 
 from turnguard.base.errors import UserError
 
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
 # Most values are too short to compress alone, and repeat these words. This is part of the
 # stored format: change one byte, and nothing written before can be read.
-_COMMON = zstd.ZstdDict(
+_COMMON = zstandard.ZstdCompressionDict(
     b'{"fields":{"description":"","input_schema":{"type":"object","properties":{"required":['
     b'{"request_headers":,"envelope":{"model":"claude-","max_tokens":1024,"stream":true,"system":'
     b',"tools":,"messages":null},"history":,"cache_markers":[[["messages",0,"content",0],{"type":'
@@ -32,24 +28,28 @@ _COMMON = zstd.ZstdDict(
     b'":{"ephemeral_5m_input_tokens":0,"ephemeral_1h_input_tokens":0},"output_tokens":0,'
     b'"service_tier":"standard"},"timings":{"check_ms":0.0,"first_byte_ms":0.0,"total_ms":0.0},'
     b'"api_error":null,"failure":null}',
-    is_raw=True,
+    zstandard.DICT_TYPE_RAWCONTENT,
 )
 
 
-class _ThreadCompressor(threading.local):
+class _Codec(threading.local):
+    """Making a decompressor takes longer than unpacking a message, so each thread keeps one."""
+
     def __init__(self) -> None:
-        self.compressor = zstd.ZstdCompressor(level=1, zstd_dict=_COMMON.as_digested_dict)
+        self.compressor = zstandard.ZstdCompressor(level=1, dict_data=_COMMON)
+        self.decompressor = zstandard.ZstdDecompressor(_COMMON)
 
 
-_compressor = _ThreadCompressor()
+_codec = _Codec()
 
 
 def pack(data: bytes) -> bytes:
-    return _compressor.compressor.compress(data, zstd.ZstdCompressor.FLUSH_FRAME)
+    return _codec.compressor.compress(data)
 
 
 def unpack(packed: bytes) -> bytes:
     try:
-        return zstd.ZstdDecompressor(_COMMON.as_digested_dict).decompress(packed)
-    except zstd.ZstdError as error:
+        # Unlike `decompress`, this does not trust the size in a header that may be damaged.
+        return _codec.decompressor.decompressobj().decompress(packed)
+    except zstandard.ZstdError as error:
         raise UserError("part of the store is damaged, and cannot be read") from error

@@ -19,7 +19,7 @@ from cachetools import LRUCache
 from sqlalchemy import Connection, bindparam, select, update
 
 from turnguard.base.record import Record, is_flagged, timestamp
-from turnguard.store.database import insert, rows_by_keys
+from turnguard.store.database import insert, insert_rows, rows_by_keys
 from turnguard.store.ids import new_id
 from turnguard.store.packing import pack
 from turnguard.store.parts import ContentPart, Contents, RequestParts
@@ -217,9 +217,9 @@ def write_additions(connection: Connection, additions: Mapping[int, Addition]) -
         for sequence, addition in additions.items()
         for position, part, is_searched in addition.uses
     ]
-    connection.execute(uses.insert(), used)
+    insert_rows(connection, uses, used)
     rows = [{"exchange": sequence, "data": a.manifest} for sequence, a in additions.items()]
-    connection.execute(manifests.insert(), rows)
+    insert_rows(connection, manifests, rows)
     _update_segments(connection, list(additions.values()))
 
 
@@ -233,7 +233,7 @@ _GROW = (
 def _update_segments(connection: Connection, additions: Sequence[Addition]) -> None:
     if new := {a.segment.id: a.segment for a in additions if not a.segment.is_stored}:
         empty = {"written": time.time(), "bytes": 0, "flagged": False, "evicted": False}
-        connection.execute(segments.insert(), [empty | {"id": id} for id in new])
+        insert_rows(connection, segments, [empty | {"id": id} for id in new])
     rows = []
     for addition in additions:
         size = sum(SIZE_FACTOR * len(part.packed) + ROW_BYTES for _, part, _ in addition.uses)
@@ -253,10 +253,11 @@ def _piece_ids(connection: Connection, parts: Sequence[ContentPart]) -> dict[byt
 
     ids = stored(data)
     if missing := [digest for digest in data if digest not in ids]:
-        # Another replica may be storing the same piece.
-        adding = insert(connection, pieces).on_conflict_do_nothing().returning(pieces.c.id)
-        added = connection.scalars(adding, [{"digest": d, "data": data[d]} for d in missing]).all()
-        if added:
-            connection.execute(unindexed.insert(), [{"document": id} for id in added])
-        ids |= stored(missing)
+        adding = insert(connection.dialect, pieces).on_conflict_do_nothing()
+        rows = [{"digest": digest, "data": data[digest]} for digest in missing]
+        added = connection.execute(adding.returning(pieces.c.digest, pieces.c.id), rows).all()
+        insert_rows(connection, unindexed, [{"document": id} for _, id in added])
+        ids.update(iter(added))
+        # Another replica may have stored some of them meanwhile.
+        ids |= stored(digest for digest in missing if digest not in ids)
     return ids

@@ -20,15 +20,15 @@ _MIN_UNCOMMON_PAIRS = 0.33
 _ALPHABET = (ascii_letters + digits + "+/_-%!@#$^&*~").encode()
 _CLASSES = bytes(ord("a" if byte in _ALPHABET else " ") for byte in range(256))
 _RUN = lazy_pattern(b"a" * _MIN_LENGTH + b"a*")
-# Most runs are names in snake case or paths, and this rules them out at once.
-_PLAINLY_A_NAME = lazy_pattern(
-    rb"n?(?:(?:[A-Z]?[a-z]{2,15}+|[A-Z]{2,15}+)(?![a-z])|[/_*@#~^-]++|"
-    rb"(?:[A-Za-z]|\d{1,4})(?![^/_-]))*+"
-)
 _ESCAPE = lazy_pattern(rb"(?<=\\)(?:[nrtbf]|u[0-9a-fA-F]{4})|(?:(?<=\[)|(?<=[\[\d];))\d{0,3}[mK]")
 # The ids of this API, and those that gateways and other vendors give to calls.
 PUBLIC_ID = (
     rb"(?:[a-z]*toolu|tooluse|call|fc|msg|msgbatch|req|container|cntr|file|skill|chatcmpl)[_-]"
+)
+# Most runs are names in snake case, paths, numbers or ids, and this rules them out at once.
+_PLAINLY_READABLE = lazy_pattern(
+    rb"n?(?:(?:[A-Z]?[a-z]{2,15}+|[A-Z]{2,15}+)(?![a-z])|[/_*@#~^-]++|"
+    rb"(?:[A-Za-z]|\d{1,4})(?![^/_-]))*+|\d++|(?<!\\)" + PUBLIC_ID + rb"[\w-]++"
 )
 UUID = rb"(?i:[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12})"
 _READABLE = lazy_pattern(
@@ -65,7 +65,7 @@ def random_tokens(data: bytes) -> Iterator[Range]:
     position = 0
     for run in _RUN.finditer(data.translate(_CLASSES)):
         start, end = run.span()
-        if start < position or _PLAINLY_A_NAME.fullmatch(data, start, end):
+        if start < position or _PLAINLY_READABLE.fullmatch(data, start, end):
             continue
         escape = _ESCAPE.match(data, start)
         for left, right in _between_words(data, escape.end() if escape else start, end):
