@@ -18,6 +18,8 @@ from bench.traffic import Conversation
 from tests.postgres import Postgres
 
 MAX_PAUSE_SECONDS = 2
+# The recorder rests for a second between two spells of indexing, and those count too.
+QUIET_SECONDS = 1.5
 RESULT_BYTES = 3400
 # A call, its result and the JSON around them.
 ROUND_BYTES = 3950
@@ -55,7 +57,7 @@ async def run(server: Server, options: argparse.Namespace, number: int) -> Run:
         agents = (follow(http, server, talk, seed, options.turns) for seed, talk in talks.items())
         times = await asyncio.gather(*agents)
         dropped = await _dropped(http, server) if server.name == "turnguard" else 0
-    cpu = (server.cpu_seconds() - before) / sum(map(len, times))
+    cpu = (server.cpu_seconds(QUIET_SECONDS) - before) / sum(map(len, times))
     follow_ups = [seconds for agent in times for seconds in agent[1:]]
     return Run([agent[0] for agent in times], follow_ups, cpu, server.peak_megabytes, dropped)
 

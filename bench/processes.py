@@ -104,13 +104,13 @@ class Server:
         pid = self.process.pid
         return int(Path(f"/proc/{pid}/task/{pid}/schedstat").read_text().split()[0]) / 1e9
 
-    def cpu_seconds(self) -> float:
+    def cpu_seconds(self, quiet_seconds: float = 0.3) -> float:
         """Of all its processes and threads, once its background work has died down."""
         # Each process's CPU clock, as clock_getcpuclockid(3) names it. psutil's ticks are 10 ms.
         clocks = [(~process.pid << 3) | 2 for process in self.processes]
         used = sum(map(time.clock_gettime, clocks))
         while True:
-            time.sleep(0.3)
+            time.sleep(quiet_seconds)
             before, used = used, sum(map(time.clock_gettime, clocks))
-            if used - before < 0.005:
+            if used - before < quiet_seconds / 60:
                 return used

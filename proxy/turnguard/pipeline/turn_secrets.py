@@ -6,10 +6,11 @@ Only the words that others chose are searched. Our digests would match many a us
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from turnguard.pipeline.exchange import Exchange
 from turnguard.redaction import Redactor
-from turnguard.redaction.clues import confirmed_secrets, password_candidates
+from turnguard.redaction.clues import MAX_WORDS, confirmed_secrets, password_candidates
 from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.model.tools import Tools
 from turnguard_rules.model.turn import Turn
@@ -25,39 +26,40 @@ def without_secrets(candidate: Candidate, exchange: Exchange) -> Candidate | Non
 
     They cannot be masked instead, because a masked name would not compare equal.
     """
-    turn, tools, redactor = candidate.turn, candidate.turn.tools, exchange.redactor
-    names = [name for call in turn.client_calls for name in (call.id, call.name)]
-    suspects = password_candidates([name for name in names if not _API_ID.fullmatch(name)])
-    if _any_is_named(suspects, candidate, exchange) or _holds_secret(
-        _words_of_turn(turn), redactor
-    ):
+    turn, redactor = candidate.turn, exchange.redactor
+    if _holds_secret(_words_of_turn(turn), redactor):
         return None
-    if tools is None:
-        return candidate
-    key = "secret in tools", tools.key, candidate.context.credential
-    holds_secret, suspects = exchange.checker.cache.memo(
-        key, lambda: _search_tools(tools, redactor)
-    )
-    if holds_secret or _any_is_named(suspects, candidate, exchange):
+    names = [name for call in turn.client_calls for name in (call.id, call.name)]
+    in_calls = password_candidates([name for name in names if not _API_ID.fullmatch(name)])
+    tools_hold_secret, in_tools = False, set[bytes]()
+    if tools := turn.tools:
+        key = "secret in tools", tools.key, candidate.context.credential
+        search = partial(_search_tools, tools, redactor)
+        tools_hold_secret, in_tools = exchange.checker.cache.memo(key, search)
+    named = _named([*in_calls, *(in_tools - in_calls)][:MAX_WORDS], candidate, exchange)
+    if named & in_calls:
+        return None
+    if tools_hold_secret or named:
         return candidate._replace(turn=replace(turn, tools=None))
     return candidate
 
 
-def _any_is_named(words: set[bytes], candidate: Candidate, exchange: Exchange) -> bool:
-    """Whether the request shows one of the words to be a secret.
+def _named(words: list[bytes], candidate: Candidate, exchange: Exchange) -> set[bytes]:
+    """Returns the words that the request shows to be secrets.
 
     Once a conversation's history has been searched for these words, only its last round is.
     """
     if not words:
-        return False
-    key = "named", candidate.conversation, hash(frozenset(words))
-    # The list holds the answer so far. It is empty until the whole history has been searched.
-    answer: list[bool] = exchange.checker.cache.memo(key, list)
-    text, body = exchange.data, exchange.body
-    if answer and exchange.checked and isinstance(body, SplitBody) and body.texts:
-        text = b"".join([body.other_text, *body.texts[exchange.checked.conversation.last.start :]])
-    answer[:] = [any(answer) or bool(confirmed_secrets(exchange.redactor.masker, text, words))]
-    return answer[0]
+        return set()
+    cache, key = exchange.checker.cache, ("named", candidate.conversation, hash(frozenset(words)))
+    text, body, earlier = exchange.data, exchange.body, cache.get(key)
+    if earlier is not None and exchange.checked and isinstance(body, SplitBody) and body.other_text:
+        last_round = range(exchange.checked.conversation.last.start, len(body))
+        text = b"".join([body.other_text, *map(body.text, last_round)])
+    found = confirmed_secrets(exchange.redactor.masker, text, words)
+    named: set[bytes] = cache.memo(key, set) if earlier is None else earlier
+    named.update(found)
+    return named
 
 
 def _search_tools(tools: Tools, redactor: Redactor) -> tuple[bool, set[bytes]]:

@@ -2,6 +2,7 @@
 
 import pickle
 from struct import Struct
+from types import SimpleNamespace
 from typing import NamedTuple
 
 from turnguard.config.settings import Settings
@@ -40,6 +41,8 @@ class Job(NamedTuple):
     """None if they were dropped, because the recorder was too far behind."""
 
 
-def frame(value: object) -> tuple[bytes, bytes]:
-    data = pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
-    return LENGTH.pack(len(data)), data
+def frame(value: object) -> list[bytes]:
+    # `pickle.dumps` would copy a long history several times over as its buffer grew.
+    parts: list[bytes] = []
+    pickle.dump(value, SimpleNamespace(write=parts.append), pickle.HIGHEST_PROTOCOL)
+    return [LENGTH.pack(sum(map(len, parts))), *parts]

@@ -1,6 +1,6 @@
 """Picks out the parts of an exchange's bodies that the recorder does not hold yet."""
 
-from itertools import compress
+from itertools import compress, count
 from operator import not_
 
 import orjson
@@ -36,9 +36,8 @@ class Sender:
         if exchange.endpoint is Endpoint.BATCH and response.status != 400:
             return SentBodies(b"", b"", None, {}, [], headers, text)
 
-        is_new = list(map(not_, map(self._held.get, body.keys)))
-        texts = map(bytes, compress(body.texts, is_new))
-        new = dict(zip(compress(body.keys, is_new), texts, strict=True))
+        indexes = compress(count(), map(not_, map(self._held.get, body.keys)))
+        new = {body.keys[index]: bytes(body.text(index)) for index in indexes}
         tools = body.tools[0] if body.tools else None
         if body.tools and not self._held.get(tools):
             new[body.tools[0]] = b'{"tools":[%b]}' % b",".join(body.tools[1])

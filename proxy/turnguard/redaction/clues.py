@@ -18,7 +18,7 @@ from turnguard_rules.model.vocabulary import TOOL_RESULT
 
 # A longer input is a script or a file, which may mention a secret without printing it.
 _MAX_INPUT_LENGTH = 500
-_SEARCH_BYTES, _MAX_PLACES, _MAX_WORDS = 120, 8, 32
+_SEARCH_BYTES, _MAX_PLACES, MAX_WORDS = 120, 8, 64
 _ID_FIELDS = (b'name":"', b'name": "', b'id":"', b'id": "')
 
 _ESCAPE = lazy_pattern(rb"\\(?:u[0-9a-f]{4}|.)")
@@ -73,7 +73,7 @@ def confirmed_secrets(masker: Masker, request: bytes, words: Iterable[bytes]) ->
     This is fast enough for the request path: one pass finds all of the words, and the scanner then
     looks only around a few occurrences of each.
     """
-    longest_first = sorted(islice(words, _MAX_WORDS), key=len, reverse=True)
+    longest_first = sorted(islice(words, MAX_WORDS), key=len, reverse=True)
     if not longest_first:
         return []
     pattern = re2.compile(b"|".join(map(re2.escape, longest_first)), options(utf8=False))

@@ -44,7 +44,8 @@ _codec = _Codec()
 
 
 def pack(data: bytes) -> bytes:
-    return _codec.compressor.compress(data)
+    # The result keeps as much memory as `data` takes, and a copy gives that back.
+    return memoryview(_codec.compressor.compress(data)).tobytes()
 
 
 def unpack(packed: bytes) -> bytes:

@@ -1,7 +1,9 @@
 """One message of a request, and its blocks."""
 
-from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import sha256
+
+from msgspec import Struct
 
 from turnguard_rules.model.digest import canonical_json
 from turnguard_rules.model.lazy import lazy
@@ -36,8 +38,7 @@ _STATELESS_TYPES = {
 }
 
 
-@dataclass(slots=True, eq=False)
-class Block:
+class Block(Struct, eq=False, gc=False):
     path: Path
     type: str
     id: str
@@ -150,20 +151,16 @@ class Message:
 
     def features(self) -> frozenset[str]:
         """Returns the known block types in the message and its results, and the feature flags."""
-        features = {block.type for block in self.blocks}
-        if self.role == "user" and not features.isdisjoint(ENDS_THE_TURN):
-            features.add(TURN_END)
-        if not features - {TURN_END} <= _STATELESS_TYPES.get(self.role, features):
-            features.add(STATEFUL)
-            if _leaves_a_call_open(self.blocks):
-                features.add(OPEN_CALL)
+        features = _features_of_types(self.role, *[block.type for block in self.blocks])
+        more = {MARKER} if self.cache_markers else set()
+        if STATEFUL in features and _leaves_a_call_open(self.blocks):
+            more.add(OPEN_CALL)
         for block in self.blocks if TOOL_RESULT in features else ():
-            features.update(as_text(item.get("type")) for item in block.inner)
+            if isinstance(block.data.get("content"), list):
+                more.update(as_text(item.get("type")) for item in block.inner)
             if block.is_running:
-                features |= {RUNNING, STATEFUL}
-        if self.cache_markers:
-            features.add(MARKER)
-        return _FEATURES.intersection(features)
+                more |= {RUNNING, STATEFUL}
+        return _shared(features | (_FEATURES & more)) if more else features
 
     @property
     def unmarked(self) -> Json:
@@ -178,6 +175,21 @@ class Message:
         """A hash that is equal for messages that differ only in spelling, nulls or markers."""
         content = [normal_form(block.data) for block in self.blocks]
         return sha256(canonical_json([self.role, content]) or b"").digest()
+
+
+def _features_of_types(role: str, *types: str) -> frozenset[str]:
+    features = set(types)
+    if not features <= _STATELESS_TYPES.get(role, features):
+        features.add(STATEFUL)
+    if role == "user" and not features.isdisjoint(ENDS_THE_TURN):
+        features.add(TURN_END)
+    return _shared(_FEATURES.intersection(features))
+
+
+@lru_cache(maxsize=256)
+def _shared(features: frozenset[str]) -> frozenset[str]:
+    """Most messages have the same few features, so the cache of facts holds each set once."""
+    return features
 
 
 def _leaves_a_call_open(blocks: list[Block]) -> bool:

@@ -7,7 +7,6 @@ its bytes, which gives a few facts about it. It is parsed only if it is new, or 
 import re
 import secrets
 from collections.abc import Iterable, Iterator, Sequence, Set
-from functools import lru_cache
 from itertools import compress, count, repeat
 from operator import attrgetter, not_
 from typing import Any, Self, overload
@@ -17,6 +16,8 @@ import orjson
 from xxhash import xxh3_64_intdigest, xxh3_128_digest
 
 from turnguard_rules.model.cache import Cache
+from turnguard_rules.model.facts import Facts
+from turnguard_rules.model.known_prefix import KnownPrefix
 from turnguard_rules.model.lazy import lazy
 from turnguard_rules.model.media import MediaFacts
 from turnguard_rules.model.message import Message
@@ -24,13 +25,12 @@ from turnguard_rules.model.paths import Path, value_at
 from turnguard_rules.model.shape import Json, Object, as_list
 
 KEY_BYTES = 16
-# What a message's facts take, and what each of its ids and images adds.
-FACTS_BYTES, ITEM_BYTES = 200, 100
 # Parsed JSON takes about this many times its length.
 PARSED_SIZE_FACTOR = 5
 
 # Without a secret seed, a client could craft two messages that hash alike.
 _SEED = secrets.randbits(64)
+_PLACEHOLDER = orjson.dumps(secrets.token_hex())
 # It cuts each top-level list into its items, without building what they hold.
 _CUTTER = msgspec.json.Decoder(
     dict[str, list[msgspec.Raw] | dict[str, msgspec.Raw] | str | int | float | bool | None]
@@ -39,45 +39,26 @@ _CUTTER = msgspec.json.Decoder(
 _ROUND_END = re.compile("us*(?=a)")
 
 
-class Facts:
-    """What the cache keeps of a message. It holds no content, and nothing about its position."""
-
-    __slots__ = ("features", "has_no_secret", "ids", "media", "normal_hash", "side")
-
-    def __init__(self, message: Message) -> None:
-        self.side = message.role[0] if message.role in ("user", "assistant") else "s"
-        """`u` for the user, `a` for the assistant, and `s` for any other role."""
-        self.features = _interned(message.features())
-        self.ids = tuple([block.id for block in message.blocks if block.id])
-        self.media = tuple([media.facts() for media in message.media])
-        self.normal_hash = b""
-        """`Message.normal_hash`, once it has been asked for."""
-        self.has_no_secret = False
-
-
-@lru_cache(maxsize=256)
-def _interned(features: frozenset[str]) -> frozenset[str]:
-    return features
-
-
 class SplitBody(Sequence[Message]):
     """A sequence of the request's messages, with its other fields beside them."""
 
     def __init__(
-        self, fields: Object, cache: Cache, texts: Sequence[Any], keys: list[bytes]
+        self, fields: Object, cache: Cache, keys: list[bytes], known: KnownPrefix | None = None
     ) -> None:
+        """`keys` are those of the messages after the `known` ones."""
         self.fields = fields
         """The top-level fields. `messages` is among them only if it is empty or is not a list."""
         self.cache = cache
-        self.texts = texts
-        """The JSON text of each message, if the body came as bytes."""
-        self.keys = keys
         self.other_text = b""
         """The JSON text of the fields other than the lists of messages and tools."""
         self.tools: tuple[bytes, Sequence[Any]] | None = None
         """The key of the list of tools, and the JSON text of each, if the body came as bytes."""
-        self._facts: list[Any] = list(map(cache.get, keys))
-        self._new = list(compress(count(), map(not_, self._facts)))
+        self._known = known = known or KnownPrefix(b"", cache)
+        facts = list(map(cache.get, keys))
+        self.keys = known.keys + keys
+        self._facts: list[Any] = known.facts + facts
+        self._new = list(compress(count(len(known.keys)), map(not_, facts)))
+        self._texts: Sequence[Any] = ()
         self._values: Sequence[Json] = ()
         self._messages: dict[int, Message] = {}
 
@@ -89,13 +70,14 @@ class SplitBody(Sequence[Message]):
         """
         seed = xxh3_64_intdigest(scope.encode(), _SEED)
         try:
-            cut = _CUTTER.decode(data)
-            texts, tools = (_take_list(cut, name) for name in ("messages", "tools"))
+            known, cut = _cut(data, KnownPrefix(data, cache, seed))
+            texts = _take_list(cut, "messages")[bool(known and known.keys) :]
+            tools = _take_list(cut, "tools")
             fields = orjson.loads(other_text := msgspec.json.encode(cut))
         except (ValueError, RecursionError, msgspec.MsgspecError):
             return None
-        body = cls(fields, cache, texts, list(map(xxh3_128_digest, texts, repeat(seed))))
-        body.other_text = other_text
+        body = cls(fields, cache, list(map(xxh3_128_digest, texts, repeat(seed))), known)
+        body._texts, body.other_text = texts, other_text
         if tools:
             body.tools = xxh3_128_digest(b",".join(tools), ~seed), tools
         return body
@@ -105,7 +87,7 @@ class SplitBody(Sequence[Message]):
         """For a body that is parsed already. Its messages are the very same objects."""
         sent = as_list(value.get("messages"))
         fields = {name: field for name, field in value.items() if not (sent and field is sent)}
-        body = cls(fields, cache, (), list(map(_key_of, sent)))
+        body = cls(fields, cache, list(map(_key_of, sent)))
         body._values, body.whole = sent, value
         body.parse_new()
         return body
@@ -113,7 +95,7 @@ class SplitBody(Sequence[Message]):
     @property
     def new_bytes(self) -> int:
         """How much `parse_new` will have to parse."""
-        new = [self.texts[index] for index in self._new]
+        new = list(map(self.text, self._new))
         if self.tools and self.cache.get(self.tools[0]) is None:
             new += self.tools[1]
         return sum(map(len, new))
@@ -121,14 +103,19 @@ class SplitBody(Sequence[Message]):
     def parse_new(self) -> None:
         """Raises ValueError if a new part is not JSON: msgspec checks less than orjson does."""
         for index in self._new:
-            facts = self._facts[index] = Facts(self[index])
-            size = FACTS_BYTES + ITEM_BYTES * (len(facts.ids) + 3 * len(facts.media))
-            self.cache.put(self.keys[index], facts, size + sum(map(len, facts.ids)))
+            facts = self._facts[index] = Facts.of(self._message(index))
+            self.cache.put(self.keys[index], facts, facts.size())
+        self._known.save(self._texts, self.keys, self._facts, set(self._new))
         self._new = []
         if self.tools:
             key, texts = self.tools
             size = PARSED_SIZE_FACTOR * sum(map(len, texts))
             self.fields["tools"] = self.cache.memo(key, lambda: list(map(_parsed, texts)), size)
+
+    def text(self, index: int) -> Any:
+        """A message's JSON as a buffer, if the body came as bytes."""
+        known = len(self._known.keys)
+        return self._known.text(index) if index < known else self._texts[index - known]
 
     @property
     def facts(self) -> Sequence[Facts]:
@@ -190,7 +177,7 @@ class SplitBody(Sequence[Message]):
     def _message(self, index: int) -> Message:
         if message := self._messages.get(index):
             return message
-        data = self._values[index] if self._values else _parsed(self.texts[index])
+        data = self._values[index] if self._values else _parsed(self.text(index))
         return self._messages.setdefault(index, Message(index, data))
 
     def _cache_normal_hash(self, index: int) -> bytes:
@@ -209,6 +196,16 @@ class SplitBody(Sequence[Message]):
             for id in facts.ids:
                 found.setdefault(id, []).append(index)
         return found
+
+
+def _cut(data: bytes, known: KnownPrefix) -> tuple[KnownPrefix | None, dict[str, Any]]:
+    """Cuts the body, with a placeholder for the known messages if they are its first ones."""
+    if not known.keys:
+        return known, _CUTTER.decode(data)
+    cut = _CUTTER.decode(known.replaced_by(_PLACEHOLDER))
+    if as_list(cut.get("messages"))[:1] == [msgspec.Raw(_PLACEHOLDER)]:
+        return known, cut
+    return None, _CUTTER.decode(data)
 
 
 def _take_list(fields: dict[str, Any], name: str) -> list[msgspec.Raw]:

@@ -1,0 +1,100 @@
+"""Recognises the start of a history that was sent before, without looking at each message.
+
+The bytes of the list of messages are taken in chunks of a fixed size. The cache holds the messages
+that end in each chunk, under a hash of the list up to that chunk's end. Hashing is over ten times
+as fast as finding where each message ends.
+"""
+
+import re
+from array import array
+from collections.abc import Container, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from xxhash import xxh3_128
+
+from turnguard_rules.model.cache import Cache
+from turnguard_rules.model.facts import Facts
+
+# A smaller chunk takes more lookups, and a larger one leaves more messages after the last chunk.
+CHUNK_BYTES = 32 << 10
+# A chunk's own lists, and each message's place in them.
+LISTS_BYTES, MESSAGE_BYTES = 250, 32
+
+_NAME = b'"messages"'
+_BEFORE_LIST = re.compile(_NAME + rb"\s*:\s*(?=\[)")
+_BEFORE_ITEM = re.compile(rb"\s*[\[,]\s*")
+
+
+class _Chunk(NamedTuple):
+    keys: list[bytes]
+    facts: list[Facts]
+    ends: "array[int]"
+    """Where each message ends, in bytes from the start of the list."""
+
+
+class KnownPrefix:
+    """The leading messages of the first list in `data` that is named `messages`.
+
+    That list may be nested in another field, so the caller must check that it is the request's.
+    """
+
+    def __init__(self, data: bytes, cache: Cache, seed: int = 0) -> None:
+        self.keys: list[bytes] = []
+        self.facts: list[Facts] = []
+        self._ends = array("Q")
+        self._data, self._cache = data, cache
+        opening = _BEFORE_LIST.match(data, max(data.find(_NAME), 0))
+        self._start = opening.end() if opening else len(data)
+        self._chunk_keys = _chunk_keys(memoryview(data)[self._start :], seed)
+        self._missing = next(self._chunk_keys, None)
+        while self._missing and (chunk := cache.get(self._missing[0])):
+            self.keys += chunk.keys
+            self.facts += chunk.facts
+            self._ends += chunk.ends
+            self._missing = next(self._chunk_keys, None)
+
+    def text(self, index: int) -> memoryview:
+        start = self._item_after(self._ends[index - 1] if index else 0)
+        return memoryview(self._data)[start : self._start + self._ends[index]]
+
+    def replaced_by(self, item: bytes) -> bytes:
+        """Returns the body with one item in place of all the known messages."""
+        view = memoryview(self._data)
+        return b"".join([view[: self._start], b"[", item, view[self._start + self._ends[-1] :]])
+
+    def save(
+        self, texts: Sequence[Any], keys: list[bytes], facts: list[Facts], new: Container[int]
+    ) -> None:
+        """Caches further chunks. `texts` follow the prefix, and the rest is of all messages.
+
+        It stops after a chunk that has no new message. A history whose start changes on
+        every turn would otherwise fill the cache with chunks that are never sent again.
+        """
+        first = len(self.keys)
+        ends, end = array("Q"), self._ends[-1] if first else 0
+        for index, text in enumerate(texts, first):
+            start = self._item_after(end)
+            if not (self._missing and start and self._data.startswith(text, start)):
+                return
+            end = start + len(text) - self._start
+            while self._missing and end >= self._missing[1]:
+                chunk = _Chunk(keys[first:index], facts[first:index], ends)
+                # A chunk keeps its messages' facts alive, even after their own entries are evicted.
+                size = LISTS_BYTES + MESSAGE_BYTES * len(ends) + sum(map(Facts.size, chunk.facts))
+                self._cache.put(self._missing[0], chunk, size)
+                if not any(each in new for each in range(first, index + 1)):
+                    return
+                first, ends, self._missing = index, array("Q"), next(self._chunk_keys, None)
+            ends.append(end)
+
+    def _item_after(self, end: int) -> int | None:
+        separator = _BEFORE_ITEM.match(self._data, self._start + end)
+        return separator.end() if separator else None
+
+
+def _chunk_keys(items: memoryview, seed: int) -> Iterator[tuple[bytes, int]]:
+    """Yields the key of each whole chunk, and where the chunk ends."""
+    running = xxh3_128(seed=seed)
+    for end in range(CHUNK_BYTES, len(items) + 1, CHUNK_BYTES):
+        running.update(items[end - CHUNK_BYTES : end])
+        yield b"chunk" + running.digest(), end
