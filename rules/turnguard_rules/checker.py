@@ -183,9 +183,8 @@ class Checker:
         keys = rounds.cache_keys(xxh3_128_digest(salt))[:-1]
         unchecked = {rounds[n]: keys[n] for n in compress(count(), map(not_, map(cache.get, keys)))}
         result = engine.review(context, [*unchecked, request.last])
-        for round, key in unchecked.items():
-            if round not in result.uncacheable_rounds:
-                cache.put(key, True, len(key))
+        passed = [key for round, key in unchecked.items() if round not in result.uncacheable_rounds]
+        cache.put_all((key, True, len(key)) for key in passed)
         return result
 
     def _engine_for(self, context: RuleContext) -> Engine:

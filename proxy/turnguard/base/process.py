@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 OPEN_FILES = 65_536
 # Parsed JSON has no reference cycles. With the default threshold, the garbage collector would
 # make a history ten times as long take up to eighteen times as long.
-GC_THRESHOLD = 20_000
+GC_THRESHOLD = 100_000
 
 
 def raise_file_limit() -> None:

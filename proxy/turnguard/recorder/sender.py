@@ -41,8 +41,7 @@ class Sender:
         tools = body.tools[0] if body.tools else None
         if body.tools and not self._held.get(tools):
             new[body.tools[0]] = b'{"tools":[%b]}' % b",".join(body.tools[1])
-        for key, part in new.items():
-            self._held.put(key, True, PART_BYTES + len(part) // COMPRESSION)
+        self._held.put_all((k, True, PART_BYTES + len(v) // COMPRESSION) for k, v in new.items())
         evicted = self._evicted.copy()
         self._evicted.clear()
         return SentBodies(body.other_text, b"".join(body.keys), tools, new, evicted, headers, text)

@@ -80,7 +80,7 @@ class KnownPrefix:
             while self._missing and end >= self._missing[1]:
                 chunk = _Chunk(keys[first:index], facts[first:index], ends)
                 # A chunk keeps its messages' facts alive, even after their own entries are evicted.
-                size = LISTS_BYTES + MESSAGE_BYTES * len(ends) + sum(map(Facts.size, chunk.facts))
+                size = LISTS_BYTES + sum([MESSAGE_BYTES + each.size for each in chunk.facts])
                 self._cache.put(self._missing[0], chunk, size)
                 if not any(each in new for each in range(first, index + 1)):
                     return

@@ -102,10 +102,11 @@ class SplitBody(Sequence[Message]):
 
     def parse_new(self) -> None:
         """Raises ValueError if a new part is not JSON: msgspec checks less than orjson does."""
+        keys, facts = self.keys, self._facts
         for index in self._new:
-            facts = self._facts[index] = Facts.of(self._message(index))
-            self.cache.put(self.keys[index], facts, facts.size())
-        self._known.save(self._texts, self.keys, self._facts, set(self._new))
+            facts[index] = Facts.of(self._message(index))
+        self.cache.put_all((keys[index], facts[index], facts[index].size) for index in self._new)
+        self._known.save(self._texts, keys, facts, set(self._new))
         self._new = []
         if self.tools:
             key, texts = self.tools
