@@ -6,11 +6,9 @@ The caller does the I/O between the steps. `Session` shows how, with turns kept 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
-from itertools import compress, count
-from operator import not_, or_
+from itertools import compress
+from operator import or_
 from typing import NamedTuple
-
-from xxhash import xxh3_128_digest
 
 from turnguard_rules.checks import RULES
 from turnguard_rules.checks.rule import Needs, Rule, RuleContext, Scan
@@ -21,6 +19,7 @@ from turnguard_rules.model.delivery import INTACT, Delivery
 from turnguard_rules.model.digest import Digest
 from turnguard_rules.model.finding import Finding, Severity
 from turnguard_rules.model.headers import ApiHeaders
+from turnguard_rules.model.passed_rounds import PassedRounds
 from turnguard_rules.model.shape import Object
 from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.model.turn import NO_TURN, Turn
@@ -178,13 +177,9 @@ class Checker:
         request, rounds = context.request, context.request.rounds
         if request.is_thread:
             return engine.review(context, list(rounds))
-        cache, salt = request.messages.cache, repr((engine.key, request.round_cache_key)).encode()
-        # More rules apply to the last round, so it is neither skipped nor cached.
-        keys = rounds.cache_keys(xxh3_128_digest(salt))[:-1]
-        unchecked = {rounds[n]: keys[n] for n in compress(count(), map(not_, map(cache.get, keys)))}
-        result = engine.review(context, [*unchecked, request.last])
-        passed = [key for round, key in unchecked.items() if round not in result.uncacheable_rounds]
-        cache.put_all((key, True, len(key)) for key in passed)
+        passed = PassedRounds(rounds, repr((engine.key, request.round_cache_key)).encode())
+        result = engine.review(context, passed.to_check)
+        passed.remember(result.uncacheable_rounds)
         return result
 
     def _engine_for(self, context: RuleContext) -> Engine:

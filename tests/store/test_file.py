@@ -71,7 +71,8 @@ async def test_a_file_that_is_emptied_while_serving_is_begun_anew(api, serve, cl
 async def test_a_deleted_folder_gets_its_key_back(api, proxy, data_dir):
     key = (data_dir / KEY_FILE).read_bytes()
 
-    shutil.rmtree(data_dir)
+    # Deleting it in place could fail halfway, since the proxy soon puts files back.
+    shutil.rmtree(data_dir.rename(data_dir.with_name("deleted")))
 
     await eventually((data_dir / KEY_FILE).exists)
     assert (data_dir / KEY_FILE).read_bytes() == key

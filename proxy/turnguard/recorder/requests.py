@@ -53,15 +53,18 @@ class Requests:
         self._parts.update(zip((keys[index] for index in indexes), parts, strict=True))
         if sent.tools and sent.tools in values:
             self._parts[sent.tools] = field_part(values[sent.tools], redactor, self._fields)
-        request = self.request(sent, redactor)
+        request = self._assemble(sent, keys, redactor)
         if not keys:
             return Received(request, [request.whole()], request.messages or [])
         return Received(request, [*values.values(), request.envelope], parts)
 
     def request(self, sent: SentBodies, redactor: Redactor) -> RequestParts:
         """Raises KeyError if one of its parts has been forgotten since."""
+        return self._assemble(sent, _keys(sent), redactor)
+
+    def _assemble(self, sent: SentBodies, keys: list[bytes], redactor: Redactor) -> RequestParts:
         fields = loads_exactly(sent.fields) if sent.fields else None
-        messages = list(map(self._parts.__getitem__, _keys(sent))) or None
+        messages = list(map(self._parts.__getitem__, keys)) or None
         tools = self._parts[sent.tools] if sent.tools else None
         return RequestParts.of(fields, redactor, self._fields, messages, tools)
 

@@ -7,7 +7,7 @@ as fast as finding where each message ends.
 
 import re
 from array import array
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence, Set
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_128
@@ -18,7 +18,7 @@ from turnguard_rules.model.facts import Facts
 # A smaller chunk takes more lookups, and a larger one leaves more messages after the last chunk.
 CHUNK_BYTES = 32 << 10
 # A chunk's own lists, and each message's place in them.
-LISTS_BYTES, MESSAGE_BYTES = 250, 32
+LISTS_BYTES, MESSAGE_BYTES = 500, 80
 
 _NAME = b'"messages"'
 _BEFORE_LIST = re.compile(_NAME + rb"\s*:\s*(?=\[)")
@@ -28,6 +28,7 @@ _BEFORE_ITEM = re.compile(rb"\s*[\[,]\s*")
 class _Chunk(NamedTuple):
     keys: list[bytes]
     facts: list[Facts]
+    ids: frozenset[str]
     ends: "array[int]"
     """Where each message ends, in bytes from the start of the list."""
 
@@ -41,6 +42,7 @@ class KnownPrefix:
     def __init__(self, data: bytes, cache: Cache, seed: int = 0) -> None:
         self.keys: list[bytes] = []
         self.facts: list[Facts] = []
+        self._ids: list[frozenset[str]] = []
         self._ends = array("Q")
         self._data, self._cache = data, cache
         opening = _BEFORE_LIST.match(data, max(data.find(_NAME), 0))
@@ -50,12 +52,16 @@ class KnownPrefix:
         while self._missing and (chunk := cache.get(self._missing[0])):
             self.keys += chunk.keys
             self.facts += chunk.facts
+            self._ids.append(chunk.ids)
             self._ends += chunk.ends
             self._missing = next(self._chunk_keys, None)
 
     def text(self, index: int) -> memoryview:
         start = self._item_after(self._ends[index - 1] if index else 0)
         return memoryview(self._data)[start : self._start + self._ends[index]]
+
+    def mentions_any(self, ids: Set[str]) -> bool:
+        return not all(map(ids.isdisjoint, self._ids))
 
     def replaced_by(self, item: bytes) -> bytes:
         """Returns the body with one item in place of all the known messages."""
@@ -78,14 +84,17 @@ class KnownPrefix:
                 return
             end = start + len(text) - self._start
             while self._missing and end >= self._missing[1]:
-                chunk = _Chunk(keys[first:index], facts[first:index], ends)
-                # A chunk keeps its messages' facts alive, even after their own entries are evicted.
-                size = LISTS_BYTES + sum([MESSAGE_BYTES + each.size for each in chunk.facts])
-                self._cache.put(self._missing[0], chunk, size)
+                self._put(self._missing[0], keys[first:index], facts[first:index], ends)
                 if not any(each in new for each in range(first, index + 1)):
                     return
                 first, ends, self._missing = index, array("Q"), next(self._chunk_keys, None)
             ends.append(end)
+
+    def _put(self, key: bytes, keys: list[bytes], facts: list[Facts], ends: "array[int]") -> None:
+        ids = frozenset([id for each in facts for id in each.ids])
+        # A chunk keeps its messages' facts alive, even after their own entries are evicted.
+        size = LISTS_BYTES + sum([MESSAGE_BYTES + each.size for each in facts])
+        self._cache.put(key, _Chunk(keys, facts, ids, ends), size)
 
     def _item_after(self, end: int) -> int | None:
         separator = _BEFORE_ITEM.match(self._data, self._start + end)

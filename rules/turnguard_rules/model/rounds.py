@@ -6,11 +6,8 @@ belong to neither side and split nothing.
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import pairwise
 from types import MappingProxyType
 from typing import NamedTuple, overload
-
-from xxhash import xxh3_128_digest
 
 from turnguard_rules.model.lazy import lazy
 from turnguard_rules.model.message import (
@@ -23,7 +20,7 @@ from turnguard_rules.model.message import (
 )
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Object, as_list, as_object, as_text
-from turnguard_rules.model.split_body import KEY_BYTES, SplitBody
+from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.model.vocabulary import SERVER_CALLS, TOOL_RESULT, TOOL_USE
 
 # Real turns leave only a few calls open. Each round copies them, so without a limit a history that
@@ -190,12 +187,12 @@ class Rounds(Sequence[Round]):
     ) -> None:
         """`carried` and `thread_calls` come from the stored response of a thread."""
         self.messages = messages
-        self._bounds = messages.round_bounds
+        self.bounds = messages.round_bounds
         self._first_carried, self._thread_calls = carried or CarriedState(), thread_calls
         self._read: dict[int, Round] = {}
 
     def __len__(self) -> int:
-        return len(self._bounds) - 1
+        return len(self.bounds) - 1
 
     @overload
     def __getitem__(self, number: int) -> Round: ...
@@ -207,10 +204,10 @@ class Rounds(Sequence[Round]):
 
     def number_of(self, index: int) -> int:
         """Returns the number of the round that contains the message at `index`."""
-        return bisect_right(self._bounds, index) - 1
+        return bisect_right(self.bounds, index) - 1
 
     def indexes(self, number: int) -> range:
-        return range(self._bounds[number], self._bounds[number + 1])
+        return range(self.bounds[number], self.bounds[number + 1])
 
     def user_turn(self, number: int) -> list[int]:
         """Returns the indexes of a round's user messages, without parsing any message.
@@ -238,21 +235,13 @@ class Rounds(Sequence[Round]):
         for number in dict.fromkeys([0, *numbers]) if self._thread_calls else numbers:
             yield from self._round(number).blocks_by_id.get(id, ())
 
-    def cache_keys(self, context: bytes) -> list[bytes]:
-        """Returns a key for each round, which also covers `context` and the state before it."""
-        joined = b"".join(self.messages.keys)
-        keys = [joined[a * KEY_BYTES : b * KEY_BYTES] for a, b in pairwise(self._bounds)]
-        keys[0] += b"first"
-        stateful = set(self._stateful)
-        if not stateful:
-            return list(map(context.__add__, keys))
+    @property
+    def influential(self) -> set[int]:
+        """The numbers of the rounds that can affect how later rounds are judged."""
+        if not self._stateful:
+            return set()
         # Ending a turn matters only once an earlier round may have left something open.
-        stateful.update(n for n in self._turn_ends if n > self._stateful[0])
-        for number, key in enumerate(keys):
-            keys[number] = context + key
-            if number in stateful:
-                context = xxh3_128_digest(keys[number])
-        return keys
+        return {*self._stateful, *(n for n in self._turn_ends if n > self._stateful[0])}
 
     def _turn(self, number: int, side: str) -> list[int]:
         number += len(self) if number < 0 else 0
@@ -261,7 +250,7 @@ class Rounds(Sequence[Round]):
 
     def _round(self, number: int, carried: CarriedState | None = None) -> Round:
         if number not in self._read:
-            messages = self.messages[self._bounds[number] : self._bounds[number + 1]]
+            messages = self.messages[self.bounds[number] : self.bounds[number + 1]]
             carried = carried or self._carried_into(number)
             self._read[number] = Round(messages, carried, () if number else self._thread_calls)
         return self._read[number]
@@ -271,7 +260,7 @@ class Rounds(Sequence[Round]):
             return before.carried
         ended = bisect_left(self._turn_ends, number)
         first = self._turn_ends[ended - 1] + 1 if ended else 0
-        carried = CarriedState(turn_start=self._bounds[first]) if first else self._first_carried
+        carried = CarriedState(turn_start=self.bounds[first]) if first else self._first_carried
         # Only stateful rounds can change the carried state, so the others are not parsed.
         start, stop = (bisect_left(self._stateful, n) for n in (first, number))
         for earlier in self._stateful[start:stop]:

@@ -147,7 +147,8 @@ class SplitBody(Sequence[Message]):
         return self._by_id.get(id, ()) if id else range(len(self))
 
     def mentions_any(self, ids: Set[str], before: int) -> bool:
-        return not all(map(ids.isdisjoint, map(attrgetter("ids"), self._facts[:before])))
+        start = 0 if self._known.mentions_any(ids) else len(self._known.keys)
+        return not all(map(ids.isdisjoint, map(attrgetter("ids"), self._facts[start:before])))
 
     def normal_hash(self, indexes: Iterable[int]) -> bytes:
         """The `normal_hash` of each of these messages, joined."""
