@@ -17,9 +17,10 @@ from turnguard_rules.model.split_body import SplitBody
 from turnguard_rules.wire.body import Unreadable
 from turnguard_rules.wire.route import Endpoint
 
-# More than these could hold the event loop for several milliseconds, so a thread does the work.
+# More than these could hold the event loop for tens of milliseconds, so a thread does the work. A
+# thread gains nothing for less, since the loop then waits 5 ms for the GIL after each system call.
 MAX_BYTES_TO_SPLIT = 8 << 20
-MAX_NEW_BYTES = 128 << 10
+MAX_NEW_BYTES, MAX_NEW_VALUES = 2 << 20, 50_000
 
 
 class Checks:
@@ -64,8 +65,7 @@ class Checks:
             exchange.body = _unreadable(body, body.problem)
         else:
             await _run(lambda: pipeline.split(exchange, data), len(data) > MAX_BYTES_TO_SPLIT)
-            new = exchange.body.new_bytes if isinstance(exchange.body, SplitBody) else len(data)
-            is_slow = new > MAX_NEW_BYTES or len(data) > MAX_BYTES_TO_SPLIT
+            is_slow = _is_slow_to_parse(exchange)
             await _run(lambda: pipeline.parse(exchange), is_slow)
         if isinstance(exchange.body, Unreadable) and exchange.body.is_our_limit:
             self._diagnostics.dropped("check", reason=exchange.body.reason)
@@ -76,6 +76,15 @@ def _unreadable(body: Body, reason: str) -> Unreadable:
     if body.no_room:
         return Unreadable(reason, "Nothing is wrong with it.", is_our_limit=True, is_temporary=True)
     return Unreadable(reason, is_too_large=body.too_large)
+
+
+def _is_slow_to_parse(exchange: Exchange) -> bool:
+    data, body = exchange.data, exchange.body
+    new = body.new_bytes if isinstance(body, SplitBody) else len(data)
+    if new > MAX_NEW_BYTES or len(data) > MAX_BYTES_TO_SPLIT:
+        return True
+    # A value takes at least two bytes, one of which is a comma.
+    return new > 2 * MAX_NEW_VALUES and data.count(b",") > MAX_NEW_VALUES
 
 
 def _is_slow_to_check(exchange: Exchange) -> bool:

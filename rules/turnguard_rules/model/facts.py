@@ -22,8 +22,6 @@ class Facts(Struct, eq=False, gc=False):
     features: frozenset[str]
     ids: tuple[str, ...]
     media: tuple[MediaFacts, ...]
-    size: int
-    """The memory that these facts take."""
     normal_hash: bytes = b""
     """`Message.normal_hash`, once it has been asked for."""
     has_no_secret: bool = False
@@ -32,5 +30,8 @@ class Facts(Struct, eq=False, gc=False):
     def of(cls, message: Message) -> Self:
         ids = tuple([block.id for block in message.blocks if block.id])
         media = tuple([each.facts() for each in message.media]) if message.media else ()
-        size = FACTS_BYTES + ID_BYTES * len(ids) + len("".join(ids)) + MEDIA_BYTES * len(media)
-        return cls(_SIDES.get(message.role, "s"), message.features(), ids, media, size)
+        return cls(_SIDES.get(message.role, "s"), message.features(), ids, media)
+
+    def size(self) -> int:
+        items = ID_BYTES * len(self.ids) + MEDIA_BYTES * len(self.media)
+        return FACTS_BYTES + items + len("".join(self.ids))

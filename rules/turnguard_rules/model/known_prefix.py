@@ -17,7 +17,8 @@ from turnguard_rules.model.facts import Facts
 
 # A smaller chunk takes more lookups, and a larger one leaves more messages after the last chunk.
 CHUNK_BYTES = 32 << 10
-# A chunk's own lists, and each message's place in them.
+# A chunk's own lists, and each message's place in them. A message's facts are counted in its own
+# entry, with a third to spare for those that a chunk keeps alive after their eviction.
 LISTS_BYTES, MESSAGE_BYTES = 500, 80
 
 _NAME = b'"messages"'
@@ -92,8 +93,7 @@ class KnownPrefix:
 
     def _put(self, key: bytes, keys: list[bytes], facts: list[Facts], ends: "array[int]") -> None:
         ids = frozenset([id for each in facts for id in each.ids])
-        # A chunk keeps its messages' facts alive, even after their own entries are evicted.
-        size = LISTS_BYTES + sum([MESSAGE_BYTES + each.size for each in facts])
+        size = LISTS_BYTES + MESSAGE_BYTES * max(len(keys), len(ids))
         self._cache.put(key, _Chunk(keys, facts, ids, ends), size)
 
     def _item_after(self, end: int) -> int | None:

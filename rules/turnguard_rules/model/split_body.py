@@ -105,7 +105,7 @@ class SplitBody(Sequence[Message]):
         keys, facts = self.keys, self._facts
         for index in self._new:
             facts[index] = Facts.of(self._message(index))
-        self.cache.put_all((keys[index], facts[index], facts[index].size) for index in self._new)
+        self.cache.put_all((keys[index], facts[index], facts[index].size()) for index in self._new)
         self._known.save(self._texts, keys, facts, set(self._new))
         self._new = []
         if self.tools:
