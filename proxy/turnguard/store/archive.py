@@ -3,15 +3,18 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from turnguard.base.record import ContentsLost, Record
 from turnguard.store.counts import Counts
-from turnguard.store.database import Database, insert_rows, rows_by_keys
+from turnguard.store.database import Database
+from turnguard.store.inserts import insert_rows
 from turnguard.store.parts import Contents
-from turnguard.store.rows import exchange_row, finding_rows
+from turnguard.store.rows import Row, exchange_row, finding_rows
 from turnguard.store.segments import Addition, SegmentWriter, still_stored, write_additions
 from turnguard.store.tables import exchanges, findings, unindexed
+
+_BY_ID = select(exchanges.c.id).where(exchanges.c.id == bindparam("id"))
 
 
 @dataclass(slots=True)
@@ -34,12 +37,18 @@ class Archive:
             additions = list(map(self._prepare, entries))
             touched = {addition.segment for addition in additions if addition}
             try:
+                # Other writers wait for the transaction, so as much as possible is done before it.
+                rows, counts = list(map(_row, entries, additions)), Counts()
+                for entry, row in zip(entries, rows, strict=True):
+                    counts.add(entry.record, row)
                 with self._database.writing() as connection:
                     # A commit can succeed and still be reported as lost, and is then tried again.
-                    is_repeat = bool(_sequences(connection, entries[:1]))
+                    is_repeat = _is_stored(connection, entries)
                     is_current = not is_repeat and still_stored(connection, touched)
                     if is_current:
-                        _insert(connection, entries, additions, dropped or Counts())
+                        _insert(connection, entries, rows, additions)
+                        (dropped or Counts()).write(connection)
+                        counts.write(connection)
             except BaseException:
                 self._segments.forget(touched)
                 raise
@@ -61,30 +70,23 @@ class Archive:
         return addition
 
 
+def _row(entry: Entry, addition: Addition | None) -> Row:
+    contents = {"segment": addition and addition.segment.id, "contents_lost": entry.contents_lost}
+    return exchange_row(entry.record) | contents
+
+
 def _insert(
     connection: Connection,
     entries: Sequence[Entry],
+    rows: Sequence[Row],
     additions: Sequence[Addition | None],
-    dropped: Counts,
 ) -> None:
-    pairs = list(zip(entries, additions, strict=True))
-    rows = [
-        exchange_row(entry.record)
-        | {"segment": addition and addition.segment.id, "contents_lost": entry.contents_lost}
-        for entry, addition in pairs
-    ]
-    insert_rows(connection, exchanges, rows)
+    sequences = dict(insert_rows(connection, exchanges, rows, "RETURNING id, sequence"))
     insert_rows(connection, findings, [row for e in entries for row in finding_rows(e.record)])
-    sequences = _sequences(connection, entries)
     insert_rows(connection, unindexed, [{"document": -n} for n in sequences.values()])
-    write_additions(connection, {sequences[e.record["id"]]: added for e, added in pairs if added})
-    dropped.write(connection)
-    counts = Counts()
-    for entry, row in zip(entries, rows, strict=True):
-        counts.add(entry.record, row)
-    counts.write(connection)
+    pairs = zip(rows, additions, strict=True)
+    write_additions(connection, {sequences[row["id"]]: added for row, added in pairs if added})
 
 
-def _sequences(connection: Connection, entries: Sequence[Entry]) -> dict[str, int]:
-    query, ids = select(exchanges.c.id, exchanges.c.sequence), (e.record["id"] for e in entries)
-    return dict(iter(rows_by_keys(connection, query, exchanges.c.id, ids)))
+def _is_stored(connection: Connection, entries: Sequence[Entry]) -> bool:
+    return bool(entries and connection.scalar(_BY_ID, {"id": entries[0].record["id"]}))

@@ -2,9 +2,8 @@
 
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self, TypeVar
@@ -112,21 +111,10 @@ def insert(dialect: Dialect, table: Table) -> sqlite.Insert:
     return postgresql.insert(table)  # type: ignore[return-value]
 
 
-def insert_rows(connection: Connection, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Inserts rows that all have the same columns, without SQLAlchemy's work for each value."""
-    if rows:
-        connection.exec_driver_sql(_insert_sql(connection.dialect, table, tuple(rows[0])), rows)
-
-
-@lru_cache
-def _insert_sql(dialect: Dialect, table: Table, columns: tuple[str, ...]) -> str:
-    return driver_sql(dialect, table.insert().inline(), columns)
-
-
-def driver_sql(dialect: Dialect, statement: ClauseElement, columns: Iterable[str] = ()) -> str:
-    """Compiles a statement with named parameters. An INSERT sets `columns`, or else all of them."""
+def driver_sql(dialect: Dialect, statement: ClauseElement) -> str:
+    """Compiles a statement for the database's driver, with named parameters."""
     named = sqlite.dialect(paramstyle="named") if dialect.name == "sqlite" else dialect
-    return str(statement.compile(dialect=named, column_keys=list(columns) or None))
+    return str(statement.compile(dialect=named))
 
 
 class Database:
@@ -156,6 +144,7 @@ class Database:
             self._engine = create_engine(url, hide_parameters=True, **options)
         except ImportError as error:
             raise UserError("PostgreSQL needs turnguard's postgres extra: install it") from error
+        self.dialect = self._engine.dialect
         if file := self._sqlite:
             event.listen(self._engine, "handle_error", lambda at: file.note(at.original_exception))
 
@@ -279,7 +268,7 @@ class Database:
         return driver
 
     def sql(self, statement: ClauseElement) -> str:
-        return driver_sql(self._engine.dialect, statement)
+        return driver_sql(self.dialect, statement)
 
     @contextmanager
     def writing(self, exclusive: bool = False) -> Iterator[Connection]:
@@ -292,16 +281,6 @@ class Database:
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.file else lock)
             yield connection
             connection.commit()
-
-    def insert(self, table: Table) -> sqlite.Insert:
-        return insert(self._engine.dialect, table)
-
-    def upsert(self, table: Table, column: str) -> sqlite.Insert:
-        """Returns an INSERT that updates one column if the row already exists."""
-        adding = self.insert(table)
-        return adding.on_conflict_do_update(
-            index_elements=list(table.primary_key), set_={column: adding.excluded[column]}
-        )
 
     def size(self) -> int:
         """Returns the store's size on disk in bytes, with its indexes."""

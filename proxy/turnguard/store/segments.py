@@ -19,8 +19,9 @@ from cachetools import LRUCache
 from sqlalchemy import Connection, bindparam, select, update
 
 from turnguard.base.record import Record, is_flagged, timestamp
-from turnguard.store.database import insert, insert_rows, rows_by_keys
+from turnguard.store.database import rows_by_keys
 from turnguard.store.ids import new_id
+from turnguard.store.inserts import insert_rows
 from turnguard.store.packing import pack
 from turnguard.store.parts import ContentPart, Contents, RequestParts
 from turnguard.store.tables import manifests, pieces, segments, unindexed, uses
@@ -253,11 +254,10 @@ def _piece_ids(connection: Connection, parts: Sequence[ContentPart]) -> dict[byt
 
     ids = stored(data)
     if missing := [digest for digest in data if digest not in ids]:
-        adding = insert(connection.dialect, pieces).on_conflict_do_nothing()
         rows = [{"digest": digest, "data": data[digest]} for digest in missing]
-        added = connection.execute(adding.returning(pieces.c.digest, pieces.c.id), rows).all()
+        added = insert_rows(connection, pieces, rows, "ON CONFLICT DO NOTHING RETURNING digest, id")
         insert_rows(connection, unindexed, [{"document": id} for _, id in added])
-        ids.update(iter(added))
+        ids.update(added)
         # Another replica may have stored some of them meanwhile.
         ids |= stored(digest for digest in missing if digest not in ids)
     return ids

@@ -7,10 +7,11 @@ from hashlib import sha256
 
 from cachetools import LRUCache
 from pydantic import TypeAdapter
-from sqlalchemy import bindparam, select
+from sqlalchemy import Table, bindparam, select
 
 from turnguard.store.database import Database, Driver
 from turnguard.store.ids import new_id
+from turnguard.store.inserts import Rows, insert_statements
 from turnguard.store.packing import pack, unpack
 from turnguard.store.tables import anchors, toolsets, turns
 from turnguard_rules.model.tools import Tools
@@ -22,6 +23,8 @@ MAX_CACHED_TOOLSETS = 128
 
 Saved = tuple[Candidate, Mapping[str, Context]]
 """A turn, and the anchors to find it by."""
+
+_NEWEST_TURN_WINS = "ON CONFLICT (anchor, context, facts) DO UPDATE SET turn = excluded.turn"
 
 _TURN = TypeAdapter(Turn)
 _TOOLS = TypeAdapter(Tools)
@@ -51,12 +54,10 @@ class Turns:
             select(toolsets.c.tools).where(toolsets.c.key == bindparam("key"))
         )
         self._every_anchor = database.sql(select(anchors.c.anchor))
-        self._insert_turn = database.sql(turns.insert())
-        self._upsert_anchor = database.sql(database.upsert(anchors, "turn"))
         self._has_toolset = database.sql(
             select(toolsets.c.key).where(toolsets.c.key == bindparam("key"))
         )
-        self._insert_toolset = database.sql(database.insert(toolsets).on_conflict_do_nothing())
+        self._dialect = database.dialect
         self._toolsets = LRUCache[str, Tools](MAX_CACHED_TOOLSETS)
         self._lock = threading.Lock()
 
@@ -86,10 +87,15 @@ class Turns:
         return replace(turn, tools=tools)
 
     def save(self, driver: Driver, batch: Iterable[Saved]) -> None:
-        turn_rows, anchor_rows = [], []
+        turn_rows, tools_by_key = [], dict[str, Tools]()
+        # PostgreSQL refuses a statement that updates one row twice.
+        newest: dict[tuple[int, int, int], int] = {}
         for (turn, context, exchange, conversation), keys in batch:
             written = _TURN.dump_json(turn, exclude={"tools"}, exclude_defaults=True)
-            tools = self._save_tools(driver, turn.tools) if turn.tools else None
+            tools = None
+            if turn.tools:
+                tools = turn.tools.key
+                tools_by_key[turn.tools.key] = turn.tools
             timeless = _TURN.dump_json(turn, exclude=_NOT_COMPARED, exclude_defaults=True)
             id, facts = new_id(), _number(timeless + (tools or "").encode())
             turn_rows.append(
@@ -103,20 +109,21 @@ class Turns:
                     "facts": written.decode(),
                 }
             )
-            anchor_rows += [
-                {
-                    "anchor": anchor_number(key),
-                    "context": _context_number(within),
-                    "facts": facts,
-                    "turn": id,
-                }
-                for key, within in keys.items()
-            ]
-        driver.cursor().executemany(self._insert_turn, turn_rows)
-        driver.cursor().executemany(self._upsert_anchor, anchor_rows)
+            for key, within in keys.items():
+                newest[anchor_number(key), _context_number(within), facts] = id
+        anchor_rows = [
+            {"anchor": anchor, "context": context, "facts": facts, "turn": id}
+            for (anchor, context, facts), id in newest.items()
+        ]
+        tool_rows = [
+            {"key": key, "tools": pack(_TOOLS.dump_json(tools, exclude_defaults=True))}
+            for key, tools in tools_by_key.items()
+            if not driver.execute(self._has_toolset, {"key": key}).fetchone()
+        ]
+        self._insert(driver, toolsets, tool_rows, "ON CONFLICT DO NOTHING")
+        self._insert(driver, turns, turn_rows)
+        self._insert(driver, anchors, anchor_rows, _NEWEST_TURN_WINS)
 
-    def _save_tools(self, driver: Driver, tools: Tools) -> str:
-        if not driver.execute(self._has_toolset, {"key": tools.key}).fetchone():
-            written = _TOOLS.dump_json(tools, exclude_defaults=True)
-            driver.execute(self._insert_toolset, {"key": tools.key, "tools": pack(written)})
-        return tools.key
+    def _insert(self, driver: Driver, table: Table, rows: Rows, clause: str = "") -> None:
+        for statement in insert_statements(self._dialect, table, rows, clause):
+            driver.execute(*statement)
