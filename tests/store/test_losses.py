@@ -155,3 +155,18 @@ def test_a_report_knows_that_an_older_format_had_pruned(data_dir):
         reports = [build_report(Reader(database), Filter(since=since)) for since in (1, None)]
 
     assert [report.complete for report in reports] == [False, True]
+
+
+@pytest.mark.parametrize("dump", ["1-varied.sql", "2.sql"])
+@pytest.mark.parametrize("damage", ["x'0badf00d'", "substr(record, 1, 40)"])
+def test_a_damaged_record_does_not_stop_a_migration(data_dir, dump, damage):
+    restore(dump, data_dir)
+    with closing(sqlite3.connect(data_dir / FILE_NAME)) as old, old:
+        (damaged,) = old.execute("SELECT max(id) FROM exchanges WHERE flagged").fetchone()
+        old.execute(f"UPDATE exchanges SET record = {damage} WHERE id = ?", [damaged])
+        others = {id for (id,) in old.execute("SELECT id FROM exchanges")} - {damaged}
+
+    with closing(Database.of(Settings(data_dir=data_dir))) as database:
+        reader = Reader(database)
+        assert {record["id"] for record in reader.every(Filter())} == others
+        assert not build_report(reader, Filter()).complete

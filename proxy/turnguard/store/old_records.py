@@ -5,6 +5,7 @@ from typing import Any, cast
 import orjson
 from sqlalchemy import Connection, bindparam, delete, func, or_, select, update
 
+from turnguard.base.errors import UserError
 from turnguard.base.record import Outcome, Record, has_failed, is_flagged
 from turnguard.store.counts import Counts
 from turnguard.store.losses import Loss, save_loss
@@ -45,7 +46,7 @@ def backfill_failures(connection: Connection) -> None:
     suspects, last = suspects.order_by(c.sequence).limit(ROWS_PER_STEP), 0
     while rows := connection.execute(suspects.where(c.sequence > last)).all():
         last = rows[-1].sequence
-        records = (unpack_record(row.record) for row in rows)
+        records = filter(None, (_record_or_none(row.record) for row in rows))
         if not (failed := [record for record in records if record["outcome"] != "answered"]):
             continue
         connection.execute(
@@ -58,6 +59,18 @@ def backfill_failures(connection: Connection) -> None:
         # Format 2 has no issues.
         if rows_of_2 := [{k: v for k, v in row.items() if k != "issue"} for row in found]:
             connection.execute(findings.insert(), rows_of_2)
+
+
+def drop_damaged_records(connection: Connection) -> None:
+    """Saves a loss for each record that cannot be read, so that the others can be migrated."""
+    c = exchanges.c
+    page, last = select(c.sequence, c.time, c.record).order_by(c.sequence).limit(ROWS_PER_STEP), 0
+    while rows := connection.execute(page.where(c.sequence > last)).all():
+        last = rows[-1].sequence
+        for row in rows:
+            if _record_or_none(row.record) is None:
+                connection.execute(delete(exchanges).where(c.sequence == row.sequence))
+                save_loss(connection, Loss("uncounted", row.time, row.time))
 
 
 def backfill_records(connection: Connection) -> None:
@@ -85,6 +98,13 @@ def save_earlier_pruning(connection: Connection) -> None:
     first, oldest = connection.execute(select(func.min(c.sequence), func.min(c.time))).one()
     if first and first > 1:
         save_loss(connection, Loss("expired", 0, oldest))
+
+
+def _record_or_none(packed: bytes) -> Record | None:
+    try:
+        return unpack_record(packed)
+    except (UserError, orjson.JSONDecodeError):
+        return None
 
 
 def _incident(stored: dict[str, Any]) -> str | None:

@@ -5,7 +5,7 @@ from sqlalchemy import BigInteger, Boolean, Column, Text, false
 
 from turnguard.store import tables
 from turnguard.store.migrations.volumes import convert
-from turnguard.store.old_records import backfill_records, save_earlier_pruning
+from turnguard.store.old_records import backfill_records, drop_damaged_records, save_earlier_pruning
 
 revision = "3"
 down_revision = "2"
@@ -38,9 +38,10 @@ def upgrade() -> None:
             table.create(connection)
     tables.create_special_indexes(connection)
 
+    save_earlier_pruning(connection)
+    drop_damaged_records(connection)
     convert(connection)
     backfill_records(connection)
-    save_earlier_pruning(connection)
 
     op.drop_table("old_pieces")
     for name in ("volume", "contents", "indexed"):
