@@ -21,7 +21,9 @@ from turnguard.store.reader import Reader
 STREAMS = 5000
 REPLICA_CONVERSATIONS, REPLICA_TURNS = 50, 20
 REQUESTS, CLIENTS, SAMPLES = 100_000, 8, 10
-# Caches fill during the first fifth of the run.
+# The default cache would still be filling at the end of the run.
+SMALL_CACHE = ("--cache-size", "16MB")
+# Over the second half of the run.
 MAX_GROWTH = 1.1
 
 
@@ -110,7 +112,7 @@ async def flat_memory(http: aiohttp.ClientSession, upstream: Server) -> bool:
                 key = {"authorization": f"{HEADERS['authorization']}-{seed}"}
                 await post(http, proxy, body, headers | key)
 
-    with Server("turnguard", upstream.url) as proxy:
+    with Server("turnguard", upstream.url, *SMALL_CACHE) as proxy:
         started, samples = time.perf_counter(), []
         for _ in range(SAMPLES):
             share = REQUESTS // SAMPLES // CLIENTS // 5
@@ -119,7 +121,7 @@ async def flat_memory(http: aiohttp.ClientSession, upstream: Server) -> bool:
         rate, counts = REQUESTS / (time.perf_counter() - started), stored(proxy)
     print(f"{REQUESTS:,} requests at {rate:.0f} a second. MB after each tenth:")
     print(f"  {', '.join(f'{sample:.0f}' for sample in samples)}\n  Stored: {dict(counts)}")
-    return samples[-1] <= samples[1] * MAX_GROWTH and counts.total() == REQUESTS
+    return samples[-1] <= samples[SAMPLES // 2 - 1] * MAX_GROWTH and counts.total() == REQUESTS
 
 
 async def main() -> bool:

@@ -100,7 +100,7 @@ def test_what_only_stands_near_a_secrets_name_stays_readable(text):
 
 
 def test_memory_forgets_the_oldest_caller_and_the_oldest_value(monkeypatch):
-    monkeypatch.setattr(memory, "MAX_VALUES", 3)
+    monkeypatch.setattr(memory, "MAX_VALUES", 3 + 2 * memory.SCOPE_SIZE)
     monkeypatch.setattr(known, "MAX_VALUES", 2)
     secrets, values = SecretMemory(), [f"velvet-otter{n}" for n in range(4)]
 

@@ -18,6 +18,8 @@ from turnguard_rules.model.shape import Json
 
 # The limit over all callers and conversations, about 10 MB. A shared value counts in each.
 MAX_VALUES = 100_000
+# A caller or a conversation itself takes as much memory as this many values.
+SCOPE_SIZE = 6
 # The limit for one record, which must stay small.
 MAX_FINGERPRINTS = 100
 # This marker among a record's fingerprints says that some secrets may be missing from the list.
@@ -53,7 +55,9 @@ class SecretMemory:
     """The known secrets of each scope. It is not thread-safe, and is never written to disk."""
 
     def __init__(self) -> None:
-        self._scopes = LRUCache[str, KnownSecrets](MAX_VALUES, lambda known: len(known.secrets))
+        self._scopes = LRUCache[str, KnownSecrets](
+            MAX_VALUES, lambda known: SCOPE_SIZE + len(known.secrets)
+        )
 
     def learn(
         self,
