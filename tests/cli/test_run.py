@@ -439,3 +439,13 @@ def test_the_users_own_proxy_exemptions_are_kept(given, exempt):
 
     assert environment["ANTHROPIC_BASE_URL"] == "http://127.0.0.1:1"
     assert environment.get("no_proxy") == environment.get("NO_PROXY") == exempt
+
+
+async def test_the_summary_says_how_a_cache_miss_was_paid(run, api):
+    cached, lost = {"cache_creation_input_tokens": 5000}, {"input_tokens": 5100}
+    first = b.opening(b.response("Four.", usage=cached), cache_control=b.CACHE)
+    api.will_answer(first.response, b.response("Five.", usage=lost))
+
+    done = await run(*posting(first.request, first.reply("Go on.", cache_control=None)))
+
+    assert "Cache miss: 5,000 tokens paid uncached" in done.stderr

@@ -13,7 +13,7 @@ from turnguard.base.record import (
 from turnguard.base.words import SHORT_ID, counted
 from turnguard.explain.items import State
 from turnguard.pipeline.custom.pages import KNOWN_RULES
-from turnguard_rules.history.cache_losses import PAID_UNCACHED
+from turnguard_rules.history.cache_losses import how_paid
 from turnguard_rules.model.conversation import Conversation
 from turnguard_rules.wire.endpoints import other_api
 
@@ -136,7 +136,7 @@ def repair(edit: EditRecord) -> str:
 
 
 def cache_miss(miss: CacheMissRecord) -> str:
-    paid = "paid uncached" if miss["cause"] in PAID_UNCACHED else "written again"
+    paid = how_paid(miss["cause"])
     return f"{counted(miss['tokens'], 'token')} {paid}{cache_miss_cause(miss)}"
 
 

@@ -6,6 +6,7 @@ from turnguard.base.output import json_line
 from turnguard.base.record import Outcome, shown_findings
 from turnguard.base.words import SHORT_ID, counted
 from turnguard.config.gateway import BASE_URL
+from turnguard.explain.words import cache_miss
 from turnguard.render.terminal.events import EventPrinter
 from turnguard.render.terminal.feed import print_exchange
 from turnguard.render.terminal.screen import Screen
@@ -33,8 +34,7 @@ def print_summary(screen: Screen, tally: Tally, store_flags: str) -> None:
         print_verdicts(screen, tally.verdicts)
         screen.line()
     for miss in tally.cache_misses.values():
-        words = f"{miss['summary']} {counted(miss['tokens'], 'token')} were written again."
-        screen.line(("Cache miss: ", "yellow"), words)
+        screen.line(("Cache miss: ", "yellow"), cache_miss(miss))
     for gap in gaps(tally):
         screen.line(("Not checked: ", "bold yellow"), gap)
     style = "bold red" if tally.has_failed else "bold"

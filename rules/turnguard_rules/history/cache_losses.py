@@ -21,8 +21,6 @@ MIN_UNCACHED = 1024
 
 STUCK_MARKER = "a marker that never moves"
 NO_MARKER = "the markers left out"
-PAID_UNCACHED = (STUCK_MARKER, NO_MARKER)
-"""The causes whose tokens were not written to the cache either."""
 
 # Maps the type of a `cache_miss_reason` to its description and the fields that it covers.
 DIAGNOSES = {
@@ -45,6 +43,11 @@ class CacheLoss(NamedTuple):
     @classmethod
     def of(cls, change: Change, tokens: int) -> Self:
         return cls(change.path, cause_of(change), change.summary, tokens)
+
+
+def how_paid(cause: str) -> str:
+    """Says what happened to the tokens of a loss with this cause."""
+    return "paid uncached" if cause in (STUCK_MARKER, NO_MARKER) else "written again"
 
 
 def cached_until(prompt: Prompt, age: float) -> Path | None:

@@ -10,7 +10,7 @@ from turnguard.files.tally import CheckTotals
 from turnguard.redaction import Redactor
 from turnguard.render.terminal.screen import SEVERITY_STYLES, Part, Screen
 from turnguard_rules import Severity
-from turnguard_rules.history.cache_losses import PAID_UNCACHED
+from turnguard_rules.history.cache_losses import how_paid
 from turnguard_rules.model.finding import Source
 from turnguard_rules.model.paths import Path
 
@@ -84,7 +84,7 @@ def print_unplaced_answer(screen: Screen, result: CheckedRequest) -> None:
 def print_cache_misses(screen: Screen, tally: CheckTotals) -> None:
     """Prints one entry for each cause, because most causes affect every request."""
     for cause, seen in sorted(tally.cache_causes.items(), key=lambda item: -item[1].tokens):
-        paid = "paid uncached" if cause in PAID_UNCACHED else "written again"
+        paid = how_paid(cause)
         cost = f"{counted(seen.tokens, 'token')} {paid} in {counted(seen.requests, 'request')}"
         screen.line((f"{seen.place}: ", "bold"), ("cache miss", "yellow"), f": {cause}")
         screen.line(f"{cost}. First at {seen.first['path']}: {seen.first['summary']}.", indent=2)
