@@ -2,6 +2,8 @@
 
 from turnguard.pipeline.exchange import Exchange
 from turnguard_rules.checker import UNREAD, Answered
+from turnguard_rules.model.shape import as_list, as_object, as_text
+from turnguard_rules.model.vocabulary import SERVER_CALLS
 from turnguard_rules.turns.link import NO_STORE
 
 
@@ -16,6 +18,16 @@ def check_response(exchange: Exchange) -> Answered | None:
     message = response.message or (response.stream.message() if response.stream else {})
     name = conversation_name(exchange)
     return exchange.checker.answer(checked, message, delivery, exchange.id, name)
+
+
+def may_leave_work_open(exchange: Exchange) -> bool:
+    """A quick test for a turn with an open server call or a container. It errs towards True."""
+    if exchange.checked is None:
+        return False
+    request, message = exchange.checked.conversation, exchange.response.message or {}
+    types = {as_text(as_object(block).get("type")) for block in as_list(message.get("content"))}
+    has_container = request.container_id or message.get("container") or request.resumes_code
+    return bool(has_container or request.last.open_calls or not types.isdisjoint(SERVER_CALLS))
 
 
 def conversation_name(exchange: Exchange) -> str:

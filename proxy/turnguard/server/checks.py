@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+from turnguard.pipeline.answer import may_leave_work_open
 from turnguard.pipeline.exchange import Exchange
 from turnguard.pipeline.steps import Pipeline
 from turnguard.pipeline.turn_secrets import without_secrets
@@ -57,6 +58,10 @@ class Checks:
             self._diagnostics.dropped("turn", reason="an id or a name in it looks like a secret")
         if candidate and answered.anchors:
             await self._turns.save(candidate, answered.anchors)
+
+    def must_store_turn(self, exchange: Exchange) -> bool:
+        """Whether the store, and not only memory, may need the turn before the reply ends."""
+        return self._turns.is_shared or may_leave_work_open(exchange)
 
     async def _parse(self, exchange: Exchange, body: Body) -> bool:
         """Returns whether much of the body was new."""

@@ -88,8 +88,10 @@ class Handler:
     async def _forward(
         self, request: web.Request, exchange: Exchange, body: Body, checking: Checking, lease: Lease
     ) -> web.StreamResponse:
-        async def save_turn() -> None:
-            if checking and checking.done():
+        async def save_turn(is_last_chunk: bool) -> None:
+            # After the last chunk, `_record` saves it before the event loop can read a follow-up.
+            may_wait = is_last_chunk and not self.checks.must_store_turn(exchange)
+            if checking and checking.done() and not may_wait:
                 await self.checks.of_response(exchange)
 
         headers = end_to_end(request.headers)

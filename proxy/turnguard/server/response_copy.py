@@ -24,9 +24,10 @@ class ResponseCopy:
         exchange: Exchange,
         head: ClientResponse,
         lease: Lease,
-        on_message: Callable[[], Awaitable[None]],
+        on_message: Callable[[bool], Awaitable[None]],
         on_fault: OnFault,
     ) -> None:
+        """`on_message` is called when the reply is over, with whether its bytes are over too."""
         self._exchange = exchange
         self._response = response = exchange.response
         self._lease = lease
@@ -53,7 +54,7 @@ class ResponseCopy:
             if response.is_finished and not was_finished:
                 # Save first: a client may send its next request, perhaps to another replica,
                 # the moment that it reads this chunk.
-                await self._on_message()
+                await self._on_message(last)
             elif was_finished and not response.wants_more:
                 # An event followed message_stop, so the response's findings have changed.
                 self._exchange.is_response_checked = False

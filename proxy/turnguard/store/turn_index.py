@@ -30,6 +30,7 @@ class TurnIndex:
     ) -> None:
         """`fingerprint` stands for the digest key."""
         self._database = database
+        self.is_shared = database.file is None
         self._watch = watch
         self._fingerprint = fingerprint
         self._turns = Turns(database)
@@ -45,7 +46,7 @@ class TurnIndex:
         self._unwritten_lock = threading.Lock()
         self._own = OwnTurns()
         # Replicas write to PostgreSQL all the time, so a lookup can never be answered from memory.
-        if database.file:
+        if not self.is_shared:
             self._writes.submit(lambda db: self._own.begin(self._turns.anchor_numbers(db)))
 
     async def link(self, link_query: LinkQuery) -> Link:
@@ -74,7 +75,7 @@ class TurnIndex:
             self._unwritten.save(candidate, anchors)
             self._pending.append((candidate, anchors))
         # Only the turn can tell what an open call depends on, so it must outlive a crash.
-        if candidate.turn.open_calls or candidate.turn.container_id or not self._database.file:
+        if candidate.turn.open_calls or candidate.turn.container_id or self.is_shared:
             try:
                 await self._writes.result(self._write_pending())
             except Exception as error:  # noqa: BLE001 - as above
