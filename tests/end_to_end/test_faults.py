@@ -16,7 +16,7 @@ import pytest
 from aiohttp import web
 
 from tests.builders import events, mixed_turn, request, response, server_result, sse, user
-from tests.harness import eventually, json_lines
+from tests.harness import PATIENCE, eventually, json_lines
 from tests.postgres import Postgres, frozen, stopped
 from tests.redaction.made_up import noise
 from tests.wire import EVENT_STREAM, raw_client, streamed
@@ -107,6 +107,10 @@ async def test_records_beyond_the_queue_lose_their_bodies_first(api, serve, cli,
         answers = []
         while not await proxy.metric("turnguard_dropped_total", what="body"):
             answers.append(await proxy.post(request(user(f"{len(answers)} {words}"))))
+    # A stop gives the store only a few seconds, which a slow machine would need for this much.
+    with closing(sqlite3.connect(data_dir / FILE_NAME, PATIENCE)) as reading:
+        count = "SELECT count(*) FROM exchanges"
+        await eventually(lambda: reading.execute(count).fetchone() == (len(answers),))
     await proxy.stop()
 
     assert {event["what"] for event in proxy.logged("dropping")} == {"body"}
