@@ -25,7 +25,7 @@ MAX_HEALTHY_RECORDS, MAX_RECORDS = 10_000, 20_000
 # The memory for an exchange's headers and parsed objects, and for each entry in its message list.
 BODY_OVERHEAD_BYTES, MESSAGE_BYTES = 8 << 10, 8
 # One commit for many records costs far less than one each.
-LINGER_SECONDS = 0.1
+LINGER_SECONDS = 0.25
 # Small enough that the proxy never waits long behind a commit when it saves a turn.
 COMMIT_RECORDS, COMMIT_BYTES = 200, 1 << 20
 RETRY_SECONDS = 1

@@ -16,10 +16,10 @@ _EXAMINED_BYTES = 64
 # a random token two thirds.
 _MIN_UNCOMMON_PAIRS = 0.33
 
-# `re` finds runs in a translated text twenty times as fast as it matches a character class.
+# Searching a translated text for runs is several times as fast as matching a character class.
 _ALPHABET = (ascii_letters + digits + "+/_-%!@#$^&*~").encode()
 _CLASSES = bytes(ord("a" if byte in _ALPHABET else " ") for byte in range(256))
-_RUN = lazy_pattern(b"a" * _MIN_LENGTH + b"a*")
+_SHORTEST_RUN = b"a" * _MIN_LENGTH
 _ESCAPE = lazy_pattern(rb"(?<=\\)(?:[nrtbf]|u[0-9a-fA-F]{4})|(?:(?<=\[)|(?<=[\[\d];))\d{0,3}[mK]")
 # The ids of this API, and those that gateways and other vendors give to calls.
 PUBLIC_ID = (
@@ -62,9 +62,9 @@ _COMMON_PAIRS = frozenset(
 
 
 def random_tokens(data: bytes) -> Iterator[Range]:
-    position = 0
-    for run in _RUN.finditer(data.translate(_CLASSES)):
-        start, end = run.span()
+    classes, position, end = data.translate(_CLASSES) + b" ", 0, 0
+    while (start := classes.find(_SHORTEST_RUN, end)) >= 0:
+        end = classes.index(b" ", start)
         if start < position or _PLAINLY_READABLE.fullmatch(data, start, end):
             continue
         escape = _ESCAPE.match(data, start)
