@@ -251,11 +251,7 @@ _PARTIAL_INDEXES = [
 
 # Each engine has its own kind of search index. SQLite's keeps no second copy of the text.
 _SEARCH_INDEX = {
-    "sqlite": [
-        "CREATE VIRTUAL TABLE said USING fts5(words, content='', tokenize=ascii)",
-        # Merging eight parts of the index at a time, and not four, takes a seventh off its cost.
-        "INSERT INTO said (said, rank) VALUES ('automerge', 8)",
-    ],
+    "sqlite": ["CREATE VIRTUAL TABLE said USING fts5(words, content='', tokenize=ascii)"],
     "postgresql": [
         "CREATE TABLE said (document BIGINT NOT NULL, words TSVECTOR NOT NULL)",
         "CREATE INDEX said_by_document ON said (document)",
