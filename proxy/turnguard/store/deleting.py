@@ -143,7 +143,9 @@ class Deleter:
 
     def _unused_pieces(self) -> None:
         unused = select(pieces.c.id).where(~exists().where(uses.c.piece == pieces.c.id))
-        for connection, step in self._steps(self._keys(unused), PIECES_PER_STEP):
+        # Removing a piece from the index takes room at first. The newest may not be indexed yet.
+        newest_first = self._keys(unused.order_by(pieces.c.id.desc()))
+        for connection, step in self._steps(newest_first, PIECES_PER_STEP):
             # A writer may have begun to use one of them since they were listed.
             ids = connection.scalars(unused.where(pieces.c.id.in_(step))).all()
             self._index.remove(connection, ids)

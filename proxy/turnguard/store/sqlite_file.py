@@ -138,7 +138,8 @@ def _configure(connection: sqlite3.Connection) -> sqlite3.Connection:
         # Survives a killed process. A power cut can lose the last commits, but not the file.
         connection.execute("PRAGMA synchronous = NORMAL")
         connection.execute("PRAGMA secure_delete = FAST")
-        connection.execute("PRAGMA journal_size_limit = 4194304")
+        # The log counts towards the size cap, so it shrinks to this after each checkpoint.
+        connection.execute("PRAGMA journal_size_limit = 1048576")
     except sqlite3.Error:
         connection.close()
         raise
