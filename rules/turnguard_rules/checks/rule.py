@@ -50,7 +50,7 @@ class Scope(Enum):
 
     A round with no error is skipped when it is sent again, so an error may depend only on the
     round's own messages, on the server calls and interim results before it, and on
-    `Conversation.round_cache_key`.
+    `Conversation.round_cache_key`. An old round that fits `model/routine.py` is always skipped.
     """
     REQUEST = auto()
     """The rule is called once."""

@@ -7,7 +7,9 @@ as fast as finding where each message ends.
 
 import re
 from array import array
-from collections.abc import Container, Iterator, Sequence, Set
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence, Set
+from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
 from xxhash import xxh3_128
@@ -70,26 +72,32 @@ class KnownPrefix:
         return b"".join([view[: self._start], b"[", item, view[self._start + self._ends[-1] :]])
 
     def save(
-        self, texts: Sequence[Any], keys: list[bytes], facts: list[Facts], new: Container[int]
+        self, texts: Sequence[Any], keys: list[bytes], facts: list[Facts], new: Set[int]
     ) -> None:
         """Caches further chunks. `texts` follow the prefix, and the rest is of all messages.
 
         It stops after a chunk that has no new message. A history whose start changes on
         every turn would otherwise fill the cache with chunks that are never sent again.
         """
-        first = len(self.keys)
-        ends, end = array("Q"), self._ends[-1] if first else 0
-        for index, text in enumerate(texts, first):
-            start = self._item_after(end)
-            if not (self._missing and start and self._data.startswith(text, start)):
+        known = len(self.keys)
+        start = self._item_after(self._ends[-1] if known else 0)
+        if not (self._missing and start and len(texts) > 1):
+            return
+        # Every JSON writer puts the same bytes between all the items of a list.
+        first_end = start + len(texts[0]) - self._start
+        gap = self._data[self._start + first_end : self._item_after(first_end) or 0]
+        ends = array("Q", accumulate([len(gap) + len(t) for t in texts[1:]], initial=first_end))
+        first = 0
+        for key, chunk_end in chain([self._missing], self._chunk_keys):
+            stop = bisect_left(ends, chunk_end)
+            text = gap.join([*texts[first:stop], b""])
+            if stop == len(texts) or not (gap and self._data.startswith(text, start)):
                 return
-            end = start + len(text) - self._start
-            while self._missing and end >= self._missing[1]:
-                self._put(self._missing[0], keys[first:index], facts[first:index], ends)
-                if not any(each in new for each in range(first, index + 1)):
-                    return
-                first, ends, self._missing = index, array("Q"), next(self._chunk_keys, None)
-            ends.append(end)
+            held = slice(known + first, known + stop)
+            self._put(key, keys[held], facts[held], ends[first:stop])
+            if new.isdisjoint(range(held.start, held.stop + 1)):
+                return
+            first, start = stop, start + len(text)
 
     def _put(self, key: bytes, keys: list[bytes], facts: list[Facts], ends: "array[int]") -> None:
         ids = frozenset([id for each in facts for id in each.ids])

@@ -150,17 +150,19 @@ class Message:
             self.media.append(Media(path, block))
 
     def features(self) -> frozenset[str]:
-        """Returns the known block types in the message and its results, and the feature flags."""
-        features = _features_of_types(self.role, *[block.type for block in self.blocks])
+        """Returns the feature flags and the known block types, also those inside a result.
+
+        Text inside a result does not count as text.
+        """
+        features = features_of_types(self.role, [block.type for block in self.blocks])
         more = {MARKER} if self.cache_markers else set()
         if STATEFUL in features and _leaves_a_call_open(self.blocks):
             more.add(OPEN_CALL)
         for block in self.blocks if TOOL_RESULT in features else ():
-            if isinstance(block.data.get("content"), list):
-                more.update(as_text(item.get("type")) for item in block.inner)
+            more |= {as_text(item.get("type")) for item in block.inner} - {"text"}
             if block.is_running:
                 more |= {RUNNING, STATEFUL}
-        return _shared(features | (_FEATURES & more)) if more else features
+        return _shared(features | (_FEATURES & more))
 
     @property
     def unmarked(self) -> Json:
@@ -177,13 +179,13 @@ class Message:
         return sha256(canonical_json([self.role, content]) or b"").digest()
 
 
-def _features_of_types(role: str, *types: str) -> frozenset[str]:
+def features_of_types(role: str, types: list[str]) -> frozenset[str]:
     features = set(types)
     if not features <= _STATELESS_TYPES.get(role, features):
         features.add(STATEFUL)
     if role == "user" and not features.isdisjoint(ENDS_THE_TURN):
         features.add(TURN_END)
-    return _shared(_FEATURES.intersection(features))
+    return _FEATURES.intersection(features)
 
 
 @lru_cache(maxsize=256)

@@ -1,10 +1,11 @@
-"""Remembers which rounds had no error, so that they are skipped when they are sent again."""
+"""Picks the rounds to check: those that are not routine, and have not passed before."""
 
-from collections.abc import Set
+from collections.abc import Iterator, Set
 
 from xxhash import xxh3_128_digest
 
 from turnguard_rules.model.rounds import Round, Rounds
+from turnguard_rules.model.routine import is_routine_round
 from turnguard_rules.model.split_body import KEY_BYTES
 
 
@@ -21,7 +22,7 @@ class PassedRounds:
         first = last - 1 if last and self._cache.get(self._history_key(last - 1)) else 0
         self._unchecked = {
             rounds[number]: key
-            for number, key in enumerate(self._round_keys(first, last), first)
+            for number, key in self._round_keys(first, last)
             if not self._cache.get(key)
         }
 
@@ -40,15 +41,17 @@ class PassedRounds:
         end = self._rounds.bounds[number] * KEY_BYTES
         return b"history" + xxh3_128_digest(self._context + self._message_keys[:end])
 
-    def _round_keys(self, first: int, stop: int) -> list[bytes]:
+    def _round_keys(self, first: int, stop: int) -> Iterator[tuple[int, bytes]]:
         """Each key also covers the earlier rounds that can affect how its round is judged."""
         joined, bounds, context = self._message_keys, self._rounds.bounds, self._context
-        influential, keys = self._rounds.influential, []
+        influential, facts = self._rounds.influential, self._rounds.messages.facts
         for number in sorted({*(n for n in influential if n < first), *range(first, stop)}):
-            own = joined[bounds[number] * KEY_BYTES : bounds[number + 1] * KEY_BYTES]
+            start, end = bounds[number], bounds[number + 1]
+            if number not in influential and is_routine_round(facts[start:end]):
+                continue
+            own = joined[start * KEY_BYTES : end * KEY_BYTES]
             key = context + own + (b"" if number else b"first")
             if number >= first:
-                keys.append(key)
+                yield number, key
             if number in influential:
                 context = xxh3_128_digest(key)
-        return keys

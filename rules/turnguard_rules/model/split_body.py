@@ -22,6 +22,7 @@ from turnguard_rules.model.lazy import lazy
 from turnguard_rules.model.media import MediaFacts
 from turnguard_rules.model.message import Message
 from turnguard_rules.model.paths import Path, value_at
+from turnguard_rules.model.routine import routine_facts
 from turnguard_rules.model.shape import Json, Object, as_list
 
 KEY_BYTES = 16
@@ -104,7 +105,8 @@ class SplitBody(Sequence[Message]):
         """Raises ValueError if a new part is not JSON: msgspec checks less than orjson does."""
         keys, facts = self.keys, self._facts
         for index in self._new:
-            facts[index] = Facts.of(self._message(index))
+            data = self._data(index)
+            facts[index] = routine_facts(data) or Facts.of(self._keep(index, data))
         self.cache.put_all((keys[index], facts[index], facts[index].size()) for index in self._new)
         self._known.save(self._texts, keys, facts, set(self._new))
         self._new = []
@@ -177,9 +179,12 @@ class SplitBody(Sequence[Message]):
         return self._message(wanted) if isinstance(wanted, int) else [*map(self._message, wanted)]
 
     def _message(self, index: int) -> Message:
-        if message := self._messages.get(index):
-            return message
-        data = self._values[index] if self._values else _parsed(self.text(index))
+        return self._messages.get(index) or self._keep(index, self._data(index))
+
+    def _data(self, index: int) -> Json:
+        return self._values[index] if self._values else _parsed(self.text(index))
+
+    def _keep(self, index: int, data: Json) -> Message:
         return self._messages.setdefault(index, Message(index, data))
 
     def _cache_normal_hash(self, index: int) -> bytes:

@@ -11,6 +11,8 @@ MCP_CALL = "mcp_tool_use"
 
 VALID_ID = re.compile(r"[a-zA-Z0-9_-]+")
 SERVER_ID_PREFIXES = ("srvtoolu_", "mcptoolu_")
+# This is the API's own limit. No tool can be defined with a name this long.
+MAX_CALL_NAME_LENGTH = 200
 
 SERVER_CALLS = frozenset({"server_tool_use", MCP_CALL})
 SERVER_RESULTS = frozenset(

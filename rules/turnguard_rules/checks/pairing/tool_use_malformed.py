@@ -7,10 +7,7 @@ from turnguard_rules.model.edit import Fix, Original, Replace, Safety
 from turnguard_rules.model.finding import Problem, Severity
 from turnguard_rules.model.message import Block
 from turnguard_rules.model.shape import Json, shown
-from turnguard_rules.model.vocabulary import TOOL_USE, VALID_ID
-
-# This is the API's own limit. No tool can be defined with a name this long.
-MAX_NAME_LENGTH = 200
+from turnguard_rules.model.vocabulary import MAX_CALL_NAME_LENGTH, TOOL_USE, VALID_ID
 
 
 @rule("tool-use-malformed", Severity.ERROR, Needs.HISTORY, Scope.ROUND)
@@ -71,12 +68,14 @@ def tool_use_malformed(check: RuleContext) -> Iterator[Problem]:
                 subject=call.id,
                 fix=_with_object_input(call),
             )
-        if is_list_item(call) and (call.data.get("name") == "" or len(call.name) > MAX_NAME_LENGTH):
-            edit = Replace((*call.path, "name"), call.name[:MAX_NAME_LENGTH] or "unknown")
+        if is_list_item(call) and (
+            call.data.get("name") == "" or len(call.name) > MAX_CALL_NAME_LENGTH
+        ):
+            edit = Replace((*call.path, "name"), call.name[:MAX_CALL_NAME_LENGTH] or "unknown")
             yield Problem(
                 edit.path,
                 f"The name of the call {shown(call.id)} has {len(call.name)} characters, "
-                f"and the API takes 1 to {MAX_NAME_LENGTH}.",
+                f"and the API takes 1 to {MAX_CALL_NAME_LENGTH}.",
                 "Give it the name of the tool that was meant, or drop it with its result.",
                 subject=call.id,
                 fix=Fix(Safety.UNSAFE, "Gave the call a name that the API takes.", [edit]),
