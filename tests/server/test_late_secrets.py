@@ -15,6 +15,7 @@ from turnguard.store import late_secrets
 from turnguard.store.archive import Archive
 from turnguard.store.filter import Filter
 from turnguard.store.reader import Reader
+from turnguard.store.turn_index import TurnIndex
 from turnguard.testing.api import error
 
 SECRET = "velvet" + "Otter41"
@@ -172,3 +173,14 @@ async def test_a_random_id_links_and_a_secret_name_is_in_no_turn(api, proxy, dat
     assert (record["link"], proxy.records[0]["calls"][0]["id"]) == ("exact", id)
     await proxy.stop()
     assert SECRET not in everything_stored(data_dir)
+
+
+async def test_many_calls_do_not_keep_the_tools_from_being_searched(api, proxy, monkeypatch):
+    saved, save = [], TurnIndex.save
+    monkeypatch.setattr(TurnIndex, "save", lambda *given: saved.append(given[1]) or save(*given))
+    api.will_answer(response(*(call(f"lookup_{number}") for number in range(70))))
+
+    body = request(user(f"DB_PASSWORD={SECRET}"), tools=[tool(SECRET), tool()])
+    await proxy.stored(await proxy.post(body))
+
+    assert [candidate.turn.tools for candidate in saved] == [None]

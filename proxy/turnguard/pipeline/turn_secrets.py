@@ -36,15 +36,15 @@ def without_secrets(candidate: Candidate, exchange: Exchange) -> Candidate | Non
         key = "secret in tools", tools.key, candidate.context.credential
         search = partial(_search_tools, tools, redactor)
         tools_hold_secret, in_tools = exchange.checker.cache.memo(key, search)
-    named = _named([*in_calls, *(in_tools - in_calls)][:MAX_WORDS], candidate, exchange)
-    if named & in_calls:
+    named_tools = _named(in_tools, candidate, exchange)
+    if named_tools & in_calls or _named(in_calls - in_tools, candidate, exchange):
         return None
-    if tools_hold_secret or named:
+    if tools_hold_secret or named_tools:
         return candidate._replace(turn=replace(turn, tools=None))
     return candidate
 
 
-def _named(words: list[bytes], candidate: Candidate, exchange: Exchange) -> set[bytes]:
+def _named(words: set[bytes], candidate: Candidate, exchange: Exchange) -> set[bytes]:
     """Returns the words that the request shows to be secrets.
 
     Once a conversation's history has been searched for these words, only its last round is.
@@ -65,7 +65,7 @@ def _named(words: list[bytes], candidate: Candidate, exchange: Exchange) -> set[
 def _search_tools(tools: Tools, redactor: Redactor) -> tuple[bool, set[bytes]]:
     """Whether they hold a secret, and those of their words that could be one."""
     words = list(_words_of_tools(tools))
-    return _holds_secret(words, redactor), password_candidates(words)
+    return _holds_secret(words, redactor), set(sorted(password_candidates(words))[:MAX_WORDS])
 
 
 def _words_of_turn(turn: Turn) -> Iterator[str | None]:

@@ -79,8 +79,10 @@ def confirmed_secrets(masker: Masker, request: bytes, words: Iterable[bytes]) ->
     pattern = re2.compile(b"|".join(map(re2.escape, longest_first)), options(utf8=False))
     seen, confirmed = Counter[bytes](), set[bytes]()
     for match in pattern.finditer(request):
-        word, (start, end) = match.group(), match.span()
-        if seen[word] < _MAX_PLACES and not request.endswith(_ID_FIELDS, 0, start):
+        start, end = match.span()
+        if request.endswith(_ID_FIELDS, 0, start):
+            continue
+        if seen[word := request[start:end]] < _MAX_PLACES:
             seen[word] += 1
             around = request[max(0, start - _SEARCH_BYTES) : end + _SEARCH_BYTES]
             if any(word == around[a:b] for a, b, _ in masker.scanner.certain.scan(around)):
