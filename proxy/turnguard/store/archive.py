@@ -33,20 +33,22 @@ class Archive:
 
     def write(self, entries: Sequence[Entry], dropped: Counts | None = None) -> None:
         """Writes all of the entries or none. `dropped` counts records that are not kept."""
+        # Other writers wait for the transaction, so as much as possible is done before it.
+        rows, counts = [exchange_row(entry.record) for entry in entries], Counts()
+        found = [row for entry in entries for row in finding_rows(entry.record)]
+        for entry, row in zip(entries, rows, strict=True):
+            counts.add(entry.record, row)
         while True:
             additions = list(map(self._prepare, entries))
             touched = {addition.segment for addition in additions if addition}
             try:
-                # Other writers wait for the transaction, so as much as possible is done before it.
-                rows, counts = list(map(_row, entries, additions)), Counts()
-                for entry, row in zip(entries, rows, strict=True):
-                    counts.add(entry.record, row)
                 with self._database.writing() as connection:
                     # A commit can succeed and still be reported as lost, and is then tried again.
                     is_repeat = _is_stored(connection, entries)
                     is_current = not is_repeat and still_stored(connection, touched)
                     if is_current:
-                        _insert(connection, entries, rows, additions)
+                        _insert(connection, list(map(_placed, rows, entries, additions)), additions)
+                        insert_rows(connection, findings, found)
                         (dropped or Counts()).write(connection)
                         counts.write(connection)
             except BaseException:
@@ -70,19 +72,14 @@ class Archive:
         return addition
 
 
-def _row(entry: Entry, addition: Addition | None) -> Row:
-    contents = {"segment": addition and addition.segment.id, "contents_lost": entry.contents_lost}
-    return exchange_row(entry.record) | contents
+def _placed(row: Row, entry: Entry, addition: Addition | None) -> Row:
+    return row | {"segment": addition and addition.segment.id, "contents_lost": entry.contents_lost}
 
 
 def _insert(
-    connection: Connection,
-    entries: Sequence[Entry],
-    rows: Sequence[Row],
-    additions: Sequence[Addition | None],
+    connection: Connection, rows: Sequence[Row], additions: Sequence[Addition | None]
 ) -> None:
     sequences = dict(insert_rows(connection, exchanges, rows, "RETURNING id, sequence"))
-    insert_rows(connection, findings, [row for e in entries for row in finding_rows(e.record)])
     insert_rows(connection, unindexed, [{"document": -n} for n in sequences.values()])
     pairs = zip(rows, additions, strict=True)
     write_additions(connection, {sequences[row["id"]]: added for row, added in pairs if added})

@@ -1,13 +1,15 @@
 """Adds the fields of later formats to the records of older formats."""
 
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
 import orjson
-from sqlalchemy import Connection, bindparam, delete, func, or_, select, update
+from sqlalchemy import Connection, Select, bindparam, delete, func, or_, select, update
 
 from turnguard.base.errors import UserError
 from turnguard.base.record import Outcome, Record, has_failed, is_flagged
 from turnguard.store.counts import Counts
+from turnguard.store.inserts import insert_rows
 from turnguard.store.losses import Loss, save_loss
 from turnguard.store.packing import unpack
 from turnguard.store.rows import Row, exchange_row, finding_rows
@@ -43,9 +45,7 @@ def backfill_failures(connection: Connection) -> None:
     c = exchanges.c
     cut = (c.words.contains(words) for words in (_LEFT, *_CUT))
     suspects = select(c.sequence, c.record).where(or_(c.flagged, c.status.is_(None), *cut))
-    suspects, last = suspects.order_by(c.sequence).limit(ROWS_PER_STEP), 0
-    while rows := connection.execute(suspects.where(c.sequence > last)).all():
-        last = rows[-1].sequence
+    for rows in _pages(connection, suspects):
         records = filter(None, (_record_or_none(row.record) for row in rows))
         if not (failed := [record for record in records if record["outcome"] != "answered"]):
             continue
@@ -57,16 +57,14 @@ def backfill_failures(connection: Connection) -> None:
         connection.execute(delete(findings).where(findings.c.exchange.in_(ids)))
         found = (row for record in failed for row in finding_rows(record))
         # Format 2 has no issues.
-        if rows_of_2 := [{k: v for k, v in row.items() if k != "issue"} for row in found]:
-            connection.execute(findings.insert(), rows_of_2)
+        rows_of_2 = [{k: v for k, v in row.items() if k != "issue"} for row in found]
+        insert_rows(connection, findings, rows_of_2)
 
 
 def drop_damaged_records(connection: Connection) -> None:
     """Saves a loss for each record that cannot be read, so that the others can be migrated."""
     c = exchanges.c
-    page, last = select(c.sequence, c.time, c.record).order_by(c.sequence).limit(ROWS_PER_STEP), 0
-    while rows := connection.execute(page.where(c.sequence > last)).all():
-        last = rows[-1].sequence
+    for rows in _pages(connection, select(c.sequence, c.time, c.record)):
         for row in rows:
             if _record_or_none(row.record) is None:
                 connection.execute(delete(exchanges).where(c.sequence == row.sequence))
@@ -76,10 +74,9 @@ def drop_damaged_records(connection: Connection) -> None:
 def backfill_records(connection: Connection) -> None:
     """Computes format 3's columns, findings and counts from each record."""
     c = exchanges.c
-    page, last = select(c.sequence, c.record).order_by(c.sequence).limit(ROWS_PER_STEP), 0
     connection.execute(delete(findings))
-    while rows := connection.execute(page.where(c.sequence > last)).all():
-        last, counts, changes, found = rows[-1].sequence, Counts(), [], list[Row]()
+    for rows in _pages(connection, select(c.sequence, c.record)):
+        counts, changes, found = Counts(), [], list[Row]()
         for sequence, packed in rows:
             record = unpack_record(packed)
             columns = exchange_row(record)
@@ -87,8 +84,7 @@ def backfill_records(connection: Connection) -> None:
             changes.append({"key": sequence} | {name: columns[name] for name in _NEW_IN_3})
             found += finding_rows(record)
         connection.execute(update(exchanges).where(c.sequence == bindparam("key")), changes)
-        if found:
-            connection.execute(findings.insert(), found)
+        insert_rows(connection, findings, found)
         counts.write(connection)
 
 
@@ -98,6 +94,15 @@ def save_earlier_pruning(connection: Connection) -> None:
     first, oldest = connection.execute(select(func.min(c.sequence), func.min(c.time))).one()
     if first and first > 1:
         save_loss(connection, Loss("expired", 0, oldest))
+
+
+def _pages(connection: Connection, query: Select[Any]) -> Iterator[Sequence[Any]]:
+    """Yields the rows of a query on exchanges in steps, between which the table may change."""
+    sequence, last = exchanges.c.sequence, 0
+    page = query.order_by(sequence).limit(ROWS_PER_STEP)
+    while rows := connection.execute(page.where(sequence > last)).all():
+        last = rows[-1].sequence
+        yield rows
 
 
 def _record_or_none(packed: bytes) -> Record | None:

@@ -24,6 +24,7 @@ from sqlalchemy import (
 from sqlalchemy.exc import DBAPIError
 
 from turnguard.store.database import PAUSE_SECONDS, Database, chunks, rows_by_keys
+from turnguard.store.inserts import insert_rows
 from turnguard.store.search.engines import Fts5, TsVector
 from turnguard.store.search.words import Term, spaced, terms_of, texts_of, words_of
 from turnguard.store.tables import exchanges, pieces, unindexed, uses
@@ -74,7 +75,7 @@ class SearchIndex:
             if indexed := sorted(set(step) - set(connection.scalars(taken))):
                 self._engine.remove(connection, indexed, _documents(connection, indexed))
             if again:
-                connection.execute(unindexed.insert(), [{"document": id} for id in step])
+                insert_rows(connection, unindexed, [{"document": id} for id in step])
 
     def scrub(self, pause: Callable[[], None]) -> None:
         """Erases the words of removed documents from the files."""
