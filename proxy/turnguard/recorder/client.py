@@ -21,7 +21,8 @@ from turnguard.store.losses import Loss, write_loss_file
 from turnguard.telemetry.faults import Diagnostics
 
 # When the recorder falls behind, bodies are dropped first, then healthy records, then the rest.
-MAX_WAITING_BYTES, MAX_WAITING_BODIES = 192 << 20, 5000
+# The bytes are enough for 200 long histories, which all arrive at once after a restart.
+MAX_WAITING_BYTES, MAX_WAITING_BODIES = 256 << 20, 5000
 MAX_WAITING_HEALTHY, MAX_WAITING_RECORDS = 20_000, 25_000
 TICK_SECONDS = 1
 # A recorder that has work and finishes none is first reported as stalled, and then killed.
@@ -140,9 +141,9 @@ class Recorder:
 
     def _bodies(self, exchange: Exchange) -> SentBodies | None:
         if self._pipe and len(self._waiting) < MAX_WAITING_BODIES:
-            waiting = self._pipe.transport.get_write_buffer_size()
-            if waiting + len(exchange.data) <= MAX_WAITING_BYTES:
-                return self._sender.bodies(exchange)
+            room = MAX_WAITING_BYTES - self._pipe.transport.get_write_buffer_size()
+            if sent := self._sender.bodies(exchange, room):
+                return sent
         self._diagnostics.dropped("body")
         return None
 

@@ -23,8 +23,18 @@ class Sender:
         self._evicted: list[bytes] = []
         self._held = Cache(max_bytes, self._evicted.append)
 
-    def bodies(self, exchange: Exchange) -> SentBodies:
-        """The result must reach the recorder, or else this sender must be replaced."""
+    def bodies(self, exchange: Exchange, room: int) -> SentBodies | None:
+        """Returns None if they take over `room` bytes. Otherwise they must reach the recorder."""
+        sent = self._missing(exchange)
+        sizes = {key: len(text) for key, text in sent.new.items()}
+        if len(sent.fields) + len(sent.messages) + len(sent.response) + sum(sizes.values()) > room:
+            return None
+        self._held.put_all((k, True, PART_BYTES + size // COMPRESSION) for k, size in sizes.items())
+        evicted = self._evicted.copy()
+        self._evicted.clear()
+        return sent._replace(evicted=evicted)
+
+    def _missing(self, exchange: Exchange) -> SentBodies:
         body, response = exchange.body, exchange.response
         headers, text = response.headers, response.text()
         if exchange.refusal:
@@ -41,10 +51,7 @@ class Sender:
         tools = body.tools[0] if body.tools else None
         if body.tools and not self._held.get(tools):
             new[body.tools[0]] = b'{"tools":[%b]}' % b",".join(body.tools[1])
-        self._held.put_all((k, True, PART_BYTES + len(v) // COMPRESSION) for k, v in new.items())
-        evicted = self._evicted.copy()
-        self._evicted.clear()
-        return SentBodies(body.other_text, b"".join(body.keys), tools, new, evicted, headers, text)
+        return SentBodies(body.other_text, b"".join(body.keys), tools, new, [], headers, text)
 
 
 def _whole(exchange: Exchange) -> bytes:
