@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import sys
+from contextlib import suppress
 
 from turnguard.base.process import GC_THRESHOLD
 from turnguard.recorder.process import record
@@ -16,6 +17,10 @@ NICENESS = 5
 for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
     signal.signal(number, signal.SIG_IGN)
 os.nice(NICENESS)
+if sys.platform == "linux":
+    # Otherwise its threads would preempt the proxy whenever one of them wakes.
+    with suppress(OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 gc.freeze()
 gc.set_threshold(GC_THRESHOLD)
 record(socket.socket(fileno=int(sys.argv[1])))

@@ -1,8 +1,10 @@
 """The recorder's loop: it redacts each exchange, sends its record back, and has it stored."""
 
 import pickle
+import select
 import socket
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -17,6 +19,8 @@ from turnguard.telemetry.faults import describe
 
 # How long a slow store gets for the last records.
 DRAIN_SECONDS = 10
+# Exchanges that are taken in a batch cost a third as much as those that each wake this process.
+LINGER_SECONDS = 0.1
 
 
 class Replies:
@@ -76,8 +80,11 @@ def _record(job: Job, recording: Recording, writer: Writer, replies: Replies) ->
 
 
 def _frames(pipe: socket.socket) -> Iterator[Any]:
-    with pipe.makefile("rb") as stream, suppress(OSError):
+    # The buffer is too small to hold a frame, which `select` would not see.
+    with pipe.makefile("rb", buffering=LENGTH.size) as stream, suppress(OSError):
         while len(head := stream.read(LENGTH.size)) == LENGTH.size:
             (length,) = LENGTH.unpack(head)
             if len(data := stream.read(length)) == length:
                 yield pickle.loads(data)
+            if not select.select([pipe], [], [], 0)[0]:
+                time.sleep(LINGER_SECONDS)
