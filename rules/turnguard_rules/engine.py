@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from turnguard_rules.checks.rule import Rule, RuleContext, Scope
 from turnguard_rules.model.finding import RANKS, Finding, Problem, Severity
 from turnguard_rules.model.rounds import Round
-from turnguard_rules.model.vocabulary import KNOWN_BETAS, ROLES
+from turnguard_rules.model.vocabulary import KNOWN_BETAS
 
 # One bug can break every turn of a long history, and further findings would bury the first.
 MAX_FINDINGS_OF_A_RULE = 100
@@ -110,7 +110,7 @@ def _reason_to_doubt(found: Problem, context: RuleContext) -> str:
     request = context.request
     if found.claude_only and request.is_via_gateway:
         return "the model's name is a gateway's, and a gateway may repair this"
-    has_new_role = any(m.role and m.role not in ROLES for m in context.round.messages)
-    if has_new_role and found.path[:1] == ("messages",) and request.betas - KNOWN_BETAS:
+    is_in_messages = found.path[:1] == ("messages",)
+    if is_in_messages and request.betas - KNOWN_BETAS and context.round.has_unknown_role:
         return "a beta that turnguard does not know may add a role"
     return ""

@@ -21,7 +21,7 @@ from turnguard_rules.model.message import (
 from turnguard_rules.model.paths import Path
 from turnguard_rules.model.shape import Object, as_list, as_object, as_text
 from turnguard_rules.model.split_body import SplitBody
-from turnguard_rules.model.vocabulary import SERVER_CALLS, TOOL_RESULT, TOOL_USE
+from turnguard_rules.model.vocabulary import ROLES, SERVER_CALLS, TOOL_RESULT, TOOL_USE
 
 # Real turns leave only a few calls open. Each round copies them, so without a limit a history that
 # never closes its calls would take quadratic time.
@@ -85,6 +85,10 @@ class Round:
                     self._read_user_block(block)
             else:
                 self._add_additions([block.data for block in message.blocks])
+
+    @lazy
+    def has_unknown_role(self) -> bool:
+        return any(message.role and message.role not in ROLES for message in self.messages)
 
     def _read_assistant_block(self, block: Block) -> None:
         if block.type == "text":
